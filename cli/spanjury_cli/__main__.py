@@ -1,0 +1,3 @@
+from spanjury_cli.app import main
+
+main()

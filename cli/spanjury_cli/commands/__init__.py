@@ -1,0 +1,1 @@
+"""Commands by area. Each imports what it needs when it runs, so that `--help` stays quick."""

@@ -1,0 +1,49 @@
+"""Spans and logs as the store returns them.
+
+Attribute values are text, as in the stock ClickHouse tables: numbers in decimal, booleans as
+`true` or `false`, bytes in base64, arrays and maps as JSON.
+"""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    time_ns: int
+    name: str
+    attributes: dict[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    trace_id: str
+    span_id: str
+    parent_id: str  # empty on a root
+    name: str
+    start_ns: int
+    duration_ns: int | None  # None where the span ends before it starts
+    attributes: dict[str, str]
+    status: str = "Unset"  # or "Ok" or "Error"
+    status_message: str = ""
+    events: tuple[Event, ...] = ()
+    kind: str = "Internal"
+    service: str = ""
+    scope: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Log:
+    trace_id: str
+    span_id: str
+    time_ns: int  # the observed time where the record has none of its own
+    event_name: str
+    body: str
+    attributes: dict[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Telemetry:
+    """Everything stored for one session."""
+
+    spans: list[Span] = field(default_factory=list)
+    logs: list[Log] = field(default_factory=list)

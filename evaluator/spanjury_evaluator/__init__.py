@@ -1,0 +1,1 @@
+"""Replay cases, score sessions and name the module that broke."""

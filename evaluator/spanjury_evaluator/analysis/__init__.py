@@ -1,0 +1,1 @@
+"""Comparisons, gates and reports over stored runs."""

@@ -1,0 +1,1 @@
+"""Cases: their fields, their files and drafts that await review."""

@@ -1,0 +1,1 @@
+"""Questions that need a model, and the client that asks them."""

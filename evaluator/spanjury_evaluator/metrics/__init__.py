@@ -1,0 +1,1 @@
+"""Metrics, scopes, the pass rule and the cause of a failure."""

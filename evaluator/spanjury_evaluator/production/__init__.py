@@ -1,0 +1,1 @@
+"""Sampling, feedback and alerts on production sessions."""

@@ -1,0 +1,1 @@
+"""Replaying cases against an agent."""

@@ -1,0 +1,1 @@
+"""Runs: the record, its storage and its summary."""

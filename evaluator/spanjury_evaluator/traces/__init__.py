@@ -1,0 +1,1 @@
+"""From a session's spans and logs to its EvalTrace."""

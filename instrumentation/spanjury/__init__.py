@@ -1,0 +1,1 @@
+"""Trace the modules of an AI agent with OpenTelemetry."""
