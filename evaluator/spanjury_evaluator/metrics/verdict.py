@@ -1,0 +1,55 @@
+"""A metric, and what scoring a case with metrics gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from spanjury.attributes import Module
+from spanjury_evaluator.cases.model import Case
+from spanjury_evaluator.model import Record
+from spanjury_evaluator.traces.model import EvalTrace
+
+if TYPE_CHECKING:
+    from spanjury_evaluator.judges.question import Question
+
+Status = Literal["pass", "fail", "not_applicable", "blocked", "unscored"]
+
+
+class Verdict(Record):
+    status: Status
+    reason: str
+    value: float | None = None  # a share or a rating, where the metric measures one
+    kind: str | None = None  # a class that summaries count apart, such as "asked" or "needless"
+    span_id: str | None = None
+    turns: dict[int, bool] = {}  # by turn number from 1, where judged turn by turn
+    detail: dict[str, Any] = {}  # JSON values that explain the verdict
+
+
+@dataclass(frozen=True)
+class Metric:
+    """One measure of a case. `score` decides, or returns the question that a judge must answer."""
+
+    name: str
+    score: Callable[[Case, EvalTrace], "Verdict | Question"]
+    description: str = ""
+    module: Module | None = None  # None: end to end
+    version: int = 1
+    title_zh: str = ""
+    description_zh: str = ""
+
+
+class Cause(Record):
+    module: Module | Literal["unknown"]
+    span_id: str | None = None
+    turn: int | None = None  # from 1
+    evidence: str
+    kind: str = ""  # the sort of fault, such as "wrong_argument"; like failures share it
+
+
+class Score(Record):
+    status: Literal["pass", "fail", "unscored"]
+    reason: str = ""
+    primary: str | None = None  # the metric that decided
+    verdicts: dict[str, Verdict] = {}
+    cause: Cause | None = None  # on every failed case, and on no other
+    lucky: Cause | None = None  # a fault that the case passed in spite of

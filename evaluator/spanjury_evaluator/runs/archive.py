@@ -1,0 +1,176 @@
+"""Runs and their results in the store."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, Generic, TypeVar
+
+from spanjury_collector.errors import UserError
+from spanjury_collector.store import Store
+from spanjury_evaluator.model import Record
+from spanjury_evaluator.runs.model import CaseResult, FullRun, Run, now
+from spanjury_evaluator.runs.shelf import Shelf
+
+# A live run saves its progress every few seconds. One that is silent this long has died.
+SILENCE = timedelta(seconds=20)
+
+ROWS_PER_INSERT = 2000
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Page(Generic[Item]):
+    items: list[Item]
+    total: int  # on all pages
+
+
+class Baseline(Record):
+    run_id: str
+
+
+class Archive:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.baselines = Shelf(store, "baseline", Baseline)
+
+    def save(self, run: Run) -> None:
+        row = {
+            "RunId": run.id,
+            "Version": time.time_ns(),
+            "CreatedAt": run.created_at,
+            "Name": run.name or "",
+            "Kind": run.kind,
+            "Agent": run.agent,
+            "Scope": run.scope,
+            "Body": run.model_dump_json(exclude={"cases"}),
+        }
+        self.store.insert("eval_runs", [row])
+
+    def save_results(self, run_id: str, results: Sequence[CaseResult]) -> None:
+        """Store results. Each replaces any earlier one at its position in the run."""
+        for start in range(0, len(results), ROWS_PER_INSERT):
+            batch = results[start : start + ROWS_PER_INSERT]
+            self.store.insert("eval_results", [_result_row(run_id, result) for result in batch])
+
+    def find(self, reference: str) -> Run:
+        """The run with this id, baseline name, name or start of an id; or `latest`."""
+        if reference == "latest":
+            found = self._runs("Kind != 'sample'", {}, limit=1)
+        else:
+            baseline = self.baselines.get(reference)
+            wanted = {"text": baseline.run_id if baseline else reference}
+            found = self._runs("RunId = {text:String} OR Name = {text:String}", wanted, limit=1)
+            if not found and reference:
+                found = self._runs("startsWith(RunId, {text:String})", wanted, limit=2)
+        if len(found) > 1:
+            raise UserError(f"more than one run's id starts with {reference!r}; give more of it")
+        if not found:
+            raise UserError(f"no run {reference!r} is stored; `spanjury runs list` shows the runs")
+        return found[0]
+
+    def runs(
+        self,
+        *,
+        agent: str | None = None,
+        scope: str | None = None,
+        kinds: Sequence[str] = ("replay", "recorded"),
+        limit: int = 20,
+        offset: int = 0,
+    ) -> Page[Run]:
+        """Runs, newest first."""
+        values = {"Agent": agent, "Scope": scope}
+        where = " AND ".join(["Kind IN {kinds:Array(String)}", *_equalities(values)])
+        parameters = {**values, "kinds": list(kinds)}
+        total = self._count("eval_runs", where, parameters)
+        return Page(self._runs(where, parameters, limit, offset), total)
+
+    def results(self, run_id: str, *, traces: bool = False) -> list[CaseResult]:
+        """Every result of a run, in order. Traces are large, so they come only on request."""
+        return self._results("RunId = {run:String}", {"run": run_id}, traces)
+
+    def page(
+        self,
+        run_id: str,
+        *,
+        status: str | None = None,
+        cause: str | None = None,
+        scene: str | None = None,
+        case_id: str | None = None,
+        search: str = "",
+        limit: int = 25,
+        offset: int = 0,
+        traces: bool = False,
+    ) -> Page[CaseResult]:
+        """One page of the results that pass every filter."""
+        values = {
+            "RunId": run_id,
+            "Status": status,
+            "Cause": cause,
+            "Scene": scene,
+            "CaseId": case_id,
+        }
+        conditions = _equalities(values)
+        if search:
+            conditions.append("positionCaseInsensitiveUTF8(Text, {search:String}) > 0")
+        where, parameters = " AND ".join(conditions), {**values, "search": search}
+        items = self._results(where, parameters, traces, f"LIMIT {limit:d} OFFSET {offset:d}")
+        return Page(items, self._count("eval_results", where, parameters))
+
+    def full(self, run: Run, *, traces: bool = True) -> FullRun:
+        return FullRun(**{**dict(run), "cases": tuple(self.results(run.id, traces=traces))})
+
+    def _count(self, table: str, where: str, parameters: dict[str, Any]) -> int:
+        sql = f"SELECT count() AS total FROM {table} FINAL WHERE {where}"
+        return int(self.store.query(sql, parameters)[0]["total"])
+
+    def _runs(
+        self, where: str, parameters: dict[str, Any], limit: int, offset: int = 0
+    ) -> list[Run]:
+        rows = self.store.query(
+            f"SELECT Body FROM eval_runs FINAL WHERE {where}"
+            f" ORDER BY CreatedAt DESC LIMIT {limit:d} OFFSET {offset:d}",
+            parameters,
+        )
+        return [_as_it_stands(Run.model_validate_json(row["Body"])) for row in rows]
+
+    def _results(
+        self, where: str, parameters: dict[str, Any], traces: bool, limit: str = ""
+    ) -> list[CaseResult]:
+        body = """concat('{"trace":', Trace, ',', substring(Body, 2))""" if traces else "Body"
+        rows = self.store.query(
+            f"SELECT {body} AS Json FROM eval_results FINAL WHERE {where}"
+            f" ORDER BY Position {limit}",
+            parameters,
+        )
+        return [CaseResult.model_validate_json(row["Json"]) for row in rows]
+
+
+def _equalities(values: dict[str, Any]) -> list[str]:
+    return [f"{name} = {{{name}:String}}" for name, value in values.items() if value is not None]
+
+
+def _as_it_stands(run: Run) -> Run:
+    if run.status == "running" and now() - run.updated_at > SILENCE:
+        return run.model_copy(update={"status": "interrupted"})
+    return run
+
+
+def _result_row(run_id: str, result: CaseResult) -> dict[str, object]:
+    trace = result.trace
+    answers = [turn.output or "" for turn in trace.turns] if trace else []
+    evidence = result.cause.evidence if result.cause else ""
+    return {
+        "RunId": run_id,
+        "Position": result.position,
+        "Version": time.time_ns(),
+        "CaseId": result.id,
+        "SessionId": result.session_id or "",
+        "Status": result.status,
+        "Cause": str(result.cause.module) if result.cause else "",
+        "Scene": result.case.scene or "",
+        "Text": "\n".join([result.id, *result.case.messages, *answers, evidence]),
+        "Body": result.model_dump_json(exclude={"trace"}),
+        "Trace": trace.model_dump_json(exclude_computed_fields=True) if trace else "null",
+    }

@@ -1,0 +1,101 @@
+"""A run and its results, as they are stored and exported."""
+
+import secrets
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from pydantic import Field
+
+from spanjury_evaluator.cases.model import Case
+from spanjury_evaluator.metrics.verdict import Cause, Verdict
+from spanjury_evaluator.model import Record
+from spanjury_evaluator.runs.summary import Summary
+from spanjury_evaluator.traces.model import EvalTrace
+
+FORMAT_VERSION = 1
+
+RunKind = Literal["replay", "recorded", "sample"]
+RunStatus = Literal["running", "done", "cancelled", "interrupted", "stopped"]
+CaseStatus = Literal["pass", "fail", "unscored", "pending"]
+
+
+class Measures(Record):
+    """What a case cost and how long it took. Only known values appear."""
+
+    # One mapping a request (turn): model_calls, tool_calls, input_tokens, output_tokens, usd.
+    cost: tuple[dict[str, float], ...] = ()
+    # Milliseconds, one mapping a request: first_token, end_to_end, each module, hot_reload.
+    latency: tuple[dict[str, float], ...] = ()
+    # Exclusive milliseconds by module and "other", one mapping a request.
+    breakdown: tuple[dict[str, float], ...] = ()
+    unpriced_calls: int = 0
+
+
+class CaseResult(Record):
+    """One repeat of one case. It is stored as pending when the run is planned."""
+
+    id: str
+    position: int  # in the run, unique across repeats
+    repeat: int = 0
+    status: CaseStatus = "pending"
+    reason: str = ""
+    primary: str | None = None
+    cause: Cause | None = None
+    lucky: Cause | None = None
+    verdicts: dict[str, Verdict] = {}
+    measures: Measures = Measures()
+    retries: int = 0
+    retried_usd: float | None = None  # spent on the attempts before the last
+    weight: float = 1.0  # 1 / the chance of having been sampled
+    session_id: str | None = None
+    case: Case
+    trace: EvalTrace | None = None  # left out where only the figures were asked for
+
+
+class JudgeRecord(Record):
+    """The judge of a run: what it was, and what it spent."""
+
+    model: str
+    prompts: dict[str, str] = {}  # version by name
+    settings: dict[str, Any] = {}  # as the endpoint accepted them
+    calls: int = 0
+    cache_hits: int = 0
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    usd: float | None = None
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Run(Record):
+    format_version: int = FORMAT_VERSION
+    id: str = Field(default_factory=lambda: secrets.token_hex(5))
+    name: str | None = None
+    kind: RunKind = "replay"
+    status: RunStatus = "running"
+    message: str | None = None  # why it stopped
+    created_at: datetime = Field(default_factory=now)
+    updated_at: datetime = Field(default_factory=now)
+    agent: str = ""
+    graph: str | None = None
+    variant: str | None = None
+    scope: str = "FULL"
+    profile: Literal["rubric"] | None = None
+    basis: Literal["judge", "rules"] = "rules"
+    metrics: dict[str, int] = {}  # version by name
+    judge: JudgeRecord | None = None
+    dataset_hash: str = ""
+    git_revision: str | None = None
+    repeats: int = 1
+    settings: dict[str, Any] = {}  # what it takes to resume the run
+    planned: int = 0  # results, repeats included
+    finished: int = 0
+    summary: Summary = Summary()
+
+
+class FullRun(Run):
+    """A run with its results: what `--json` prints and what an exported file holds."""
+
+    cases: tuple[CaseResult, ...] = ()
