@@ -1,0 +1,219 @@
+"""Where each tracing dialect keeps the same fact. The views and the EvalTrace both read these.
+
+Of several keys, the first that a span has is used.
+"""
+
+from enum import StrEnum
+
+from spanjury.attributes import CONVERSATION_ID, FIRST_CHUNK_SECONDS, SESSION_ID, Module
+
+
+class Role(StrEnum):
+    """What a span does. A span with no role only holds other spans together."""
+
+    AGENT = "agent"
+    MODEL = "model"
+    TOOL = "tool"
+    RETRIEVAL = "retrieval"
+    RERANK = "rerank"
+    PLAN = "plan"
+    MEMORY = "memory"
+
+
+SESSION_KEYS = (
+    SESSION_ID,
+    CONVERSATION_ID,
+    "traceloop.association.properties.session_id",
+    "traceloop.association.properties.thread_id",
+    "ai.telemetry.metadata.sessionId",
+    "ai.settings.context.sessionId",
+    "langfuse.session.id",
+    "spring.ai.chat.client.conversation.id",
+)
+
+_MEMORY_VERBS = ("search", "create", "update", "upsert", "delete")
+_VERCEL_RUNS = ("generateText", "streamText", "generateObject", "streamObject")
+
+ROLES: dict[str, dict[str, Role]] = {
+    "gen_ai.operation.name": {
+        **dict.fromkeys(("chat", "text_completion", "generate_content"), Role.MODEL),
+        **dict.fromkeys(("invoke_agent", "invoke_workflow"), Role.AGENT),
+        **dict.fromkeys(("retrieval", "vector_db_retrieve"), Role.RETRIEVAL),
+        **{f"{verb}_memory": Role.MEMORY for verb in _MEMORY_VERBS},
+        "execute_tool": Role.TOOL,
+        "plan": Role.PLAN,
+    },
+    "openinference.span.kind": {
+        "LLM": Role.MODEL,
+        "TOOL": Role.TOOL,
+        "RETRIEVER": Role.RETRIEVAL,
+        "RERANKER": Role.RERANK,
+        "AGENT": Role.AGENT,
+    },
+    "traceloop.span.kind": {"tool": Role.TOOL, "workflow": Role.AGENT, "agent": Role.AGENT},
+    "llm.request.type": {"chat": Role.MODEL, "completion": Role.MODEL, "rerank": Role.RERANK},
+    "ai.operationId": {
+        **{f"ai.{run}": Role.AGENT for run in _VERCEL_RUNS},
+        **{f"ai.{run}.do{'Stream' if 'stream' in run else 'Generate'}": Role.MODEL
+           for run in _VERCEL_RUNS},
+        "ai.toolCall": Role.TOOL,
+    },
+    "langfuse.observation.type": {
+        "generation": Role.MODEL,
+        "tool": Role.TOOL,
+        "retriever": Role.RETRIEVAL,
+        "agent": Role.AGENT,
+    },
+    "spring.ai.kind": {
+        "chat_client": Role.AGENT,
+        "tool_call": Role.TOOL,
+        "vector_store": Role.RETRIEVAL,
+    },
+    "gen_ai.span.kind": {"LLM": Role.MODEL, "TOOL": Role.TOOL},
+    "mcp.method.name": {"tools/call": Role.TOOL},
+}  # fmt: skip
+
+# Spans whose name says more than their attributes: (part of the name, role).
+NAMED_ROLES: tuple[tuple[str, Role | None], ...] = (
+    ("._prepare_chat", None),  # LlamaIndex calls the building of a request an LLM span
+    ("handoff to ", Role.PLAN),  # the Agents SDK calls a hand-off a tool
+    ("spring.ai.alibaba.graph.graph-execution", Role.AGENT),
+)
+
+ROLE_MODULES = {
+    Role.MODEL: Module.GENERATION,
+    Role.TOOL: Module.TOOL,
+    Role.RETRIEVAL: Module.RETRIEVAL,
+    Role.RERANK: Module.RETRIEVAL,
+    Role.PLAN: Module.PLANNING,
+    Role.MEMORY: Module.MEMORY,
+}
+MODULE_ROLES = {Module.TOOL: Role.TOOL, Module.RETRIEVAL: Role.RETRIEVAL}
+
+# Time that spans share goes to a model call, and otherwise to the first of these that is running.
+TIME_ORDER = (
+    Module.RETRIEVAL,
+    Module.MEMORY,
+    Module.TOOL,
+    Module.PERCEPTION,
+    Module.PLANNING,
+    Module.GENERATION,
+)
+# A model call inside one of these is its work; any other is generation.
+DECIDING_MODULES = (Module.PERCEPTION, Module.PLANNING)
+
+MODEL = (
+    "gen_ai.response.model",
+    "llm.model_name",
+    "ai.response.model",
+    "langfuse.observation.model.name",
+    "gen_ai.request.model",
+    "ai.model.id",
+)
+
+TOKENS = {
+    "input_tokens": (
+        "gen_ai.usage.input_tokens",
+        "llm.token_count.prompt",
+        "gen_ai.usage.prompt_tokens",
+        "ai.usage.inputTokens",
+        "ai.usage.promptTokens",
+    ),
+    "output_tokens": (
+        "gen_ai.usage.output_tokens",
+        "llm.token_count.completion",
+        "gen_ai.usage.completion_tokens",
+        "ai.usage.outputTokens",
+        "ai.usage.completionTokens",
+    ),
+    "cached_tokens": (
+        "gen_ai.usage.cache_read.input_tokens",
+        "llm.token_count.prompt_details.cache_read",
+        "gen_ai.usage.cache_read_input_tokens",
+        "ai.usage.cachedInputTokens",
+    ),
+    "cache_write_tokens": (
+        "gen_ai.usage.cache_creation.input_tokens",
+        "gen_ai.usage.cache_write.input_tokens",
+        "gen_ai.usage.cache_write_input_tokens",
+        "llm.token_count.prompt_details.cache_write",
+        "ai.usage.inputTokenDetails.cacheWriteTokens",
+    ),
+    "reasoning_tokens": (
+        "gen_ai.usage.reasoning.output_tokens",
+        "llm.token_count.completion_details.reasoning",
+        "gen_ai.usage.reasoning_tokens",
+        "gen_ai.usage.details.reasoning_tokens",
+        "ai.usage.reasoningTokens",
+    ),
+}
+
+# For a span with no token attribute: (key, path) of a usage object in JSON, and the paths in it.
+USAGE_OBJECTS = (("langfuse.observation.usage_details", ()), ("output.value", ("usage",)))
+USAGE_PATHS = {
+    "input_tokens": (("prompt_tokens",), ("input_tokens",), ("input",)),
+    "output_tokens": (("completion_tokens",), ("output_tokens",), ("output",)),
+    "cached_tokens": (
+        ("prompt_tokens_details", "cached_tokens"),
+        ("input_tokens_details", "cached_tokens"),
+    ),
+    "cache_write_tokens": (("prompt_tokens_details", "cache_write_tokens"),),
+    "reasoning_tokens": (
+        ("completion_tokens_details", "reasoning_tokens"),
+        ("output_tokens_details", "reasoning_tokens"),
+    ),
+}
+
+# The wait for a model's first token: keys with their unit in milliseconds, an ISO time, or events.
+FIRST_TOKEN_WAITS = {
+    FIRST_CHUNK_SECONDS: 1000,
+    "gen_ai.client.operation.time_to_first_chunk": 1000,
+    "gen_ai.server.time_to_first_token": 1,
+    "ai.response.msToFirstChunk": 1,
+}
+FIRST_TOKEN_TIME = "langfuse.observation.completion_start_time"
+FIRST_TOKEN_EVENTS = (
+    "First Token Stream Event",
+    "gen_ai.content.completion.chunk",
+    "llm.content.completion.chunk",
+)
+
+TOOL_NAME = (
+    "gen_ai.tool.name",
+    "tool.name",
+    "ai.toolCall.name",
+    "spring.ai.tool.definition.name",
+    "traceloop.entity.name",
+)
+TOOL_CALL_ID = ("gen_ai.tool.call.id", "ai.toolCall.id", "spring.ai.tool.call.id", "tool.id")
+TOOL_ARGUMENTS = (
+    "gen_ai.tool.call.arguments",
+    "ai.toolCall.args",
+    "spring.ai.tool.call.arguments",
+    "input.value",
+    "traceloop.entity.input",
+    "langfuse.observation.input",
+)
+TOOL_RESULT = (
+    "gen_ai.tool.call.result",
+    "ai.toolCall.result",
+    "spring.ai.tool.call.result",
+    "output.value",
+    "traceloop.entity.output",
+    "langfuse.observation.output",
+)
+# Frameworks deliver the answer through these. They are not tool calls.
+ANSWER_TOOLS = ("final_answer", "final_result")
+
+# Besides the status: a key that any failure sets, and keys with the value that means failure.
+ERROR_TYPE = "error.type"
+FAILURE_VALUES = {
+    "gen_ai.tool.status": "error",
+    "gen_ai.task.status": "failure",
+    "langfuse.observation.level": "ERROR",
+}
+
+INPUT_MESSAGES = "gen_ai.input.messages"
+OUTPUT_MESSAGES = "gen_ai.output.messages"
+DETAILS_EVENT = "gen_ai.client.inference.operation.details"
+CHOICE_EVENT = "gen_ai.choice"
