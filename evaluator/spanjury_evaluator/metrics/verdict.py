@@ -23,6 +23,9 @@ class Verdict(Record):
     span_id: str | None = None
     turns: dict[int, bool] = {}  # by turn number from 1, where judged turn by turn
     detail: dict[str, Any] = {}  # JSON values that explain the verdict
+    # On a failure that decided its case but came from elsewhere. It counts against the case, and
+    # as blocked in the metric's own rate.
+    upstream: Module | Literal["unknown"] | None = None
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,12 @@ class Metric:
     version: int = 1
     title_zh: str = ""
     description_zh: str = ""
+    by: str = "rule"  # or "judge", "rule, else judge", "feedback", "derived", "people"
+    needs: str = ""  # the telemetry that it reads; empty where the answer is enough
+
+    @property
+    def title(self) -> str:
+        return self.name.replace("_", " ").capitalize().replace("Mcp", "MCP")
 
 
 class Cause(Record):
