@@ -4,6 +4,8 @@ from spanjury_evaluator.model import Record
 
 
 class Rate(Record):
+    """Counts are of cases. With repeats or sampling weights, `rate` is their weighted mean."""
+
     passed: int = 0
     failed: int = 0
     not_applicable: int = 0
@@ -13,7 +15,14 @@ class Rate(Record):
     low: float | None = None  # 95% interval
     high: float | None = None
     mean: float | None = None  # of the verdicts' values
+    minimum: float | None = None
+    maximum: float | None = None
+    deviation: float | None = None
     kinds: dict[str, int] = {}
+
+    @property
+    def scored(self) -> int:
+        return self.passed + self.failed
 
 
 class Spread(Record):
@@ -35,23 +44,27 @@ class Summary(Record):
     """Repeats are folded first, so counts are of cases. Mappings hold only what is known."""
 
     total: int = 0
-    passed: int = 0
-    failed: int = 0
+    passed: int = 0  # on every repeat
+    failed: int = 0  # on any repeat
     unscored: int = 0
     cancelled: int = 0
+    flaky: int = 0  # failed, but passed on another repeat
     lucky: int = 0
     retries: int = 0
-    pass_rate: float | None = None  # passed / total
+    pass_rate: float | None = None  # passed / total; with repeats, the mean over repeats
     low: float | None = None
     high: float | None = None
-    pass_at_k: float | None = None
+    pass_at_k: float | None = None  # these two only with repeats
     pass_all_k: float | None = None
     causes: tuple[CauseCount, ...] = ()  # most cases first
     metrics: dict[str, Rate] = {}
-    scenes: dict[str, Rate] = {}  # best first
+    modules: dict[str, Rate] = {}  # in the order that data flows
+    response_rate: float | None = None  # the share of cases that `user_satisfaction` rests on
+    scenes: dict[str, Rate] = {}  # best first; like the headline, over all planned cases
     skills: dict[str, Rate] = {}  # recall of each expected skill
     confusion: dict[str, dict[str, int]] = {}  # expected -> predicted -> cases
     memory_decay: dict[int, Rate] = {}  # by turn number
+    requests: int = 0  # a spread with a smaller count left the unknown ones out
     # Per request: model_calls, tool_calls, input_tokens, output_tokens, usd.
     cost: dict[str, Spread] = {}
     conversation_cost: dict[str, Spread] = {}  # the same, per conversation

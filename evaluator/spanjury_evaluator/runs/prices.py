@@ -1,0 +1,83 @@
+"""What a model call costs: the user's own prices first, then those that genai-prices bundles."""
+
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import ConfigDict, Field, RootModel
+
+from spanjury_evaluator.model import Section
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelPrice
+
+PerMillion = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Price(Section):
+    """US dollars for a million tokens. Cache reads and writes default to the input price."""
+
+    input: PerMillion
+    output: PerMillion
+    cached_input: PerMillion | None = None
+    cache_write: PerMillion | None = None
+
+
+class Prices(RootModel[dict[str, Price]]):
+    """The `prices:` section, by model name or pattern (`qwen-plus*`)."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    root: dict[str, Price] = {}
+
+    def usd(
+        self,
+        model: str | None,
+        input_tokens: int | None,
+        output_tokens: int | None,
+        cached_tokens: int | None = None,
+        cache_write_tokens: int | None = None,
+    ) -> float | None:
+        """The cost of one call; None where its model has no price or its usage is unknown."""
+        if not model or input_tokens is None or output_tokens is None:
+            return None
+        read, written = cached_tokens or 0, cache_write_tokens or 0
+        fresh = input_tokens - read - written
+        if min(fresh, read, written, output_tokens) < 0:
+            return None
+        if own := self._own(model.lower()):
+            cost = fresh * own.input + output_tokens * own.output
+            cost += read * (own.input if own.cached_input is None else own.cached_input)
+            cost += written * (own.input if own.cache_write is None else own.cache_write)
+            return cost / 1e6
+        if (listed := _list_price(model)) is None:
+            return None
+        from genai_prices import Usage
+
+        usage = Usage(
+            input_tokens=input_tokens,
+            output_tokens=output_tokens,
+            cache_read_tokens=read,
+            cache_write_tokens=written,
+        )
+        return float(listed.calc_price(usage)["total_price"])
+
+    def _own(self, model: str) -> Price | None:
+        """An exact name wins over a pattern, and a longer pattern over a shorter one."""
+        matches = [name for name in self.root if fnmatchcase(model, name.lower())]
+        best = max(matches, key=lambda name: (name.lower() == model, len(name)), default=None)
+        return None if best is None else self.root[best]
+
+
+@lru_cache(maxsize=1024)
+def _list_price(model: str) -> "ModelPrice | None":
+    """Found by name alone: spans say `openai` for any model behind an OpenAI-compatible client."""
+    from genai_prices import Usage, calc_price
+
+    with suppress(LookupError):
+        return calc_price(Usage(), model).model_price
+    provider, _, name = model.partition("/")
+    with suppress(LookupError):
+        return calc_price(Usage(), name, provider_id=provider).model_price
+    return None
