@@ -9,6 +9,8 @@ from pydantic.alias_generators import to_camel
 from spanjury.attributes import Route
 from spanjury_evaluator.model import Record
 
+NULL_IS_A_LABEL = ("expected_skill", "expected_route", "expected_intent", "expected_intents")
+
 
 class DatasetType(StrEnum):
     BASIC_FUNCTION = "BASIC_FUNCTION"
@@ -91,6 +93,8 @@ class Case(Expectations):
     session_id: str | None = None
     group: str | None = None  # variants of one case share a group and count once in statistics
     source: str | None = None  # where a generated or recorded case came from
+    notes: str | None = None
+    metadata: dict[str, Any] = {}  # for the user's own metrics
 
     @property
     def type(self) -> DatasetType:

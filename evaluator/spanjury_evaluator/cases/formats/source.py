@@ -1,0 +1,97 @@
+"""What every format shares: a file's text, its limits, and values that remember their spelling."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from spanjury_collector.errors import UserError
+
+MAX_BYTES = 256 * 2**20
+MAX_DEPTH = 64
+TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep"
+
+KeyPath = tuple[str | int, ...]
+
+
+class Unreadable(ValueError):
+    """Text that is not valid in its format."""
+
+    def __init__(self, message: str, line: int | None = None) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+@dataclass(frozen=True, slots=True)
+class Bare:
+    """An unquoted number or boolean: `1.10` is a number as an argument, but text as an id."""
+
+    text: str
+    value: object
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    """A value, and a way to find the line of any part of it once a fault needs one."""
+
+    value: Any
+    line_of: Callable[[KeyPath], int]
+    sheet: str | None = None
+
+    def part(self, key: str | int) -> "Document":
+        return Document(self.value[key], lambda path: self.line_of((key, *path)), self.sheet)
+
+
+def nearest_line(lines: dict[KeyPath, int], path: KeyPath) -> int:
+    """The line of a path, or of the closest value around it that has one."""
+    return next((lines[path[:n]] for n in range(len(path), -1, -1) if path[:n] in lines), 1)
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """The value as ordinary JSON data."""
+    if depth > MAX_DEPTH:
+        raise Unreadable(TOO_DEEP)
+    if isinstance(value, str):
+        return whole_characters(value)
+    if isinstance(value, dict):
+        return {plain(key): plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, depth + 1) for item in value]
+    return value.value if isinstance(value, Bare) else value
+
+
+def whole_characters(text: str) -> str:
+    """Half of a surrogate pair cannot be stored or sent, so it becomes U+FFFD."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {(error.strerror or 'error').lower()}") from None
+    if len(data) > MAX_BYTES:
+        raise UserError(f"{path} is larger than {MAX_BYTES // 2**20} MB; split it")
+    return data
+
+
+def decode(data: bytes) -> tuple[str, str]:
+    """The text, with its line ends as they are, and the name of its encoding."""
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(
+        data,
+        cp_isolation=["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"],
+        threshold=float("inf"),  # cases hold garbled text on purpose
+        preemptive_behaviour=False,  # a case may quote a page that declares another encoding
+    ).best()
+    if match is None:
+        raise Unreadable("this is not text in a known encoding; save it as UTF-8")
+    return str(match).removeprefix("\ufeff"), match.encoding
+
+
+def read_text(path: Path) -> str:
+    return decode(read_bytes(path))[0].replace("\r\n", "\n").replace("\r", "\n")

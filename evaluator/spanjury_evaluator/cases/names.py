@@ -1,0 +1,108 @@
+"""The names that people give to a case's fields and to their values."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable
+from enum import StrEnum
+from functools import cache, lru_cache
+
+from pydantic import BaseModel
+from pydantic.alias_generators import to_camel
+
+# Besides each field's own name, in any case and with any separators.
+FIELD_ALIASES = {
+    "id": "caseId testId 编号 用例编号 用例ID",
+    "user_input": "input question query prompt 输入 用户输入 问题 用户问题 提问 用户提问",
+    "reference_output": "groundTruth reference referenceAnswer expectedOutput expectedAnswer "
+    "参考输出 参考答案 标准答案 期望输出 期望答案",
+    "constraints": "constraint 约束 约束条件",
+    "expected_contains": "expectedOutputKeywords expectedKeywords "
+    "期望包含 期望关键词 期望输出关键词",
+    "expected_not_contains": "forbiddenKeywords 期望不包含 不应包含 禁止包含",
+    "expected_skill": "期望技能 期望Skill",
+    "expected_route": "期望路由",
+    "expected_intent": "期望意图",
+    "expected_intents": "期望意图列表 期望多意图",
+    "expected_knowledge": "期望知识 期望知识点",
+    "expected_document_ids": "expectedDocIds expectedDocuments 期望文档 期望文档ID",
+    "expected_tool_calls": "expectedToolCall expectedTools expectedTool expectedCalls "
+    "期望工具 期望工具调用",
+    "ignore_tools": "忽略工具",
+    "scene_code": "场景编码",
+    "scene_name": "scene 场景 场景名称",
+    "biz_code": "业务编码",
+    "keywords": "tags 标签",
+    "category": "分类 类别 场景分类",
+    "dataset_type": "数据集类型 评测集类型",
+    "eval_mode": "评测模式",
+    "mock_data_id": "mockId Mock数据ID",
+    "conversation_chain": "turns 对话链 多轮对话链",
+    "turn_number": "turn 轮次",
+    "session_id": "会话ID",
+    "notes": "note comment comments description remark remarks 备注 说明",
+    "name": "tool toolName function",
+    "arguments": "args parameters params input inputParameters",
+}
+
+VALUE_ALIASES = {
+    "BASIC_FUNCTION": "基础技能 基础功能",
+    "KNOWLEDGE_QA": "知识问答",
+    "MULTI_TURN": "多轮对话",
+    "TOOL_CALL": "工具调用",
+    "MULTI_INTENT": "多意图",
+    "AMBIGUOUS_INTENT": "模糊意图",
+    "ABNORMAL_INPUT": "异常输入",
+    "LONG_CONVERSATION": "长对话 长对话衰减",
+    "E2E_MOCK": "mock",
+    "E2E_REAL": "real",
+}
+
+
+def fold(name: str) -> str:
+    """What is left of a name without its case, width and separators."""
+    folded = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+    return folded.replace("预期", "期望")
+
+
+def _spellings(names: Iterable[str], aliases: dict[str, str]) -> dict[str, str]:
+    return {fold(way): name for name in names for way in (name, *aliases.get(name, "").split())}
+
+
+@cache
+def _fields(model: type[BaseModel]) -> dict[str, str]:
+    return _spellings(model.model_fields, FIELD_ALIASES)
+
+
+@cache
+def _members(choices: type[StrEnum]) -> dict[str, str]:
+    return _spellings(choices, VALUE_ALIASES)
+
+
+def is_remark(key: str) -> bool:
+    """Whether a key or column is the user's own, to be passed over."""
+    return key.startswith(("_", "#", "$")) or key == "序号"
+
+
+@lru_cache(maxsize=1024)
+def field_named(model: type[BaseModel], key: str) -> str | None:
+    return None if len(key) > 100 or is_remark(key) else _fields(model).get(fold(key))
+
+
+def unknown_key(model: type[BaseModel], key: str, kind: str = "key") -> str:
+    if field := _closest(key, _fields(model)):
+        return f"unknown {kind}; did you mean {to_camel(field)}?"
+    return f"unknown {kind}; start its name with _ to have it passed over"
+
+
+def member_named(choices: type[StrEnum], text: str) -> str:
+    if member := _members(choices).get(fold(text)):
+        return member
+    guess = _closest(text, _members(choices))
+    advice = f"did you mean {guess}?" if guess else f"use one of {', '.join(choices)}"
+    raise ValueError(f"unknown value {text[:60]!r}; {advice}")
+
+
+def _closest(name: str, spellings: dict[str, str]) -> str | None:
+    matches = difflib.get_close_matches(fold(name[:100]), spellings, n=1, cutoff=0.75)
+    return spellings[matches[0]] if matches else None
