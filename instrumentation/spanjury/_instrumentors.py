@@ -1,0 +1,80 @@
+"""Turn on the installed instrumentor of each AI library, once the agent imports that library."""
+
+import os
+from collections import defaultdict
+from functools import cache, partial
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from wrapt import register_post_import_hook
+
+from spanjury._context import log
+
+# An instrumentor's entry point, less its punctuation, and the module that it patches.
+_LIBRARIES = {
+    "agno": "agno",
+    "anthropic": "anthropic",
+    "crewai": "crewai",
+    "dashscope": "dashscope",
+    "dspy": "dspy",
+    "googlegenai": "google.genai",
+    "groq": "groq",
+    "haystack": "haystack",
+    "langchain": "langchain_core",
+    "litellm": "litellm",
+    "llamaindex": "llama_index.core",
+    "mistralai": "mistralai",
+    "ollama": "ollama",
+    "openai": "openai",
+    "openaiagents": "agents",
+    "smolagents": "smolagents",
+}
+
+
+def _library(name: str) -> str | None:
+    return _LIBRARIES.get("".join(filter(str.isalnum, name.lower())))
+
+
+def capture_content() -> None:
+    """OpenTelemetry's instrumentors leave messages out unless asked. Evaluation needs them."""
+    os.environ.setdefault("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "span_only")
+
+
+@cache
+def instrument_libraries() -> None:
+    names = os.environ.get("OTEL_PYTHON_DISABLED_INSTRUMENTATIONS", "").split(",")
+    disabled = {name.strip() for name in names}
+    if "*" in disabled:
+        return
+    candidates: dict[str, list[EntryPoint]] = defaultdict(list)
+    for entry in entry_points(group="opentelemetry_instrumentor"):
+        if entry.name not in disabled and (library := _library(entry.name)):
+            candidates[library].append(entry)
+    for library, entries in candidates.items():
+        register_post_import_hook(partial(_instrument, entries), library)
+    if "pydantic_ai" not in disabled:
+        register_post_import_hook(_instrument_pydantic_ai, "pydantic_ai")
+
+
+def _instrument(entries: list[EntryPoint], _: object) -> None:
+    """One instrumentor a library: the one that is on already, or else OpenTelemetry's own."""
+    instrumentors = []
+    for entry in sorted(entries, key=lambda entry: ".genai." not in entry.value):
+        try:
+            instrumentors.append(entry.load()())
+        except Exception as error:
+            log.warning("spanjury: could not load %s: %s", entry.value, error)
+    for instrumentor in instrumentors:
+        try:
+            if not any(other.is_instrumented_by_opentelemetry for other in instrumentors):
+                instrumentor.instrument()
+        except Exception as error:
+            log.warning("spanjury: could not turn on %s: %s", type(instrumentor).__name__, error)
+
+
+def _instrument_pydantic_ai(module: Any) -> None:
+    try:
+        if not getattr(module.Agent, "_instrument_default", False):
+            module.Agent.instrument_all()
+    except Exception as error:
+        log.warning("spanjury: could not turn on pydantic-ai's tracing: %s", error)

@@ -1,0 +1,1 @@
+"""Spans for the steps of an agent."""

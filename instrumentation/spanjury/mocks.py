@@ -1,0 +1,138 @@
+"""Prepared answers that stand in for decorated tools. Where none fits, the call fails.
+
+A spec maps each tool's name to its rules, of which the first that matches answers:
+
+    {"get_order": [{"arguments": {"id": "A1"}, "response": {"status": "shipped"}},
+                   {"sequence": [{"error": "timed out"}, {"response": None}]}]}
+"""
+
+import os
+import threading
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any
+
+from opentelemetry.context import create_key, get_value, set_value
+
+from spanjury._context import follow_threads, using
+from spanjury.values import plain, same_json, to_json
+
+Rule = Mapping[str, Any]
+Spec = Mapping[str, Sequence[Rule]]
+
+# Holds the id of a process that is running mocked cases, for the processes that it starts.
+MOCKING_PROCESS = "SPANJURY_MOCKING_PROCESS"
+
+_SCOPE = create_key("spanjury.mocks")
+_decorated: set[str] = set()
+_running: list["Mocks"] = []
+
+
+class MockedError(Exception):
+    """The failure that a mock was told to give."""
+
+
+class NoMock(Exception):
+    """No mock answers this call. The real tool was not run."""
+
+
+class Mocks:
+    """One case's mocks, and how far each of its sequences has come."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        # Tools that were refused, while this case ran, for belonging to no case.
+        self.strays: set[str] = set()
+        self._used: Counter[tuple[str, int]] = Counter()
+        self._lock = threading.Lock()
+
+    def answer(
+        self, tool: str, arguments: dict[str, Any], defaults: dict[str, Any] | None = None
+    ) -> Any:
+        given, implied = plain(arguments), plain(defaults or {})
+        for position, rule in enumerate(self.spec.get(tool, ())):
+            if _matches(rule, given if rule.get("exact") else implied | given):
+                outcomes = rule.get("sequence") or [rule]
+                with self._lock:
+                    outcome = outcomes[min(self._used[tool, position], len(outcomes) - 1)]
+                    self._used[tool, position] += 1
+                if "error" in outcome:
+                    raise MockedError(outcome["error"])
+                return deepcopy(outcome.get("response"))
+        if tool in self.spec:
+            raise NoMock(f"no mock of {tool} matches the arguments {to_json(given)}")
+        raise NoMock(f"{tool} has no mock in this case")
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Answer the tool calls of this block, and of the tasks and threads that it starts."""
+        _running.append(self)
+        try:
+            with _scoped(self):
+                yield
+        finally:
+            _running.remove(self)
+
+
+def _matches(rule: Rule, given: Mapping[str, object]) -> bool:
+    wanted = rule.get("arguments") or {}
+    if rule.get("exact"):
+        return same_json(wanted, given)
+    return all(name in given and same_json(value, given[name]) for name, value in wanted.items())
+
+
+@dataclass
+class _Scope:
+    mocks: Mocks | None
+    process: int = field(default_factory=os.getpid)
+    open: bool = True
+
+
+@contextmanager
+def _scoped(mocks: Mocks | None) -> Iterator[None]:
+    follow_threads()
+    scope = _Scope(mocks)
+    try:
+        with using(set_value(_SCOPE, scope)):
+            yield
+    finally:
+        scope.open = False
+
+
+def real_tools() -> AbstractContextManager[None]:
+    """Let this block call its real tools, although mocked cases may be running beside it."""
+    return _scoped(None)
+
+
+def mocks_for(tool: str) -> Mocks | None:
+    """The mocks that must answer this call, or None where the real tool may run."""
+    scope = get_value(_SCOPE)
+    if isinstance(scope, _Scope):
+        if scope.open and scope.process == os.getpid():
+            return scope.mocks
+        if scope.mocks:
+            raise NoMock(f"{tool} was called after its mocked case had ended, or in a fork of it")
+        if scope.open:
+            return None
+    if running := tuple(_running):
+        for mocks in running:
+            mocks.strays.add(tool)
+        raise NoMock(f"{tool} was called outside any case while mocked cases were running")
+    if _started_by_mocked_case:
+        raise NoMock(f"{tool} was called in a process that a mocked case started")
+    return None
+
+
+_started_by_mocked_case = os.environ.get(MOCKING_PROCESS) == str(os.getppid())
+
+
+def declare_tool(name: str) -> None:
+    _decorated.add(name)
+
+
+def decorated_tools() -> frozenset[str]:
+    """The names of the tools that mocks can stand in for in this process."""
+    return frozenset(_decorated)
