@@ -5,6 +5,9 @@ Attribute values are text, as in the stock ClickHouse tables: numbers in decimal
 """
 
 from dataclasses import dataclass, field
+from typing import Literal
+
+Signal = Literal["traces", "logs"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +32,10 @@ class Span:
     kind: str = "Internal"
     service: str = ""
     scope: str = ""
+    dropped_attributes: int = 0  # lost to the sender's own attribute limit
+    remote_parent: bool | None = (
+        None  # whether the parent is in another process, if the sender says
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,3 +54,12 @@ class Telemetry:
 
     spans: list[Span] = field(default_factory=list)
     logs: list[Log] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """What became of the spans or log records of one OTLP request."""
+
+    stored: int = 0
+    rejected: int = 0
+    reason: str = ""  # why some were rejected

@@ -1,0 +1,162 @@
+"""One clickhouse-connect client for the embedded store or a server, with errors in our terms."""
+
+import logging
+import re
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from spanjury_collector.errors import QueryError, StoreUnavailable, UserError
+from spanjury_collector.store.embedded import Embedded
+
+if TYPE_CHECKING:
+    from clickhouse_connect.driver import Client
+
+T = TypeVar("T")
+
+DATABASE = "spanjury"
+_RESTARTS = 4
+_WRONG_PASSWORD = (192, 193, 194, 516)
+# Faults of the moment: files and disk space, load and memory, network, replicas and Keeper.
+_PASSING = {74, 75, 76, 94, 202, 209, 210, 241, 242, 243, 252, 279, 285, 319, 439, 999, 1000, 1001}
+
+
+@dataclass(frozen=True)
+class Server:
+    """A ClickHouse server: `http[s]://user:password@host:port/database?cluster=name`."""
+
+    host: str
+    port: int
+    secure: bool
+    username: str
+    password: str
+    database: str
+    cluster: str
+
+    @classmethod
+    def parse(cls, url: str) -> "Server":
+        try:
+            parts = urlsplit(url.strip())
+            port = parts.port
+        except ValueError:
+            raise UserError("the ClickHouse URL has no valid host and port") from None
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise UserError("the ClickHouse URL must look like http://user:password@host:8123/db")
+        options = dict(parse_qsl(parts.query))
+        database = parts.path.strip("/") or DATABASE
+        cluster = options.pop("cluster", "")
+        if options:
+            raise UserError(f"the ClickHouse URL has an unknown option: {', '.join(options)}")
+        if not re.fullmatch(r"[\w-]+", database + cluster):
+            raise UserError("database and cluster names may hold letters, digits, _ and - only")
+        secure = parts.scheme == "https"
+        username, password = unquote(parts.username or "default"), unquote(parts.password or "")
+        port = port or (8443 if secure else 8123)
+        return cls(parts.hostname, port, secure, username, password, database, cluster)
+
+
+class Connection:
+    def __init__(self, target: Embedded | Server) -> None:
+        self.target = target
+        self.database = target.database if isinstance(target, Server) else DATABASE
+        self.cluster = target.cluster if isinstance(target, Server) else ""
+        self._client: Client | None = None
+        self._lock = threading.Lock()
+        self._closed = False
+
+    def __str__(self) -> str:
+        if isinstance(self.target, Embedded):
+            return str(self.target.folder)
+        return f"{self.target.host}:{self.target.port}/{self.database}"
+
+    def run(self, action: "Callable[[Client], T]") -> T:
+        """Call `action` with the client. If the store process died, start another and repeat."""
+        embedded = isinstance(self.target, Embedded)
+        if embedded and self._client is None and not self._closed:
+            self._address()  # it starts up while the client library is imported
+        from clickhouse_connect.driver.exceptions import Error, StreamFailureError
+        from urllib3.exceptions import HTTPError
+
+        for attempt in range(_RESTARTS if embedded else 1):
+            time.sleep(0.05 * attempt**2)
+            try:
+                return action(self._connect())
+            except (Error, StreamFailureError, HTTPError, ConnectionError) as error:
+                code, cause = getattr(error, "code", None), error
+                if code is not None and not (embedded and code in _WRONG_PASSWORD):
+                    raise self._explain(code, str(error)) from error
+                if not _is_lost_connection(error):
+                    raise QueryError(str(error)) from error
+                self._client = None
+        if isinstance(self.target, Embedded):
+            raise StoreUnavailable(f"the store does not start; see {self}/log") from cause
+        raise StoreUnavailable(f"cannot reach ClickHouse at {self}") from cause
+
+    def close(self) -> None:
+        with self._lock:
+            if self._closed:
+                return
+            self._closed = True
+            if self._client:
+                self._client.close_connections()
+            if isinstance(self.target, Embedded):
+                self.target.close()
+
+    def _address(self) -> dict[str, Any]:
+        if isinstance(server := self.target, Server):
+            names = ("host", "port", "secure", "username", "password")
+            return {name: getattr(server, name) for name in names}
+        port, token = server.address()
+        return {"host": "127.0.0.1", "port": port, "access_token": token, "compress": False}
+
+    def _connect(self) -> "Client":
+        with self._lock:
+            if self._closed:
+                raise StoreUnavailable("the store is closed")
+            if self._client is None:
+                self._client = self._new_client()
+            return self._client
+
+    def _new_client(self) -> "Client":
+        from clickhouse_connect import get_client
+        from clickhouse_connect.driver.httputil import get_pool_manager
+
+        logging.getLogger("clickhouse_connect").setLevel(logging.ERROR)  # we raise instead
+        options = self._address()
+        settings: dict[str, Any] = {"async_insert": 0}
+        if isinstance(self.target, Embedded):
+            options["pool_mgr"] = get_pool_manager(maxsize=32)  # never through a proxy
+        else:
+            settings["session_timezone"] = "UTC"
+        if self.cluster:
+            settings |= {"distributed_foreground_insert": 1, "prefer_global_in_and_join": 1}
+        client = get_client(
+            **options,
+            settings=settings,
+            autogenerate_session_id=False,
+            autogenerate_query_id=False,
+            query_retries=0,
+            send_receive_timeout=3600,
+            tz_mode="aware",
+            tz_source="server",
+        )
+        client.database = self.database  # set afterwards, since it may not exist yet
+        return client
+
+    def _explain(self, code: int, text: str) -> UserError:
+        message = re.sub(r"^.*?Code: \d+\. (DB::\w*Exception: )?", "", text, count=1, flags=re.S)
+        message = " ".join(re.sub(r"\s*\((version |for url ).*", "", message, flags=re.S).split())
+        if code in _WRONG_PASSWORD:
+            return StoreUnavailable(f"ClickHouse at {self} refused the user name or password")
+        if code in _PASSING:
+            return StoreUnavailable(message)
+        return QueryError(message, code)
+
+
+def _is_lost_connection(error: Exception) -> bool:
+    from clickhouse_connect.driver.exceptions import DataError, ProgrammingError
+
+    return not isinstance(error, DataError | ProgrammingError)

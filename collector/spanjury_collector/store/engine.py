@@ -1,0 +1,126 @@
+"""The store process: chDB behind the part of ClickHouse's HTTP interface that our client uses.
+
+Only one process can open a chDB folder, so every command goes through this one. `embedded.py`
+starts it in the store's folder, and it ends when no client holds a lease.
+"""
+
+import fcntl
+import hmac
+import os
+import re
+import socket
+import sys
+import tempfile
+import threading
+from contextlib import closing, suppress
+from http.server import BaseHTTPRequestHandler
+from pathlib import Path
+from typing import IO, Any
+from urllib.parse import parse_qsl, urlsplit
+
+import chdb
+
+_CONNECTION = f"clickhouse?config-file={Path(__file__).with_name('engine.xml')}"
+_TRANSPORT_OPTIONS = {
+    "client_protocol_version",
+    "http_headers_progress_interval_ms",
+    "query_id",
+    "send_progress_in_http_headers",
+    "wait_end_of_query",
+}
+_INSERT = re.compile(r"(INSERT INTO \S+(?: \([^)]*\))?)(.*)", re.DOTALL)
+
+
+def execute(sql: str, fields: dict[str, str]) -> Any:
+    """Run one statement in a session of its own, so that no setting outlives it."""
+    parameters = {k.removeprefix("param_"): v for k, v in fields.items() if k.startswith("param_")}
+    settings = {
+        name: value.replace("\\", "\\\\").replace("'", "\\'")
+        for name, value in fields.items()
+        if not name.startswith("param_") and name not in {*_TRANSPORT_OPTIONS, "database"}
+    }
+    with closing(chdb._chdb.connect(_CONNECTION)) as session:
+        if database := fields.get("database"):
+            session.query(f"USE `{database}`")
+        if settings:
+            session.query("SET " + ", ".join(f"{k} = '{v}'" for k, v in settings.items()))
+        return session.query(sql, "TabSeparated", params=parameters)
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self) -> None:
+        expected = f"Bearer {os.environ['SPANJURY_STORE_TOKEN']}"
+        if not hmac.compare_digest(
+            self.headers.get("Authorization", "").encode(), expected.encode()
+        ):
+            self.close_connection = True
+            self._reply(401, b"Code: 516. Wrong token")
+            return
+        try:
+            result = self._answer(dict(parse_qsl(urlsplit(self.path).query, True)))
+        except RuntimeError as error:
+            self._reply(500, str(error).encode())
+        except OSError as error:
+            self.close_connection = True
+            self._reply(500, f"Code: 75. {error.strerror}".encode())
+        else:
+            self._reply(200, result.bytes())
+
+    def _answer(self, fields: dict[str, str]) -> Any:
+        size = int(self.headers.get("Content-Length", 0))
+        if insert := _INSERT.match(fields.get("query", "")):
+            del fields["query"]
+            with tempfile.TemporaryFile(dir=".") as data:
+                self._spool(size, data)
+                target, source = insert.groups()
+                return execute(f"{target} FROM INFILE '/dev/fd/{data.fileno()}' {source}", fields)
+        body = self.rfile.read(size).decode(errors="replace")
+        if boundary := self.headers.get_boundary():  # long parameters come as a form
+            for part in body.split(f"--{boundary}")[1:-1]:
+                head, _, value = part.partition("\r\n\r\n")
+                fields[head.split('"')[1]] = value.removesuffix("\r\n")
+        return execute(fields.pop("query", body), fields)
+
+    def _spool(self, size: int, data: IO[bytes]) -> None:
+        buffer = memoryview(bytearray(min(size, 1 << 18)))
+        while size:
+            if not (count := self.rfile.readinto(buffer[:size])):
+                raise ConnectionResetError
+            data.write(buffer[:count])
+            size -= count
+        data.seek(0)
+
+    def _reply(self, status: int, body: bytes) -> None:
+        self.send_response_only(status)
+        self.send_header("Content-Length", str(len(body)))
+        if status != 200 and (code := re.search(rb"Code: (\d+)", body)):
+            self.send_header("X-ClickHouse-Exception-Code", code[1].decode())
+        self.end_headers()
+        self.wfile.write(body)
+
+
+def _accept(listener: socket.socket) -> None:
+    def talk(client: socket.socket, address: tuple[str, int]) -> None:
+        with client, suppress(ConnectionError):
+            Handler(client, address, None)  # type: ignore[arg-type]
+
+    while True:
+        threading.Thread(target=talk, args=listener.accept(), daemon=True).start()
+
+
+def main() -> None:
+    os.umask(0o077)
+    engine = chdb._chdb.connect(_CONNECTION)
+    listener = socket.socket(fileno=int(sys.argv[1]))
+    threading.Thread(target=_accept, args=(listener,), daemon=True).start()
+    # Held to the very end, so that a newcomer waits and then starts a process of its own.
+    fcntl.flock(os.open("lease", os.O_RDWR), fcntl.LOCK_EX)
+    engine.close()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()
