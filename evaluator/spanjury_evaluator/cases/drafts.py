@@ -80,18 +80,18 @@ class Drafts:
 
     def edit(self, draft_id: str, case: Case | dict[str, Any]) -> Draft:
         """Replace the case, given as a Case or in any spelling that a case file may use."""
-        [draft] = self._unapproved([draft_id])
+        [draft] = self.unapproved([draft_id])
         case = case if isinstance(case, Case) else parse_case(case)
         return self._update([draft], case=case, review=Review.PENDING)[0]
 
     def reject(self, ids: Sequence[str]) -> list[Draft]:
         """A rejected draft is remembered, so that it is not proposed again."""
-        return self._update(self._unapproved(ids), review=Review.REJECTED)
+        return self._update(self.unapproved(ids), review=Review.REJECTED)
 
     def approve(self, ids: Sequence[str], dataset: Path | None = None) -> list[Draft]:
         """Add each to `dataset`, or else to the file that it is meant for."""
         by_file: dict[str, list[Draft]] = {}
-        for draft in self._unapproved(ids):
+        for draft in self.unapproved(ids):
             if not (file := dataset or draft.dataset):
                 raise UserError(f"name the dataset file for draft {draft.id}, with --to FILE")
             by_file.setdefault(str(file), []).append(draft)
@@ -102,7 +102,7 @@ class Drafts:
             approved += self._update(placed, review=Review.APPROVED, dataset=file)
         return approved
 
-    def _unapproved(self, ids: Sequence[str]) -> list[Draft]:
+    def unapproved(self, ids: Sequence[str]) -> list[Draft]:
         drafts = self.find(ids)
         for draft in drafts:
             if draft.review is Review.APPROVED:
