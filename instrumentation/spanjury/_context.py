@@ -69,7 +69,8 @@ def _run_in(context: Context, function: Callable[..., Any], /, *args: Any, **kwa
 @cache
 def follow_threads() -> None:
     """Let new threads and pooled tasks inherit OpenTelemetry's context, and no other state."""
-    start, submit = threading.Thread.start, ThreadPoolExecutor.submit
+    start = threading.Thread.start
+    submit: Callable[..., Future[Any]] = ThreadPoolExecutor.submit
 
     @wraps(start)
     def start_in_context(thread: threading.Thread) -> None:

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
-from opentelemetry import _logs, trace
-from opentelemetry.sdk._logs import LoggerProvider
+from opentelemetry import trace
 from opentelemetry.sdk.resources import SERVICE_NAME, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, Sampler
 
+from spanjury._export.logs import api, sdk
 from spanjury._export.pipeline import pipeline
 
 # OpenInference writes several attributes a message, and OpenLLMetry an event a chunk.
@@ -26,9 +26,9 @@ def join_providers(service_name: str | None) -> TracerProvider:
     if not isinstance(provider, TracerProvider):
         raise TypeError(f"{type(provider).__name__} is not an OpenTelemetry SDK TracerProvider")
     _join(provider)
-    if type(_logs.get_logger_provider()).__name__ == "ProxyLoggerProvider":
-        _logs.set_logger_provider(LoggerProvider(provider.resource, shutdown_on_exit=False))
-    if isinstance(loggers := _logs.get_logger_provider(), LoggerProvider):
+    if type(api.get_logger_provider()).__name__ == "ProxyLoggerProvider":
+        api.set_logger_provider(sdk.LoggerProvider(provider.resource, shutdown_on_exit=False))
+    if isinstance(loggers := api.get_logger_provider(), sdk.LoggerProvider):
         _go_first(loggers._multi_log_record_processor, "_log_record_processors")
     return provider
 

@@ -6,6 +6,7 @@ A spec maps each tool's name to its rules, of which the first that matches answe
                    {"sequence": [{"error": "timed out"}, {"response": None}]}]}
 """
 
+import json
 import os
 import threading
 from collections import Counter
@@ -18,6 +19,7 @@ from typing import Any
 from opentelemetry.context import create_key, get_value, set_value
 
 from spanjury._context import follow_threads, using
+from spanjury.masking import mask
 from spanjury.values import plain, same_json, to_json
 
 Rule = Mapping[str, Any]
@@ -80,7 +82,8 @@ class Mocks:
 def _matches(rule: Rule, given: Mapping[str, object]) -> bool:
     wanted = rule.get("arguments") or {}
     if rule.get("exact"):
-        return same_json(wanted, given)
+        # A recording holds its arguments with their credentials masked.
+        return same_json(wanted, given) or same_json(wanted, json.loads(mask(to_json(given))))
     return all(name in given and same_json(value, given[name]) for name, value in wanted.items())
 
 

@@ -7,9 +7,10 @@ from functools import cached_property
 from importlib import import_module
 from typing import Any, Literal, Protocol
 
-from opentelemetry.sdk._logs import ReadableLogRecord
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
+
+from spanjury._export.logs import sdk
 
 Signal = Literal["traces", "logs"]
 # Takes one OTLP protobuf request, and raises if it cannot.
@@ -18,7 +19,7 @@ Receiver = Callable[[Signal, bytes], object]
 
 class Destination(Protocol):
     def send_spans(self, spans: Sequence[ReadableSpan]) -> int: ...
-    def send_logs(self, logs: Sequence[ReadableLogRecord]) -> int: ...
+    def send_logs(self, logs: Sequence[sdk.ReadableLogRecord]) -> int: ...
 
 
 @dataclass
@@ -28,7 +29,7 @@ class ToExporter:
     def send_spans(self, spans: Sequence[ReadableSpan]) -> int:
         return len(spans) if self.exporter.export(spans) is SpanExportResult.FAILURE else 0
 
-    def send_logs(self, logs: Sequence[ReadableLogRecord]) -> int:
+    def send_logs(self, logs: Sequence[sdk.ReadableLogRecord]) -> int:
         return 0
 
 
@@ -43,7 +44,7 @@ class ToReceiver:
             self.receive("traces", request)
         return 0
 
-    def send_logs(self, logs: Sequence[ReadableLogRecord]) -> int:
+    def send_logs(self, logs: Sequence[sdk.ReadableLogRecord]) -> int:
         from opentelemetry.exporter.otlp.proto.common._log_encoder import encode_logs
 
         self.receive("logs", encode_logs(logs).SerializeToString())
@@ -85,5 +86,5 @@ class ToCollector:
             return ToExporter(self._spans).send_spans(spans)
         return sum(count for count, request in self._requests(spans) if not post(request).success)
 
-    def send_logs(self, logs: Sequence[ReadableLogRecord]) -> int:
+    def send_logs(self, logs: Sequence[sdk.ReadableLogRecord]) -> int:
         return 0 if self._logs is None or self._logs.export(logs).name == "SUCCESS" else len(logs)

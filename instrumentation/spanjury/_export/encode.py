@@ -34,7 +34,7 @@ def _encode(spans: Sequence[ReadableSpan]) -> bytes:
         if origin not in groups:
             groups[origin] = _group(request, span)
         _add_span(groups[origin], span)
-    return request.SerializeToString()
+    return bytes(request.SerializeToString())
 
 
 def _group(request: ExportTraceServiceRequest, span: ReadableSpan) -> Any:

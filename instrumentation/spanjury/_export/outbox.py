@@ -8,13 +8,13 @@ from typing import Any
 
 from opentelemetry.context import Context, attach
 from opentelemetry.instrumentation.utils import suppress_instrumentation
-from opentelemetry.sdk._logs import ReadableLogRecord
 from opentelemetry.sdk.trace import ReadableSpan
 
 from spanjury._context import log
 from spanjury._export.destinations import Destination
+from spanjury._export.logs import sdk
 
-Item = ReadableSpan | ReadableLogRecord
+Item = ReadableSpan | sdk.ReadableLogRecord
 
 
 def _setting(name: str, default: int) -> int:

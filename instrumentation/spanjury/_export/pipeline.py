@@ -8,17 +8,17 @@ from functools import cache
 from typing import NoReturn
 
 from opentelemetry.context import Context
-from opentelemetry.sdk._logs import LogRecordProcessor, ReadableLogRecord, ReadWriteLogRecord
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from spanjury._context import log, session_attributes
+from spanjury._export.logs import sdk
 from spanjury._export.outbox import Outbox
 from spanjury._export.scrub import Scrubber
 
 EXIT_SECONDS = 3.0
 
 
-class Pipeline(SpanProcessor, LogRecordProcessor):
+class Pipeline(SpanProcessor, sdk.LogRecordProcessor):
     def __init__(self) -> None:
         self.scrubber = Scrubber.configured()
         self.outbox: Outbox | None = None
@@ -47,7 +47,7 @@ class Pipeline(SpanProcessor, LogRecordProcessor):
         except Exception:
             log.warning("spanjury: a span could not be scrubbed and was dropped", exc_info=True)
 
-    def on_emit(self, log_record: ReadWriteLogRecord) -> None:
+    def on_emit(self, log_record: sdk.ReadWriteLogRecord) -> None:
         """Some instrumentors put a model call's messages in logs. Other logs are left alone."""
         record = log_record.log_record
         if not (record.event_name or "").startswith("gen_ai."):
@@ -57,17 +57,17 @@ class Pipeline(SpanProcessor, LogRecordProcessor):
             record.attributes = self.scrubber.attributes(record.attributes)
             if (outbox := self.current) and log_record.resource:
                 scope = log_record.instrumentation_scope
-                outbox.put(ReadableLogRecord(record, log_record.resource, scope))
+                outbox.put(sdk.ReadableLogRecord(record, log_record.resource, scope))
         except Exception:
             log.warning("spanjury: a log could not be scrubbed and was dropped", exc_info=True)
 
-    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+    def force_flush(self, timeout_millis: float = 30_000, **_: object) -> bool:
         return self.flush(timeout_millis / 1000)
 
     def flush(self, timeout: float | None) -> bool:
         return outbox.flush(timeout) if (outbox := self.current) else True
 
-    def shutdown(self) -> None:
+    def shutdown(self, timeout_millis: float = 30_000, **_: object) -> None:
         """One of our providers is closing, often at exit. Others may carry on."""
         if not self._exited and not self.flush(EXIT_SECONDS):
             self._exit(wait=0)

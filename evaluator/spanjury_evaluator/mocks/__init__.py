@@ -1,0 +1,1 @@
+"""Mock files, their delivery to an agent, and the MCP proxy."""

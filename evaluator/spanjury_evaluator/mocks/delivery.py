@@ -1,0 +1,174 @@
+"""Get each case's mocks to the agent's tools, wherever they run, or stop the run."""
+
+import json
+import os
+import uuid
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from opentelemetry import baggage, context
+
+from spanjury.masking import mask
+from spanjury.mock_wire import CASE, ERROR_HEADER, HEADER, SECRET_VARIABLE, inline_ticket, sign
+from spanjury.mocks import MOCKING_PROCESS, Mocks, decorated_tools, real_tools
+from spanjury_collector.errors import UserError
+from spanjury_evaluator.mocks.files import Spec, parse_spec
+
+if TYPE_CHECKING:
+    import httpx2
+
+
+class _Unreachable(UserError):
+    pass
+
+
+class _NoMiddleware(UserError):
+    pass
+
+
+@dataclass(frozen=True)
+class _Remote:
+    """An agent behind the SDK's middleware, or an MCP proxy."""
+
+    client: "httpx2.AsyncClient"
+    url: str
+    secret: str
+    headers: Mapping[str, str]
+
+    async def ask(self, method: str, ticket: str, content: object = None) -> Any:
+        import httpx2
+
+        body = b"" if content is None else json.dumps(content).encode()
+        headers = {**self.headers, HEADER: sign(self.secret, method, ticket, body)}
+        try:
+            response = await self.client.request(method, self.url, content=body, headers=headers)
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            reason = str(error) or type(error).__name__
+            raise _Unreachable(
+                f"cannot reach {mask(self.url)} to give it mocks: {reason}"
+            ) from None
+        if refusal := response.headers.get(ERROR_HEADER):
+            raise UserError(f"{mask(self.url)} refuses mocks: {refusal}")
+        with suppress(ValueError):
+            answer = response.json()
+            expected = {"OPTIONS": "mockable_tools", "PUT": "held", "DELETE": "strays"}[method]
+            if isinstance(answer, dict) and expected in answer:
+                return answer[expected]
+        raise _NoMiddleware(
+            f"{mask(self.url)} does not take mocks (HTTP {response.status_code} to {method}), so "
+            "its real tools would run: add spanjury.middleware to the agent, or put its tools "
+            "behind `spanjury mcp-proxy` and list that under `mcp_proxies`"
+        )
+
+
+@dataclass
+class Delivery:
+    in_process: bool
+    agent: _Remote | None = None
+    proxies: list[_Remote] = field(default_factory=list)
+    _mocked_cases: int = 0
+
+    @asynccontextmanager
+    async def case(
+        self, session_id: str, mocks: Mapping[str, Any] | None, name: str = ""
+    ) -> AsyncIterator[dict[str, str]]:
+        """Wrap one attempt at a case, and give the headers for its requests.
+
+        `mocks` is None where the real tools may run. A proxy files its recording under `name`.
+        """
+        spec = None if mocks is None else parse_spec(mocks)
+        held = {"name": name or session_id, "mocks": spec}
+        ticket = session_id if session_id.isascii() else uuid.uuid4().hex
+        headers = {}
+        async with AsyncExitStack() as stack:
+            for proxy in self.proxies:
+                await proxy.ask("PUT", ticket, held)
+                stack.push_async_callback(_release, proxy, ticket)
+            if self.agent and spec is not None:
+                if (inline := inline_ticket(spec)) is None:
+                    await self.agent.ask("PUT", ticket, held)
+                stack.push_async_callback(_release, self.agent, ticket)
+                headers[HEADER] = sign(self.agent.secret, "use", inline or ticket)
+            if self.proxies or not self.in_process:
+                stack.callback(context.detach, context.attach(baggage.set_baggage(CASE, ticket)))
+            if self.in_process:
+                stack.enter_context(real_tools() if spec is None else self._mocking(spec))
+            yield headers
+
+    @contextmanager
+    def _mocking(self, spec: Spec) -> Iterator[None]:
+        mocks = Mocks(spec)
+        self._mocked_cases += 1
+        os.environ[MOCKING_PROCESS] = str(os.getpid())
+        try:
+            with mocks.active():
+                yield
+        finally:
+            self._mocked_cases -= 1
+            if not self._mocked_cases:
+                os.environ.pop(MOCKING_PROCESS, None)
+            _stop_for(mocks.strays)
+
+
+async def _release(remote: _Remote, ticket: str) -> None:
+    with suppress(_Unreachable):  # an agent that has gone down fails its own case
+        _stop_for(await remote.ask("DELETE", ticket))
+
+
+def _stop_for(strays: Iterable[str]) -> None:
+    if names := ", ".join(sorted(strays)):
+        raise UserError(
+            f"{names} was called without its case's context and was refused, so the results would "
+            "be wrong: pass the context on to that thread or MCP call (see docs/mocks.md)"
+        )
+
+
+@asynccontextmanager
+async def open_delivery(
+    specs: Iterable[Mapping[str, Any]],
+    *,
+    agent_url: str | None = None,
+    headers: Mapping[str, str] | None = None,
+    proxies: Sequence[str] = (),
+) -> AsyncIterator[Delivery]:
+    """Check, without running the agent, that these mocks will stand in for its tools."""
+    mocked = [parse_spec(spec) for spec in specs]
+    secret = os.environ.get(SECRET_VARIABLE, "")
+    if mocked and (agent_url or proxies) and not secret:
+        raise UserError(
+            f"mocks cannot be guaranteed: set {SECRET_VARIABLE} to the same value here and for "
+            "the agent or MCP proxy (see docs/mocks.md)"
+        )
+    delivery = Delivery(in_process=agent_url is None)
+    mockable = set(decorated_tools() if delivery.in_process else ())
+    async with AsyncExitStack() as stack:
+        if secret and (proxies or (agent_url and mocked)):
+            import httpx2
+
+            client = await stack.enter_async_context(httpx2.AsyncClient(timeout=30))
+            delivery.proxies = [_Remote(client, url, secret, {}) for url in proxies]
+            for proxy in delivery.proxies:
+                mockable.update(await proxy.ask("OPTIONS", "probe"))
+            if agent_url and mocked:
+                agent = _Remote(client, agent_url, secret, headers or {})
+                # An agent in another language has no middleware: its tools are behind the proxy.
+                with suppress(*([_NoMiddleware] if proxies else [])):
+                    mockable.update(await agent.ask("OPTIONS", "probe"))
+                    delivery.agent = agent
+        if mocked:
+            _require({tool for spec in mocked for tool in spec}, mockable)
+        yield delivery
+
+
+def _require(named: set[str], mockable: set[str]) -> None:
+    if mockable and named <= mockable:
+        return
+    missing = ", ".join(sorted(named - mockable)) or "the agent's tools"
+    known = f"only {', '.join(sorted(mockable))}" if mockable else "no tool"
+    raise UserError(
+        f"mocks cannot stand in for {missing}, so real tools could run: decorate each with "
+        f"@spanjury.tool where the agent's import runs it, or serve it through "
+        f"`spanjury mcp-proxy` ({known} can be mocked now)"
+    )
