@@ -204,6 +204,7 @@ TOOL_RESULT = (
 )
 # Frameworks deliver the answer through these. They are not tool calls.
 ANSWER_TOOLS = ("final_answer", "final_result")
+HANDOFF_PREFIX = "transfer_to_"
 
 # Besides the status: a key that any failure sets, and keys with the value that means failure.
 ERROR_TYPE = "error.type"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from pydantic import computed_field
+from pydantic import computed_field, field_serializer
 
 from spanjury.attributes import Module, Route
 from spanjury_evaluator.model import Record
@@ -108,12 +108,15 @@ class Turn(Record):
     perception: Perception | None = None
     plan: Plan | None = None
     memory: Memory | None = None
+    # The text that the model was given, for agents with no memory span. None on the first turn,
+    # where `memory` has the context, and where the spans do not show it all.
+    history: str | None = None
     retrievals: tuple[Retrieval, ...] = ()
     tool_calls: tuple[ToolCall, ...] = ()
     calls: tuple[ModelCall, ...] = ()
     steps: tuple[Step, ...] = ()  # parents first, siblings by start time
     # Exclusive time of each module that ran, and "other". Adds up to `duration_ms`.
-    module_ms: dict[str, float] = {}  # noqa: RUF012
+    module_ms: dict[str, float] = {}
 
 
 class EvalTrace(Record):
@@ -163,6 +166,22 @@ class EvalTrace(Record):
     def retrieved(self) -> list[Chunk]:
         searches = (search for turn in self.turns for search in turn.retrievals)
         return [chunk for search in searches for chunk in search.chunks or ()]
+
+    @field_serializer("tool_calls")
+    def _known_tool_calls(self, calls: list[ToolCall]) -> list[ToolCall] | None:
+        return calls if calls or any(turn.traced for turn in self.turns) else None
+
+    @field_serializer("retrieved")
+    def _known_chunks(self, chunks: list[Chunk]) -> list[Chunk] | None:
+        """With no retrieval span, a tool may still have searched, unless a route says otherwise."""
+        searches = [search for turn in self.turns for search in turn.retrievals]
+        if searches:
+            return chunks if any(search.chunks is not None for search in searches) else None
+        return chunks if self.turns and all(_shows_searches(turn) for turn in self.turns) else None
+
+
+def _shows_searches(turn: Turn) -> bool:
+    return turn.traced and (not turn.tool_calls or bool(turn.plan and turn.plan.span_id))
 
 
 def known_total(counts: Iterable[int | None]) -> int | None:

@@ -1,0 +1,153 @@
+"""OpenTelemetry's GenAI conventions. The other dialects say only how they differ from these."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from spanjury_collector.records import Event, Span
+from spanjury_collector.sql import keys
+from spanjury_collector.sql.keys import Role
+from spanjury_evaluator.traces.messages import Message, last_text, read_messages
+from spanjury_evaluator.traces.values import as_count, as_list, as_number, as_text, decoded, dig
+from spanjury_evaluator.traces.values import first as first_of
+
+_MESSAGE_EVENTS = {
+    f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")
+}
+
+
+class GenAI:
+    """What one span says. A fact that it does not state is None."""
+
+    name = "OpenTelemetry GenAI"
+
+    def __init__(self, span: Span, logged: Sequence[Event]) -> None:
+        self.span = span
+        self.events = (*span.events, *logged)
+        self.attributes = span.attributes
+        for event in self.events:
+            if event.name == keys.DETAILS_EVENT:
+                self.attributes = event.attributes | self.attributes
+
+    def get(self, *names: str) -> str | None:
+        value: str | None = first_of(self.attributes, names)
+        return value
+
+    def role(self) -> Role | None:
+        for part, named in keys.NAMED_ROLES:
+            if part in self.span.name:
+                return named
+        for key, roles in keys.ROLES.items():
+            if key in self.attributes and (role := roles.get(self.attributes[key])):
+                return role
+        return None
+
+    def error(self) -> str | None:
+        span, attributes = self.span, self.attributes
+        if span.status != "Error" and keys.ERROR_TYPE not in attributes:
+            for key, value in keys.FAILURE_VALUES.items():
+                if attributes.get(key) == value:
+                    break
+            else:
+                return None
+        stated, traceback, _ = span.status_message.partition("Traceback (most recent call last)")
+        raised = [e.attributes.get("exception.message") for e in self.events]
+        reasons = [None if traceback else stated, *reversed(raised), stated]
+        return next(filter(None, reasons), None) or self.get(keys.ERROR_TYPE) or "failed"
+
+    # An agent or a step
+
+    def input(self) -> Any:
+        """The user's text, or a JSON value that holds it."""
+        return last_text(self.prompt, "user")
+
+    def output(self) -> Any:
+        """The answer, or a JSON value that holds it."""
+        answer = self.get("final_result")  # pydantic-ai
+        return last_text(self.reply, "assistant") if answer is None else answer
+
+    # A model call
+
+    @cached_property
+    def prompt(self) -> list[Message] | None:
+        return self.read_prompt() or None
+
+    @cached_property
+    def reply(self) -> list[Message] | None:
+        return self.read_reply() or None
+
+    def read_prompt(self) -> list[Message]:
+        if (messages := self.get(keys.INPUT_MESSAGES)) is not None:
+            return read_messages(decoded(messages))
+        events = (event for event in self.events if event.name in _MESSAGE_EVENTS)
+        return read_messages([self.event_message(e, _MESSAGE_EVENTS[e.name]) for e in events])
+
+    def read_reply(self) -> list[Message]:
+        if (messages := self.get(keys.OUTPUT_MESSAGES)) is not None:
+            return read_messages(decoded(messages), "assistant")
+        choices = (event for event in self.events if event.name == keys.CHOICE_EVENT)
+        return read_messages([self.event_message(choice, "assistant") for choice in choices])
+
+    def event_message(self, event: Event, role: str) -> dict[str, Any]:
+        body = decoded(event.attributes.get("body")) or event.attributes
+        body = dig(body, "message") or body
+        return {**body, "role": role} if isinstance(body, dict) else {"role": role, "content": body}
+
+    def instructions(self) -> str | None:
+        parts = decoded(self.get("gen_ai.system_instructions"))
+        return last_text(read_messages({"role": "system", "parts": parts}), "system")
+
+    def keeps_history(self) -> bool:
+        """Whether the server holds earlier messages that the prompt does not show."""
+        return any("previous_response" in key for key in self.attributes)
+
+    def model(self) -> str | None:
+        return next(filter(None, map(self.attributes.get, keys.MODEL)), None)
+
+    @cached_property
+    def usage(self) -> dict[str, int]:
+        counts = {name: first_of(self.attributes, names) for name, names in keys.TOKENS.items()}
+        if counts["input_tokens"] is None and counts["output_tokens"] is None:
+            objects = (dig(decoded(self.get(key)), *path) for key, path in keys.USAGE_OBJECTS)
+            usage = next(filter(None, objects), None)
+            for name, paths in keys.USAGE_PATHS.items():
+                found = (dig(usage, *path) for path in paths)
+                counts[name] = next((count for count in found if count is not None), None)
+        return {name: n for name, count in counts.items() if (n := as_count(count)) is not None}
+
+    def first_token_ns(self) -> int | None:
+        for key, unit_ms in keys.FIRST_TOKEN_WAITS.items():
+            if key in self.attributes:
+                wait_ns = as_count((as_number(self.attributes[key]) or -1) * unit_ms * 1e6)
+                if wait_ns is not None:
+                    return self.span.start_ns + wait_ns
+        chunks = (event.time_ns for event in self.events if event.name in keys.FIRST_TOKEN_EVENTS)
+        return min(chunks, default=None)
+
+    # A tool call
+
+    def tool_name(self) -> str | None:
+        return self.get(*keys.TOOL_NAME)
+
+    def tool_call_id(self) -> str | None:
+        return self.get(*keys.TOOL_CALL_ID)
+
+    def arguments(self) -> Any:
+        return decoded(self.get(*keys.TOOL_ARGUMENTS))
+
+    def result(self) -> str | None:
+        return self.get(*keys.TOOL_RESULT)
+
+    # A search
+
+    def query(self) -> str | None:
+        return self.get("gen_ai.retrieval.query.text")
+
+    def documents(self) -> Any:
+        """A JSON value with the documents found."""
+        return decoded(self.get("gen_ai.retrieval.documents"))
+
+    def remembered(self) -> str | None:
+        if (records := decoded(self.get("gen_ai.memory.records"))) is None:
+            return None
+        return "\n".join(as_text(dig(each, "content") or each) or "" for each in as_list(records))

@@ -1,0 +1,66 @@
+"""The Langfuse SDK: everything is JSON under `langfuse.observation.*`."""
+
+from datetime import datetime
+from typing import Any
+
+from spanjury_collector.sql import keys
+from spanjury_evaluator.traces.dialects.genai import GenAI
+from spanjury_evaluator.traces.dialects.payloads import (
+    call_arguments,
+    handled_error,
+    structure,
+    tool_message,
+)
+from spanjury_evaluator.traces.messages import Message, read_messages, result_text
+from spanjury_evaluator.traces.values import as_list, as_text, decoded, dig
+
+
+class Langfuse(GenAI):
+    name = "Langfuse"
+
+    def error(self) -> str | None:
+        if error := super().error():
+            return self.get("langfuse.observation.status_message") or error
+        is_tool = self.get("langfuse.observation.type") == "tool"
+        return handled_error(tool_message(self.output())) if is_tool else None
+
+    def input(self) -> Any:
+        return structure(self.get("langfuse.observation.input", "langfuse.trace.input"))
+
+    def output(self) -> Any:
+        return structure(self.get("langfuse.observation.output", "langfuse.trace.output"))
+
+    def read_prompt(self) -> list[Message]:
+        return _messages(self.input(), "user")
+
+    def read_reply(self) -> list[Message]:
+        return _messages(self.output(), "assistant")
+
+    def first_token_ns(self) -> int | None:
+        try:
+            moment = datetime.fromisoformat(decoded(self.get(keys.FIRST_TOKEN_TIME)))
+            return round(moment.timestamp() * 1e6) * 1000
+        except (TypeError, ValueError, OverflowError):
+            return None
+
+    def arguments(self) -> Any:
+        return call_arguments(super().arguments())
+
+    def result(self) -> str | None:
+        message = tool_message(self.output())
+        return result_text(message["content"]) if message else super().result()
+
+    def query(self) -> str | None:
+        arguments = self.arguments()
+        values = arguments.values() if isinstance(arguments, dict) else as_list(arguments)
+        texts = (value for value in [dig(arguments, "query"), *values] if isinstance(value, str))
+        return next(texts, None)
+
+    def documents(self) -> Any:
+        return self.output()
+
+
+def _messages(value: Any, role: str) -> list[Message]:
+    """A streamed answer is bare text, which may itself be JSON."""
+    text = as_text(value)
+    return [] if text is None else read_messages(value, role) or [Message(role, text)]

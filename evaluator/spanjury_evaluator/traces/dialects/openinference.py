@@ -1,0 +1,115 @@
+"""OpenInference: messages flattened into indexed keys, beside raw `input.value` payloads."""
+
+import re
+from typing import Any
+
+from spanjury_evaluator.traces.dialects.genai import GenAI
+from spanjury_evaluator.traces.dialects.payloads import (
+    call_arguments,
+    handled_error,
+    structure,
+    tool_message,
+)
+from spanjury_evaluator.traces.messages import Message, read_messages, result_text
+from spanjury_evaluator.traces.values import as_text, decoded, dig, indexed
+
+_HIDDEN = "__REDACTED__"
+_PYTHON_REPR = re.compile(r"[A-Z]\w+\(\w+=")
+# Near the SDK's default limit of 128 attributes, the flattened messages may have been cut.
+_CROWDED = 120
+
+
+class OpenInference(GenAI):
+    name = "OpenInference"
+
+    def get(self, *names: str) -> str | None:
+        value = super().get(*names)
+        return None if value == _HIDDEN else value
+
+    def error(self) -> str | None:
+        if self.get("openinference.span.kind") != "TOOL":
+            return super().error()
+        return super().error() or handled_error(tool_message(structure(self.get("output.value"))))
+
+    def input(self) -> Any:
+        value = self._payload("input")
+        return super().input() if value is None else value
+
+    def output(self) -> Any:
+        value = self._payload("output")
+        if isinstance(value, str) and _PYTHON_REPR.match(value):
+            return None
+        return super().output() if value is None else value
+
+    def read_prompt(self) -> list[Message]:
+        flattened = self._messages("llm.input_messages", "user")
+        if flattened and len(self.attributes) < _CROWDED:
+            return flattened
+        raw = read_messages(structure(self.get("input.value")))
+        return max(raw, flattened, key=len) or super().read_prompt()
+
+    def read_reply(self) -> list[Message]:
+        return (
+            self._messages("llm.output_messages", "assistant")
+            or read_messages(structure(self.get("output.value")), "assistant")
+            or super().read_reply()
+        )
+
+    def keeps_history(self) -> bool:
+        return '"previous_response_id": "' in (self.get("llm.invocation_parameters") or "")
+
+    def tool_call_id(self) -> str | None:
+        in_metadata = dig(decoded(self.get("metadata")), "lc_tool_call_id")
+        return super().tool_call_id() or as_text(in_metadata)
+
+    def arguments(self) -> Any:
+        return call_arguments(super().arguments())
+
+    def result(self) -> str | None:
+        value = structure(text := super().result())
+        if message := tool_message(value):
+            return result_text(message["content"])
+        if isinstance(value, dict) and {"blocks", "tool_name"} <= value.keys():  # LlamaIndex
+            return result_text(value["blocks"])
+        return text
+
+    def query(self) -> str | None:
+        return super().query() or self.get("input.value")
+
+    def documents(self) -> Any:
+        found = [
+            {
+                key.removeprefix("document."): value
+                for key, value in each.items()
+                if value != _HIDDEN
+            }
+            for each in indexed(self.attributes, "retrieval.documents")
+        ]
+        empty = structure(self.get("output.value")) in ([], {"documents": []})
+        return found if found or empty else super().documents()
+
+    def _payload(self, side: str) -> Any:
+        text = self.get(f"{side}.value")
+        return text if self.get(f"{side}.mime_type") == "text/plain" else structure(text)
+
+    def _messages(self, prefix: str, role: str) -> list[Message]:
+        flattened = indexed(self.attributes, prefix)
+        shown = [_message(each, role) for each in flattened if _HIDDEN not in each.values()]
+        return read_messages(shown)
+
+
+def _message(flat: dict[str, str], role: str) -> dict[str, Any]:
+    parts = [
+        {"type": part.get("message_content.type"), "text": part.get("message_content.text")}
+        for part in indexed(flat, "message.contents")
+    ]
+    calls = [
+        {key.rpartition(".")[2]: value for key, value in call.items()}
+        for call in indexed(flat, "message.tool_calls")
+    ]
+    return {
+        "role": flat.get("message.role", role),
+        "content": flat.get("message.content") or parts,
+        "tool_calls": calls,
+        "tool_call_id": flat.get("message.tool_call_id"),
+    }

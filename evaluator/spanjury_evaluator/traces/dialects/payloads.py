@@ -1,0 +1,34 @@
+"""The envelopes in which libraries record a function's input and output."""
+
+from typing import Any
+
+from spanjury_evaluator.traces.messages import result_text
+from spanjury_evaluator.traces.values import as_list, decoded, dig
+
+
+def structure(text: str | None) -> Any:
+    """The object or array that the text holds, or else the text: `42` may be what a user said."""
+    return decoded(text) if text and text[0] in "[{" else text
+
+
+def call_arguments(value: Any) -> Any:
+    """Open `{args, kwargs}`. Positional arguments have no names, so they give a list."""
+    named = dig(value, "kwargs")
+    if not isinstance(named, dict) or value.keys() - {"args", "kwargs", "sanitize_inputs_outputs"}:
+        return value
+    positional = as_list(value.get("args"))
+    return [*positional, *([named] if named else [])] if positional else named
+
+
+def tool_message(value: Any) -> dict[str, Any]:
+    """The fields of a serialised LangChain ToolMessage; empty for anything else."""
+    for fields in (dig(value, "data"), dig(value, "kwargs"), value):
+        if dig(fields, "type") == "tool" and "content" in fields:
+            return dict(fields)
+    return {}
+
+
+def handled_error(message: dict[str, Any]) -> str | None:
+    """A failure that LangChain turned into a message leaves the span's status OK."""
+    failed = message.get("status") == "error"
+    return (result_text(message["content"]) or "failed") if failed else None

@@ -1,0 +1,68 @@
+"""The `traces:` section of `spanjury.yaml`: module metrics for spans that name no module."""
+
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, model_validator
+
+from spanjury.attributes import Module, Route
+from spanjury_evaluator.model import Section
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | dict) else value
+
+
+class Match(Section):
+    """Spans, by patterns with `*` for their name and attributes. Bare text is a name."""
+
+    span: str = "*"
+    attributes: dict[str, str] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"span": value} if isinstance(value, str) else value
+
+    def fits(self, name: str, attributes: Mapping[str, str]) -> bool:
+        # Libraries decorate a step's name: `execute_task classify`, `classify.task`, `node.classify`.
+        words = name.rpartition(" ")[2]
+        names = (name, words, words.rpartition(".")[2], attributes.get("traceloop.entity.name"))
+        return any(each and fnmatchcase(each, self.span) for each in names) and all(
+            key in attributes and fnmatchcase(attributes[key], pattern)
+            for key, pattern in self.attributes.items()
+        )
+
+
+class Source(Match):
+    """Where a value is recorded."""
+
+    attribute: str | None = None  # the span's output where this is not given
+    path: str = ""  # keys inside a JSON value, joined by dots
+    values: dict[str, str | None] = {}  # the agent's words, and ours for them
+
+    @model_validator(mode="after")
+    def _says_where(self) -> Self:
+        if self.span == "*" and not (self.attributes or self.attribute):
+            raise ValueError("give a span or an attribute")
+        return self
+
+
+Matches = Annotated[tuple[Match, ...], BeforeValidator(_listed)]
+
+
+class TraceRules(Section):
+    session_keys: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()  # besides the usual
+    modules: dict[Module, Matches] = {}
+    routes: dict[Route, Matches] = {}  # spans that run on one route only
+    intent: Source | None = None
+    skill: Source | None = None
+    route: Source | None = None
+    memory: Source | None = None
+
+    def module_of(self, name: str, attributes: Mapping[str, str]) -> Module | None:
+        for module, matches in self.modules.items():
+            if any(match.fits(name, attributes) for match in matches):
+                return module
+        return None

@@ -1,0 +1,177 @@
+"""Which spans belong to the session, and where one turn ends and the next begins."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from spanjury.attributes import LOAD_KIND, RUN_ID, Module
+from spanjury_collector.sql.keys import Role
+from spanjury_evaluator.traces.messages import last_text
+from spanjury_evaluator.traces.tree import Node, in_order, outermost, walk
+
+
+@dataclass(slots=True)
+class TurnSpans:
+    root: Node | None  # the span that covers the turn, if one does
+    tops: list[Node]  # the root, and trees that lost their link to it
+
+
+def is_replayed(node: Node) -> bool:
+    return RUN_ID in node.span.attributes
+
+
+def own_spans(tops: list[Node], session_id: str, keys: Sequence[str]) -> list[Node]:
+    """Leave out other sessions' work, where one trace holds several sessions."""
+
+    def names(node: Node) -> list[str]:
+        return [node.span.attributes[key] for key in keys if node.span.attributes.get(key)]
+
+    def is_ours(node: Node) -> bool:
+        return session_id in names(node)
+
+    kept = []
+    for top in tops:
+        named = outermost([top], lambda node: bool(names(node)))
+        ours = outermost(named, is_ours)
+        shared = len(named) > 1 and not all(map(is_ours, named))
+        kept += ours if ours and shared else [top]
+    return kept
+
+
+def is_whole(top: Node) -> bool:
+    """Whether a tree's top is where a request came in, and not the child of an unfinished span."""
+    span = top.span
+    if not span.parent_id or is_replayed(top):
+        return True
+    if top.module or span.remote_parent is False:
+        return False
+    return span.remote_parent or span.kind in ("Server", "Consumer") or top.role is Role.AGENT
+
+
+def split_turns(tops: list[Node]) -> list[TurnSpans]:
+    replayed = outermost(tops, is_replayed)
+    roots: list[Node] = []
+    loose: list[Node] = []
+    for top in tops:
+        found = outermost([top], is_replayed) if replayed else _turn_roots(top)
+        roots += found
+        loose += _work_outside(top, set(found))
+    turns = [TurnSpans(root, [root]) for root in sorted(roots, key=in_order)]
+    starts = [turn.tops[0].start for turn in turns]
+    homeless = []
+    for node in sorted(loose, key=in_order):
+        turn = turns[max(bisect_right(starts, node.start) - 1, 0)] if turns else None
+        if turn and (
+            replayed or node.parent or turn.tops[0].start <= node.start <= turn.tops[0].end
+        ):
+            turn.tops.append(node)
+        else:
+            homeless.append(node)
+    return sorted(turns + _turns_without_root(homeless), key=lambda turn: in_order(turn.tops[0]))
+
+
+def _is_load(node: Node) -> bool:
+    return LOAD_KIND in node.span.attributes
+
+
+def _is_agent(node: Node) -> bool:
+    return node.role is Role.AGENT
+
+
+def _is_work(node: Node) -> bool:
+    return _is_agent(node) or node.module not in (None, Module.MEMORY)
+
+
+def _turn_roots(top: Node) -> list[Node]:
+    agents = outermost([top], _is_agent)
+    if marked := [node for node in agents if node.span.scope.startswith("spanjury")]:
+        return marked
+    if top.module and not agents:
+        return []
+    if len(agents) > 1 and all(_is_next_turn(*pair) for pair in pairwise(agents)):
+        return agents
+    works = any(map(_is_work, walk([top], _is_load)))
+    is_graph = bool(top.children) and not _is_load(top) and top.read.input() is not None
+    return [top] if works or is_graph else []
+
+
+def _is_next_turn(earlier: Node, later: Node) -> bool:
+    """The same agent, run again on other input. Different agents share one turn's work."""
+    return (
+        earlier.span.name == later.span.name
+        and earlier.end <= later.start
+        and not earlier.error
+        and later.read.input() not in (None, earlier.read.input())
+    )
+
+
+def _work_outside(top: Node, roots: set[Node]) -> list[Node]:
+    def stop(node: Node) -> bool:
+        return node in roots or _is_load(node) or _is_agent(node) or node.module is not None
+
+    return [node for node in outermost([top], stop) if node not in roots and not _is_load(node)]
+
+
+def _turns_without_root(tops: list[Node]) -> list[TurnSpans]:
+    """Split a bare sequence of calls where the user says something new."""
+    groups: list[list[Node]] = []
+    waiting: list[Node] = []  # steps since the last model call
+    last_call = None
+    for top in tops:
+        call = next((node for node in walk([top]) if node.role is Role.MODEL), None)
+        if call is None:
+            perceives_again = top.module is Module.PERCEPTION and _ends_in_action(waiting)
+            if perceives_again:
+                _close(groups, waiting, continues=last_call is not None)
+                waiting, last_call = [], None
+            waiting.append(top)
+            continue
+        if last_call and _continues(last_call, call):
+            groups[-1] += [*waiting, top]
+        else:
+            asked = len(waiting) if last_call and _asks_for_tools(last_call) else 0
+            tools = [node for node in waiting[:asked] if node.role is Role.TOOL]
+            _close(groups, tools, continues=True)
+            groups.append([*(node for node in waiting if node not in tools), top])
+        waiting, last_call = [], call
+    _close(groups, waiting, continues=last_call is not None)
+    return [TurnSpans(None, group) for group in groups if any(map(_is_work, group))]
+
+
+def _ends_in_action(steps: list[Node]) -> bool:
+    return bool(steps) and steps[-1].module not in (Module.PERCEPTION, Module.MEMORY)
+
+
+def _close(groups: list[list[Node]], steps: list[Node], *, continues: bool) -> None:
+    if steps and continues:
+        groups[-1] += steps
+    elif steps:
+        groups.append(steps)
+
+
+def _asks_for_tools(call: Node) -> bool:
+    if call.read.reply:
+        return any(message.requests for message in call.read.reply)
+    reasons = call.read.get("gen_ai.response.finish_reasons", "llm.finish_reason") or ""
+    return "tool" in reasons.lower()
+
+
+def _continues(earlier: Node, later: Node) -> bool:
+    """Whether two model calls serve the same user message."""
+    if later.start < earlier.end or earlier.module is not Module.GENERATION:
+        return True
+    if later.module is Module.PERCEPTION:
+        return False
+    before, now = earlier.read.prompt, later.read.prompt
+    if not before or not now:
+        return bool(earlier.error) or _asks_for_tools(earlier)
+    if now[-1].role == "tool":
+        return True
+    if now == before:
+        return bool(earlier.error)
+    answer = last_text(earlier.read.reply, "assistant")
+    if answer and answer == last_text(now, "assistant") and len(now) > len(before):
+        return False
+    asked, asks = last_text(before, "user") or "", last_text(now, "user") or ""
+    return asked in asks or asks in asked

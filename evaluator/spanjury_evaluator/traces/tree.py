@@ -1,0 +1,143 @@
+"""A session's spans as trees, each span read in its own dialect."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from spanjury.attributes import LOAD_KIND, MODULE, Module
+from spanjury_collector.records import Event, Log, Span, Telemetry
+from spanjury_collector.sql.keys import DECIDING_MODULES, MODULE_ROLES, ROLE_MODULES, Role
+from spanjury_evaluator.traces.dialects.choose import read_span
+from spanjury_evaluator.traces.dialects.genai import GenAI
+from spanjury_evaluator.traces.rules import TraceRules
+
+T = TypeVar("T")
+
+_MODULES = {module.value: module for module in Module}
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    span: Span
+    read: GenAI
+    role: Role | None
+    module: Module | None  # its own, not that of a span around it
+    error: str | None
+    start: int
+    end: int
+    parent: "Node | None" = None
+    children: list["Node"] = field(default_factory=list)
+    copies: list["Node"] = field(default_factory=list)  # other spans of the same call
+
+    def known(self, fact: Callable[[GenAI], T | None]) -> T | None:
+        """A fact from this span, or else from one of its copies."""
+        for node in (self, *self.copies):
+            if (value := fact(node.read)) is not None:
+                return value
+        return None
+
+    @property
+    def duration_ms(self) -> float | None:
+        return None if self.span.duration_ns is None else self.span.duration_ns / 1e6
+
+    @property
+    def step_name(self) -> str:
+        """The name that rules match: the tool's own where the span is named after a class."""
+        return (self.role is Role.TOOL and self.read.tool_name()) or self.span.name
+
+
+def in_order(node: Node) -> tuple[int, int, str, str]:
+    return node.start, -node.end, node.span.trace_id, node.span.span_id
+
+
+def walk(tops: Iterable[Node], stop: Callable[[Node], bool] | None = None) -> Iterator[Node]:
+    """Parents first, siblings by start time. It goes no deeper than a node that `stop` accepts."""
+    pending = list(tops)[::-1]
+    while pending:
+        yield (node := pending.pop())
+        if node.children and not (stop and stop(node)):
+            pending += reversed(node.children)
+
+
+def outermost(tops: Iterable[Node], wanted: Callable[[Node], bool]) -> list[Node]:
+    return [node for node in walk(tops, wanted) if wanted(node)]
+
+
+def logged_events(logs: Iterable[Log]) -> dict[tuple[str, str], list[Event]]:
+    """Distinct log records as events, by the trace and span that they belong to."""
+    distinct = {
+        (log.time_ns, log.event_name, log.body, log.trace_id, log.span_id, *attributes): log
+        for log in logs
+        for attributes in [sorted(log.attributes.items())]
+    }
+    events = defaultdict(list)
+    # Messages logged within one tick of the clock keep the order that they were sent in.
+    for log in sorted(distinct.values(), key=lambda log: log.time_ns):
+        name = log.event_name or log.attributes.get("event.name", "")
+        attributes = log.attributes | {"body": log.body} if log.body else log.attributes
+        events[log.trace_id, log.span_id].append(Event(log.time_ns, name, attributes))
+    return events
+
+
+def grow(
+    telemetry: Telemetry, logged: dict[tuple[str, str], list[Event]], rules: TraceRules
+) -> list[Node]:
+    """The spans that have no parent here, each with its descendants."""
+    spans: dict[tuple[str, str], Span] = {}
+    for span in telemetry.spans:
+        other = spans.setdefault(key := (span.trace_id, span.span_id), span)
+        if other is not span and other != span:
+            spans[key] = max(other, span, key=lambda s: (s.duration_ns or 0, repr(s)))
+    nodes = {key: _node(span, logged.get(key, []), rules) for key, span in spans.items()}
+    ordered = sorted(nodes.values(), key=in_order)
+    for node in ordered:
+        node.parent = nodes.get((node.span.trace_id, node.span.parent_id))
+        if node.parent:
+            node.parent.children.append(node)
+    _break_cycles(ordered)
+    tops = [node for node in ordered if node.parent is None]
+    _settle_model_calls(tops)
+    return tops
+
+
+def _node(span: Span, logged: list[Event], rules: TraceRules) -> Node:
+    read = read_span(span, logged)
+    end = span.start_ns + (span.duration_ns or 0)
+    node = Node(span, read, read.role(), None, read.error(), span.start_ns, end)
+    if LOAD_KIND in span.attributes:
+        node.role = None
+        return node
+    node.module = _MODULES.get(span.attributes.get(MODULE, ""))
+    if node.module is None and rules.modules:
+        node.module = rules.module_of(node.step_name, span.attributes)
+    if node.module is None:
+        node.module = node.role and ROLE_MODULES.get(node.role)
+    elif node.role is None:
+        node.role = MODULE_ROLES.get(node.module)
+    return node
+
+
+def _break_cycles(nodes: list[Node]) -> None:
+    """A span that is its own ancestor becomes a root."""
+    reached = set(walk(node for node in nodes if node.parent is None))
+    for node in nodes:
+        climbed = set()
+        while node not in reached and node.parent:
+            if node in climbed:
+                node.parent.children.remove(node)
+                node.parent = None
+                reached.update(walk([node]))
+            else:
+                climbed.add(node)
+                node = node.parent
+
+
+def _settle_model_calls(tops: list[Node]) -> None:
+    """Give a model call to the perception or planning step that it is part of."""
+    deciding: dict[Node | None, Module | None] = {None: None}
+    for node in walk(tops):
+        around = deciding[node.parent]
+        if around and node.role is Role.MODEL and node.module is Module.GENERATION:
+            node.module = around
+        deciding[node] = node.module if node.module in DECIDING_MODULES else around

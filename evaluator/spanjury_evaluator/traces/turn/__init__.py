@@ -1,0 +1,1 @@
+"""From one turn's spans to its record."""

@@ -1,0 +1,102 @@
+"""One call, several spans: wrappers, MCP's client and server, or two instrumentors at once."""
+
+from collections import defaultdict
+
+from spanjury_collector.sql.keys import Role
+from spanjury_evaluator.traces.tree import Node, in_order
+
+_CALLS = (Role.MODEL, Role.TOOL, Role.RETRIEVAL)
+_CLOCK_SLACK_NS = 1_000_000  # JavaScript stamps a span's start in whole milliseconds
+
+
+def distinct_calls(nodes: list[Node]) -> dict[Role, list[Node]]:
+    """One node for each model call, tool call and search, by start time, with its `copies`."""
+    inner: dict[Node, list[Node]] = defaultdict(list)
+    nearest: dict[Node | None, Node | None] = {}
+    for node in nodes:
+        around = nearest.get(node.parent)
+        if around and node.role is around.role:
+            inner[around].append(node)
+        nearest[node] = node if node.role in _CALLS else around
+    dropped: set[Node] = set()
+    standing_for: dict[Node, list[Node]] = {}
+    for node in reversed(nodes):
+        if node.role in _CALLS:
+            held = [call for child in inner.get(node, ()) for call in standing_for.pop(child)]
+            standing_for[node] = _fold(node, held, dropped) if held else [node]
+    calls: dict[Role, list[Node]] = {role: [] for role in _CALLS}
+    for node in sorted((n for n in nodes if n.role in _CALLS and n not in dropped), key=in_order):
+        calls[node.role or Role.MODEL].append(node)
+    return {role: _without_twins(found) for role, found in calls.items()}
+
+
+def _fold(outer: Node, held: list[Node], dropped: set[Node]) -> list[Node]:
+    """Settle a call that holds calls of its own kind. Returns those that stand in its place."""
+    if outer.role is Role.MODEL:  # the innermost span is the request; several are retries
+        if len(held) == 1:
+            held[0].copies.append(outer)
+        dropped.add(outer)
+        return held
+    if outer.role is Role.TOOL:
+        same = [call for call in held if _is_same_tool(outer, call)]
+        is_wrapper = not same and outer.read.tool_name() is None and not _is_stated_tool(outer)
+    else:
+        is_wrapper = len(held) > 1 and outer.read.documents() is None
+        same = held
+    if is_wrapper:
+        dropped.add(outer)
+        return held
+    dropped.update(same)
+    if same:
+        outer.copies += [same[-1], *same[-1].copies[:3]]
+    return [outer]
+
+
+def _is_stated_tool(node: Node) -> bool:
+    return node.read.role() is Role.TOOL
+
+
+def _is_same_tool(outer: Node, inner: Node) -> bool:
+    if "mcp.method.name" in inner.span.attributes:  # frameworks prefix the server's name
+        return outer.step_name.endswith(inner.step_name)
+    if outer.step_name != inner.step_name:
+        return False
+    return outer.span.scope != inner.span.scope or outer.read.arguments() == inner.read.arguments()
+
+
+def _without_twins(calls: list[Node]) -> list[Node]:
+    """Drop a span that another library wrote for the same call, elsewhere in the tree."""
+    if len({call.span.scope for call in calls}) < 2:
+        return calls
+    kept: list[Node] = []
+    running: list[Node] = []
+    for call in calls:
+        running = [other for other in running if other.end >= call.start]
+        twin = next((other for other in running if _are_twins(other, call)), None)
+        if twin:
+            twin.copies += [call, *call.copies]
+            call.module = twin.module
+        else:
+            kept.append(call)
+            running.append(call)
+    return kept
+
+
+def _are_twins(outer: Node, inner: Node) -> bool:
+    if any(inner.span.scope == node.span.scope for node in (outer, *outer.copies)):
+        return False
+    if inner.end > outer.end + _CLOCK_SLACK_NS and inner.start > outer.start + _CLOCK_SLACK_NS:
+        return False
+    ours, theirs = outer.read, inner.read
+    if outer.role is Role.RETRIEVAL:
+        return ours.query() == theirs.query()
+    if outer.role is Role.TOOL:
+        both = (ours.arguments(), theirs.arguments())
+        differ = all(isinstance(each, dict) for each in both) and both[0] != both[1]
+        return outer.step_name == inner.step_name and not differ
+    if ours.usage and theirs.usage:
+        return all(
+            ours.usage.get(n) == theirs.usage.get(n) for n in ("input_tokens", "output_tokens")
+        )
+    one, other = ours.model() or "", theirs.model() or ""
+    return one in other or other in one

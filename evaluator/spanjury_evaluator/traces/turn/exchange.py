@@ -1,0 +1,74 @@
+"""What the user said and what the agent answered. Frameworks' root spans often mislead."""
+
+from typing import Any
+
+from spanjury_evaluator.traces.dialects.payloads import call_arguments
+from spanjury_evaluator.traces.messages import Message, last_text, read_messages
+from spanjury_evaluator.traces.tree import Node
+from spanjury_evaluator.traces.values import as_list, as_text, dig
+
+# Longer prompts are not kept: each turn repeats the ones before it.
+MAX_HISTORY = 100_000
+
+_QUESTION_KEYS = ("question", "query", "input", "user_input", "task", "message", "text", "prompt")
+_ANSWER_KEYS = ("answer", "output", "response", "reply", "final_output", "result", "content")
+
+
+def question(covers: list[Node], calls: list[Node]) -> str | None:
+    """From the spans that cover the turn, outermost first, or else from the first model call."""
+    unread: list[str] = []
+    for node in covers:
+        value = call_arguments(node.read.input())
+        if (text := _text_in(value, "user", _QUESTION_KEYS)) is not None:
+            return text
+        values = value.values() if isinstance(value, dict) else as_list(value)
+        held = [_text_in(each, "user", _QUESTION_KEYS) for each in values]
+        unread = unread or [text for text in held if text]
+    sent = last_text(_prompt(calls[0]), "user") if calls else None
+    if sent is None:
+        return unread[0] if len(unread) == 1 else None
+    # A template may wrap the user's text, which is then the argument that shows in it.
+    return max((text for text in unread if text in sent), key=len, default=sent)
+
+
+def answer(covers: list[Node], calls: list[Node]) -> str | None:
+    unread = None
+    for node in covers:
+        value = node.read.output()
+        if (text := _text_in(value, "assistant", _ANSWER_KEYS)) is not None:
+            return text
+        unread = unread or value
+    said = last_text(calls[-1].known(lambda read: read.reply), "assistant") if calls else None
+    return said or as_text(unread)
+
+
+def history(calls: list[Node]) -> str | None:
+    """The text that the model was given, up to and with the user's message."""
+    texts: dict[str | None, None] = {}
+    for call in dict.fromkeys(calls[:1] + calls[-1:]):
+        prompt = _prompt(call)
+        if not prompt or any(node.read.keeps_history() for node in (call, *call.copies)):
+            return None
+        texts[call.known(lambda read: read.instructions() or None)] = None
+        asked = max(
+            (i for i, each in enumerate(prompt) if each.role == "user"), default=len(prompt)
+        )
+        for message in prompt[: asked + 1]:
+            texts[message.text] = None
+            texts.update((as_text(request.arguments), None) for request in message.requests)
+            texts.update((result.text, None) for result in message.results)
+    text = "\n".join(filter(None, texts))
+    return text if 0 < len(text) <= MAX_HISTORY else None
+
+
+def _prompt(call: Node) -> list[Message] | None:
+    return call.known(lambda read: read.prompt)
+
+
+def _text_in(value: Any, role: str, keys: tuple[str, ...]) -> str | None:
+    if isinstance(value, str):
+        return value
+    for key in keys:
+        if isinstance(text := dig(value, key), str):
+            return text
+    return last_text(read_messages(value, role), role)

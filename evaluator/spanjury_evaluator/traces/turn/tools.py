@@ -1,0 +1,138 @@
+"""Tool calls: the spans that ran them, joined to the model's requests for them."""
+
+import json
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
+
+from spanjury.attributes import MOCKED, Module
+from spanjury_collector.sql.keys import ANSWER_TOOLS, HANDOFF_PREFIX
+from spanjury_evaluator.traces.messages import Request
+from spanjury_evaluator.traces.model import ToolCall
+from spanjury_evaluator.traces.tree import Node
+from spanjury_evaluator.traces.values import as_list, shallow
+
+# From the surest sign that a span ran a request to the weakest.
+_SIGNS: tuple[Callable[[Request], Hashable], ...] = (
+    lambda call: call.id,
+    lambda call: (call.name, _canonical(call.arguments)),
+    lambda call: (call.name, _canonical(_values(call.arguments))),
+    lambda call: call.name,
+    lambda call: call.arguments and _canonical(call.arguments),
+)
+
+
+@dataclass(slots=True)
+class _Asked:
+    request: Request
+    call: Node
+    result: str | None = None
+
+
+def tool_calls(spans: list[Node], model_calls: list[Node]) -> list[ToolCall]:
+    """In the order that the model asked, which parallel calls need not run in."""
+    asked = [
+        _Asked(request, call)
+        for call in model_calls
+        for message in call.known(lambda read: read.reply) or ()
+        for request in message.requests
+    ]
+    ran = {_as_request(span): span for span in spans}
+    answers = _pair([each.request for each in asked], list(ran))
+    results = {run: span.known(lambda read: read.result()) for run, span in ran.items()}
+    if len(answers) < len(asked) or any(results[run] is None for run in answers.values()):
+        _find_results(asked, model_calls)
+
+    timed: list[tuple[int, ToolCall]] = []
+    for each in asked:
+        if run := answers.get(each.request):
+            timed.append((each.call.start, _from_span(ran.pop(run), run, results[run], each)))
+        elif _ran_unseen(each, has_spans=bool(spans)):
+            timed.append((each.call.start, _from_messages(each)))
+    timed += [(span.start, _from_span(span, run, results[run], None)) for run, span in ran.items()]
+    timed.sort(key=lambda pair: pair[0])
+    return [call for _, call in timed if call.name not in ANSWER_TOOLS]
+
+
+def _as_request(span: Node) -> Request:
+    versions = [node.read.arguments() for node in (span, *span.copies)]
+    arguments = max(versions, key=lambda each: (isinstance(each, dict), each is not None))
+    return Request(span.known(lambda read: read.tool_call_id()), span.step_name, arguments)
+
+
+def _canonical(value: Any) -> str:
+    return json.dumps(value, sort_keys=True)
+
+
+def _values(arguments: Any) -> list[Any]:
+    return list(arguments.values()) if isinstance(arguments, dict) else as_list(arguments)
+
+
+def _pair(requests: list[Request], runs: list[Request]) -> dict[Request, Request]:
+    pairs: dict[Request, Request] = {}
+    for sign in _SIGNS:
+        if not requests or not runs:
+            break
+        free = defaultdict(deque[Request])
+        for run in runs:
+            free[sign(run) or None].append(run)
+        for request in requests:
+            if (key := sign(request)) and free[key]:
+                pairs[request] = free[key].popleft()
+        taken = set(pairs.values())
+        requests = [request for request in requests if request not in pairs]
+        runs = [run for run in runs if run not in taken]
+    return pairs
+
+
+def _find_results(asked: list[_Asked], model_calls: list[Node]) -> None:
+    """A result is among the messages that end a later prompt. Some vendors reuse or omit ids."""
+    sent = defaultdict(deque[tuple[int, str | None]])
+    for call in model_calls[1:]:
+        prompt = call.known(lambda read: read.prompt) or []
+        newest = list(takewhile(lambda message: message.role != "assistant", reversed(prompt)))
+        for result in (result for message in reversed(newest) for result in message.results):
+            sent[result.id].append((call.start, result.text))
+    for each in asked:
+        results = sent[each.request.id] or sent[None]
+        while results and results[0][0] <= each.call.start:
+            results.popleft()
+        if results:
+            each.result = results.popleft()[1]
+
+
+def _ran_unseen(asked: _Asked, *, has_spans: bool) -> bool:
+    """With no result, a request may be a classifier's answer or a call that was never made."""
+    if asked.request.name.startswith(HANDOFF_PREFIX) and "assistant" in (asked.result or ""):
+        return False
+    return asked.result is not None or (not has_spans and asked.call.module is Module.GENERATION)
+
+
+def _from_messages(asked: _Asked) -> ToolCall:
+    request = asked.request
+    return ToolCall(
+        name=request.name, arguments=shallow(request.arguments), result=asked.result, id=request.id
+    )
+
+
+def _from_span(span: Node, run: Request, result: str | None, asked: _Asked | None) -> ToolCall:
+    every = (span, *span.copies)
+    error = next((node.error for node in every if node.error), None)
+    if asked:
+        if not isinstance(run.arguments, dict) and asked.request.arguments is not None:
+            run.arguments = asked.request.arguments  # the span lost the parameters' names
+        run.id = run.id or asked.request.id
+        result = asked.result if result is None else result
+    return ToolCall(
+        name=run.name,
+        arguments=shallow(run.arguments),
+        result=None if error else result,
+        ok=error is None,
+        error=error,
+        mocked=any(node.span.attributes.get(MOCKED) == "true" for node in every),
+        id=run.id,
+        span_id=span.span.span_id,
+        duration_ms=span.duration_ms,
+    )
