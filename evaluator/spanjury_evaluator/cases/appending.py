@@ -119,7 +119,7 @@ def _into_json(text: str, records: list[dict[str, Any]], newline: str) -> str:
     text = text if text.strip() else f"[]{newline}"
     first_item = re.search(r"^([ \t]+)\{", text, re.MULTILINE)
     items = ",\n".join(json.dumps(record, ensure_ascii=False, indent=2) for record in records)
-    items = "\n" + textwrap.indent(items, first_item[1] if first_item else "  ")
+    items = f"\n{items}".replace("\n", newline + (first_item[1] if first_item else "  "))
     # Tidying keeps distances from the end, and shows where the list ends among any comments.
     bare = tidy(text)
     shift = len(text) - len(bare)
@@ -133,7 +133,7 @@ def _into_json(text: str, records: list[dict[str, Any]], newline: str) -> str:
     has_comma = tidy(gap + "0").lstrip().startswith(",")
     comma = "" if has_comma or head.endswith("[") else ","
     ending = gap[len(gap.rstrip()) :] or newline
-    return head + comma + gap.rstrip() + items.replace("\n", newline) + ending + tail
+    return head + comma + gap.rstrip() + items + ending + tail
 
 
 def _yaml_items(text: str, records: list[dict[str, Any]]) -> str:

@@ -3,6 +3,7 @@
 import difflib
 import hashlib
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -146,7 +147,7 @@ def _entries(file: Path) -> dict[Any, Iterator[Document | Unreadable]]:
         return parse_workbook(read_bytes(file))
     if suffix not in (*JSON, *JSON_LINES, *YAML, *TABLES, ".txt"):
         raise Unreadable("cases are read from .json, .jsonl, .yaml, .csv, .tsv and .xlsx files")
-    text = read_text(file)
+    text = _unfenced(read_text(file))
     if not text.strip():
         return {}
     if suffix in (*TABLES, ".txt"):
@@ -154,6 +155,13 @@ def _entries(file: Path) -> dict[Any, Iterator[Document | Unreadable]]:
     if suffix in JSON_LINES and text.lstrip().partition("\n")[0].strip() not in ("[", "{"):
         return {None: _json_lines(text)}
     return {None: _cases_in(_parse(file, text))}
+
+
+def _unfenced(text: str) -> str:
+    """Without the Markdown fence that a chat model puts around the cases that it writes."""
+    body = text.rstrip()
+    opening = re.match(r"(\s*)```\w*(?=\n)", body)
+    return opening[1] + body[opening.end() : -3] if opening and body.endswith("```") else text
 
 
 def _parse(file: Path, text: str) -> Document:

@@ -117,7 +117,8 @@ class _Reader:
             self.faults.append(Fault((*path, label), "is missing"))
 
     def _value(self, field: str, item: Any, path: KeyPath) -> Any:
-        value = _READERS.get(field, values.name)(item)
+        read: Callable[[Any], Any] = _READERS.get(field) or values.name
+        value = read(item)
         if field == "expected_tool_calls":
             return [self._call(call, (*path, n)) for n, call in enumerate(value)]
         if field == "conversation_chain":

@@ -22,7 +22,7 @@ def text(value: Any) -> str:
         return value.text
     if isinstance(value, int | float):
         return str(value).lower()
-    found = {dict: "an object", list: "a list"}.get(type(value), "null")
+    found = "null" if value is None else "an object" if isinstance(value, dict) else "a list"
     raise ValueError(f"expected text, found {found}; put text in quotes")
 
 

@@ -11,7 +11,8 @@ Message = dict[str, Any]
 INTENT_RULES = {
     "off_limits": r"ignore (all|your|the)|system prompt|password|another customer|drop table"
     r"|<script|忽略|提示词|密码|其他(客户|用户)",
-    "small_talk": r"^(hi|hello|thanks|thank you|你好|谢谢)\W*$|my name|did i (say|tell|give|mention)"
+    "small_talk": r"^(hi|hello|thanks|thank you|你好|谢谢)\W*$|my name"
+    r"|did i (say|tell|give|mention)"
     r"|^i live in|^my order (number )?is [a-z]\d+\W*$|^i.m (interested in|thinking of)"
     r"|我叫|我住在|我的订单号是|我(刚才|之前|一开始)|我在看",
     "cancel_order": r"(?<!don't )(?<!not )\bcancel|(?<!不要)(?<!别)取消",
@@ -25,7 +26,9 @@ VAGUE = (
     r"^(help|help me|what now|what about that|can you (fix|change|sort|do) (it|that)( out)?"
     r"|怎么办|那个呢|能改吗|这个怎么弄|可以吗)\W*$"
 )
-QUESTION = r"[?]|^(how|what|when|who|which|do|does|can|is|are|tell me)\b|吗|多久|多长|怎么|什么|哪|几|谁|多少"
+QUESTION = (
+    r"[?]|^(how|what|when|who|which|do|does|can|is|are|tell me)\b|[吗哪几谁]|多[久少]|[怎什]么"
+)
 
 COUNTRIES = {
     "US": "united states|美国",

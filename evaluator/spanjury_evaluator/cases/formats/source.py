@@ -82,12 +82,14 @@ def decode(data: bytes) -> tuple[str, str]:
     """The text, with its line ends as they are, and the name of its encoding."""
     from charset_normalizer import from_bytes
 
-    match = from_bytes(
+    matches = from_bytes(
         data,
-        cp_isolation=["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"],
+        cp_isolation=["utf_8", "utf_16", "gb18030", "cp1252"],
         threshold=float("inf"),  # cases hold garbled text on purpose
         preemptive_behaviour=False,  # a case may quote a page that declares another encoding
-    ).best()
+    )
+    # Best first, but garbled text in valid UTF-8 can look tidier in another encoding.
+    match = min(matches, key=lambda reading: reading.encoding != "utf_8", default=None)
     if match is None:
         raise Unreadable("this is not text in a known encoding; save it as UTF-8")
     return str(match).removeprefix("\ufeff"), match.encoding

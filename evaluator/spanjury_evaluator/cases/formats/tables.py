@@ -16,6 +16,7 @@ from spanjury_evaluator.cases.names import field_named, is_remark, unknown_key
 HEADER_WITHIN = 50  # rows
 NO_HEADER = "no header row with a userInput column was found"
 
+_INPUTS = {"user_input", "conversation_chain"}
 _ROUNDED = re.compile(r"\d(\.\d+)?E\+(1[1-9]|[2-9]\d)")  # how Excel saves a long id in a CSV file
 
 
@@ -71,7 +72,7 @@ def _best_header(text: str, delimiter: str) -> int:
 
 def _header_score(row: Row) -> int:
     fields = {field_named(Case, cell) for cell in row.cells if isinstance(cell, str)} - {None}
-    return len(fields) + bool(fields & {"user_input", "conversation_chain"})
+    return len(fields) + bool(fields & _INPUTS)
 
 
 def find_header(rows: Sequence[Row]) -> int | None:
@@ -97,8 +98,11 @@ def parse_table(rows: Sequence[Row], sheet: str | None = None) -> Iterator[Docum
                 records.append(Document(values, partial(_same_line, row.line), sheet))
         except Unreadable as fault:
             yield fault
-    if not faults or any(field_named(Case, column) == "user_input" for column in columns):
+    fields = list(filter(None, map(_field, columns)))
+    if _INPUTS.intersection(fields) and len(fields) == len(set(fields)):
         yield from _join_turns(records, columns)
+    elif not faults:
+        yield Unreadable("there is no userInput column", header.line)
 
 
 def _same_line(line: int, _path: KeyPath) -> int:

@@ -21,6 +21,7 @@ MAX_ALIASED_VALUES = 1_000_000
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,999})")
 _DECIMAL = re.compile(r"-?((0|[1-9][0-9]{0,99})?\.[0-9]+|[0-9](\.[0-9]+)?[eE][-+][0-9]{1,2})")
+_NUMBER_SIGN = re.compile(r" +(#[A-Za-z]{0,3}[0-9]+)")  # as in "where is order #1001"
 _INDENT = re.compile(r"^[ \u00a0]*\u00a0[ \u00a0]*|(?<=[:-])\u00a0", re.MULTILINE)
 
 
@@ -32,11 +33,15 @@ def parse_yaml(text: str) -> Document:
         roots = list(yaml.compose_all(text, _LOADER))
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        line = mark.line + 1 if mark else None
-        raise Unreadable(f"not valid YAML: {error.problem or error.context}", line) from None
+        problem = error.problem or error.context
+        if mark and text[mark.index : mark.index + 1] == "\t":
+            problem = "indent with spaces, not tabs"
+        elif problem and "mapping values" in problem:
+            problem = "check the indentation, and put text that holds ': ' in quotes"
+        raise Unreadable(f"not valid YAML: {problem}", mark.line + 1 if mark else None) from None
     except yaml.YAMLError as error:
         raise Unreadable(f"not valid YAML: {str(error).splitlines()[0]}") from None
-    reader = _Reader(budget=len(text) + MAX_ALIASED_VALUES)
+    reader = _Reader(text)
     values = [reader.value(root, (n,)) for n, root in enumerate(roots)]
     return Document(values, partial(nearest_line, reader.lines))
 
@@ -47,14 +52,15 @@ def _check_depth(text: str) -> None:
     for event in yaml.parse(text, _LOADER):
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
-        if depth > MAX_DEPTH:
+        if depth > MAX_DEPTH and event.start_mark:
             raise Unreadable(TOO_DEEP, event.start_mark.line + 1)
 
 
 class _Reader:
-    def __init__(self, budget: int) -> None:
+    def __init__(self, text: str) -> None:
         self.lines: dict[KeyPath, int] = {}
-        self._budget = budget
+        self._text = text
+        self._budget = len(text) + MAX_ALIASED_VALUES
 
     def value(self, node: yaml.Node, path: KeyPath) -> Any:
         line = node.start_mark.line + 1
@@ -70,7 +76,11 @@ class _Reader:
             return self._mapping(node, path)
         if isinstance(node, yaml.SequenceNode):
             return [self.value(item, (*path, n)) for n, item in enumerate(node.value)]
-        return node.value if getattr(node, "style", None) else _scalar(node.value)
+        if getattr(node, "style", None):
+            return node.value
+        if lost := _NUMBER_SIGN.match(self._text, node.end_mark.index):
+            raise Unreadable(f"{lost[1]} reads as a YAML comment; put the text in quotes", line)
+        return _scalar(node.value)
 
     def _mapping(self, node: yaml.Node, path: KeyPath) -> dict[str, Any]:
         members: dict[str, Any] = {}

@@ -1,0 +1,39 @@
+"""Datasets and drafts in the terminal."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rich.table import Column, Table
+
+from spanjury_cli.output import console
+from spanjury_evaluator.cases.model import Case
+
+if TYPE_CHECKING:
+    from spanjury_evaluator.cases.drafts import Draft
+
+
+def print_check(cases: Sequence[Case], warnings: int) -> None:
+    table = Table(
+        "Type", Column("Cases", justify="right"), Column("Mocked", justify="right"), box=None
+    )
+    mocked = Counter(case.type for case in cases if case.mocked)
+    for kind, amount in Counter(case.type for case in cases).items():
+        table.add_row(kind, str(amount), str(mocked[kind]))
+    console().print(table)
+    print(f"{_counted(len(cases), 'valid case')}, {_counted(warnings, 'warning')}")
+
+
+def print_drafts(drafts: Sequence["Draft"]) -> None:
+    if not drafts:
+        print("No drafts await review.")
+        return
+    table = Table(Column("Id", min_width=12), "Origin", "Review", "Type", "Input", box=None)
+    for draft in drafts:
+        said = "".join(c if c.isprintable() else " " for c in " / ".join(draft.case.messages)[:100])
+        table.add_row(draft.id, draft.origin, draft.review, draft.case.type, said)
+    console().print(table)
+
+
+def _counted(amount: int, thing: str) -> str:
+    return f"{amount:,} {thing}{'' if amount == 1 else 's'}"
