@@ -83,13 +83,17 @@ def _rewrite(signal: Signal, request: bytes) -> tuple[bytes, Receipt]:
     for resource in message.resource_spans if traces else message.resource_logs:
         for scope in resource.scope_spans if traces else resource.scope_logs:
             items = scope.spans if traces else scope.log_records
-            for index in reversed(range(len(items))):
+            valid = []
+            for item in items:
                 try:
-                    check(items[index])
-                    stored += 1
+                    check(item)
+                    valid.append(item)
                 except _Invalid as invalid:
                     reasons[str(invalid)] += 1
-                    del items[index]
+            if len(valid) < len(items):
+                del items[:]
+                items.extend(valid)
+            stored += len(valid)
             _flatten_shared(scope.scope.attributes)
         _flatten_shared(resource.resource.attributes)
     message.DiscardUnknownFields()

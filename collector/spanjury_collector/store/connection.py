@@ -20,8 +20,8 @@ T = TypeVar("T")
 DATABASE = "spanjury"
 _RESTARTS = 4
 _WRONG_PASSWORD = (192, 193, 194, 516)
-# Faults of the moment: files and disk space, load and memory, network, replicas and Keeper.
-_PASSING = {74, 75, 76, 94, 202, 209, 210, 241, 242, 243, 252, 279, 285, 319, 439, 999, 1000, 1001}
+# Faults of the moment: files and disk space, load, network, replicas and Keeper.
+_PASSING = {74, 75, 76, 94, 202, 209, 210, 242, 243, 252, 279, 285, 319, 439, 999, 1000, 1001}
 
 
 @dataclass(frozen=True)

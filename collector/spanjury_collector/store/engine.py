@@ -12,7 +12,8 @@ import socket
 import sys
 import tempfile
 import threading
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import IO, Any
@@ -21,30 +22,38 @@ from urllib.parse import parse_qsl, urlsplit
 import chdb
 
 _CONNECTION = f"clickhouse?config-file={Path(__file__).with_name('engine.xml')}"
-_TRANSPORT_OPTIONS = {
+_NOT_SETTINGS = {
+    "database",
     "client_protocol_version",
     "http_headers_progress_interval_ms",
     "query_id",
     "send_progress_in_http_headers",
     "wait_end_of_query",
 }
+_STREAMED = "FORMAT JSONEachRow"
 _INSERT = re.compile(r"(INSERT INTO \S+(?: \([^)]*\))?)(.*)", re.DOTALL)
 
 
-def execute(sql: str, fields: dict[str, str]) -> Any:
-    """Run one statement in a session of its own, so that no setting outlives it."""
-    parameters = {k.removeprefix("param_"): v for k, v in fields.items() if k.startswith("param_")}
+@contextmanager
+def _session(fields: dict[str, str]) -> Iterator[Any]:
+    """Each statement has a session of its own, so that no setting outlives it."""
     settings = {
         name: value.replace("\\", "\\\\").replace("'", "\\'")
         for name, value in fields.items()
-        if not name.startswith("param_") and name not in {*_TRANSPORT_OPTIONS, "database"}
+        if not name.startswith("param_") and name not in _NOT_SETTINGS
     }
     with closing(chdb._chdb.connect(_CONNECTION)) as session:
         if database := fields.get("database"):
             session.query(f"USE `{database}`")
         if settings:
             session.query("SET " + ", ".join(f"{k} = '{v}'" for k, v in settings.items()))
-        return session.query(sql, "TabSeparated", params=parameters)
+        yield session
+
+
+def _execute(sql: str, fields: dict[str, str]) -> bytes:
+    parameters = {k.removeprefix("param_"): v for k, v in fields.items() if k.startswith("param_")}
+    with _session(fields) as session:
+        return bytes(session.query(sql, "TabSeparated", params=parameters).bytes())
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -67,22 +76,40 @@ class Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             self._reply(500, f"Code: 75. {error.strerror}".encode())
         else:
-            self._reply(200, result.bytes())
+            if result is not None:
+                self._reply(200, result)
 
-    def _answer(self, fields: dict[str, str]) -> Any:
+    def _answer(self, fields: dict[str, str]) -> bytes | None:
         size = int(self.headers.get("Content-Length", 0))
         if insert := _INSERT.match(fields.get("query", "")):
             del fields["query"]
             with tempfile.TemporaryFile(dir=".") as data:
                 self._spool(size, data)
                 target, source = insert.groups()
-                return execute(f"{target} FROM INFILE '/dev/fd/{data.fileno()}' {source}", fields)
+                return _execute(f"{target} FROM INFILE '/dev/fd/{data.fileno()}' {source}", fields)
         body = self.rfile.read(size).decode(errors="replace")
+        if body.endswith(_STREAMED) and "wait_end_of_query" not in fields:
+            self._stream(body.removesuffix(_STREAMED), fields)
+            return None
         if boundary := self.headers.get_boundary():  # long parameters come as a form
             for part in body.split(f"--{boundary}")[1:-1]:
                 head, _, value = part.partition("\r\n\r\n")
                 fields[head.split('"')[1]] = value.removesuffix("\r\n")
-        return execute(fields.pop("query", body), fields)
+        return _execute(fields.pop("query", body), fields)
+
+    def _stream(self, sql: str, fields: dict[str, str]) -> None:
+        """Send a whole table in pieces. A fault leaves out the last, which the client notices."""
+        with _session(fields) as session:
+            stream = session.send_query(sql, "JSONEachRow")
+            self.send_response_only(200)
+            self.send_header("Transfer-Encoding", "chunked")
+            self.end_headers()
+            self.close_connection = True
+            with suppress(RuntimeError):
+                while piece := session.streaming_fetch_result(stream).bytes():
+                    self.wfile.write(b"%x\r\n%b\r\n" % (len(piece), piece))
+                self.wfile.write(b"0\r\n\r\n")
+                self.close_connection = False
 
     def _spool(self, size: int, data: IO[bytes]) -> None:
         buffer = memoryview(bytearray(min(size, 1 << 18)))

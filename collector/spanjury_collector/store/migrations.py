@@ -33,13 +33,14 @@ _TABLE = re.compile(
 # A merged part is synced too, so the parts that it replaces can go at once.
 _DURABLE = (
     "fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1, "
-    "old_parts_lifetime = 0"
+    "old_parts_lifetime = 0, cleanup_delay_period = 2, max_cleanup_delay_period = 20, "
+    "cleanup_delay_period_random_add = 1"
 )
 
 
 def migrate(store: "Store") -> None:
     database, cluster = store.connection.database, store.connection.cluster
-    versions = sorted(int(folder.name) for folder in SCHEMA.iterdir() if folder.name.isdigit())
+    versions = range(1, latest_version() + 1)
     scripts = {version: list(statements(version, database, cluster)) for version in versions}
     replacements = [
         f"CREATE OR REPLACE VIEW {name}{_on(cluster)} AS {select}"
@@ -59,6 +60,21 @@ def migrate(store: "Store") -> None:
         for sql in pending + replacements:
             store.command(sql)
         store.insert("schema_versions", [{"Version": wanted[0], "Checksum": wanted[1]}])
+
+
+def latest_version() -> int:
+    return max(int(folder.name) for folder in SCHEMA.iterdir() if folder.name.isdigit())
+
+
+def tables(store: "Store") -> dict[str, list[str]]:
+    """The tables that hold users' data, with their columns. A shared database has others too."""
+    scripts = [sql for n in range(latest_version()) for sql in statements(n + 1, "", "")]
+    ours = {table["name"] for sql in scripts if (table := _TABLE.match(sql))} - {"schema_versions"}
+    _, rows = store.table(
+        "SELECT table, groupArray(name) FROM system.columns"
+        " WHERE database = currentDatabase() GROUP BY table ORDER BY table"
+    )
+    return {table: columns for table, columns in rows if table in ours}
 
 
 def statements(version: int, database: str, cluster: str) -> Iterator[str]:

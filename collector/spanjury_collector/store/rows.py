@@ -93,8 +93,9 @@ def insert_statement(signal: Signal) -> tuple[str, dict[str, object]]:
     columns = _LOG_COLUMNS if logs else _SPAN_COLUMNS
     scope = "name String, version String" + (f", {_ATTRIBUTES}" if logs else "")
     url = ", url String" if logs else ""
+    item = _LOG if logs else _SPAN
     structure = f"""resources Array(Tuple(resource Tuple({_ATTRIBUTES}){url},
-        scopes Array(Tuple(scope Tuple({scope}){url}, items Array(Tuple({_LOG if logs else _SPAN}))))))"""
+        scopes Array(Tuple(scope Tuple({scope}){url}, items Array(Tuple({item}))))))"""
     urls = ", r.url AS resource_url, s.url AS scope_url" if logs else ""
     sql = f"""INSERT INTO otel_{signal} ({", ".join(f"`{name}`" for name in columns)})
         SELECT {", ".join(columns.values())} FROM (

@@ -28,18 +28,12 @@ _LOG = """Position, RecordId,
 
 def read_sessions(store: "Store", ids: Sequence[str], keys: Sequence[str]) -> dict[str, Telemetry]:
     ids = list(dict.fromkeys(filter(None, ids)))
-    traces: dict[str, set[str]] = defaultdict(set)
-    logged: dict[str, list[Sequence[Any]]] = defaultdict(list)
-    for id in ids:
-        if _TRACE_ID.fullmatch(id):
-            traces[id].add(id.lower())
     with_logs = bool(store.table("SELECT 1 FROM otel_logs LIMIT 1")[1])
-    for session, trace in _naming(store, "otel_traces", "TraceId", ids, keys):
-        traces[session].add(trace)
+    traces = traces_of(store, ids, keys, with_logs)
+    logged: dict[str, list[Sequence[Any]]] = defaultdict(list)
     if with_logs:
         for session, *row in _naming(store, "otel_logs", _LOG, ids, keys):
             logged[session].append(row)
-            traces[session].update(filter(None, [row[2]]))
 
     trace_ids = list(set().union(*traces.values()))
     spans: dict[str, dict[str, Span]] = defaultdict(dict)
@@ -61,12 +55,28 @@ def read_sessions(store: "Store", ids: Sequence[str], keys: Sequence[str]) -> di
     return sessions
 
 
+def traces_of(
+    store: "Store", ids: Sequence[str], keys: Sequence[str], with_logs: bool = True
+) -> defaultdict[str, set[str]]:
+    """The ids of each session's traces. A trace is also a session under its own id."""
+    traces = defaultdict(set, {id: {id.lower()} for id in ids if _TRACE_ID.fullmatch(id)})
+    for table in ("otel_traces", "otel_logs") if with_logs else ("otel_traces",):
+        for session, trace in _naming(store, table, "TraceId", ids, keys):
+            if trace:
+                traces[session].add(trace)
+    return traces
+
+
 def rows_for(
     store: "Store", sql: str, ids: Sequence[str], **more: object
 ) -> Iterator[Sequence[Any]]:
     """The rows of a query whose parameter `ids` may be longer than one request can carry."""
-    for start in range(0, len(ids), _IDS_A_QUERY):
-        yield from store.table(sql, {"ids": ids[start : start + _IDS_A_QUERY], **more})[1]
+    for batch in batches(ids):
+        yield from store.table(sql, {"ids": batch, **more})[1]
+
+
+def batches(ids: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (ids[start : start + _IDS_A_QUERY] for start in range(0, len(ids), _IDS_A_QUERY))
 
 
 def _naming(

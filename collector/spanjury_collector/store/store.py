@@ -82,11 +82,15 @@ class Store:
             lambda client: client.command(insert, data=data, settings=dict(settings or {}))
         )
 
-    def alter(self, table: str, action: str, parameters: Values = None) -> None:
-        """Change a table's stored data (`DELETE WHERE ...`) on every shard, and wait for it."""
+    def alter(self, table: str, action: str, parameters: Values = None, wait: bool = True) -> None:
+        """Change a table's stored data (`DELETE WHERE ...`) on every shard."""
         if cluster := self.connection.cluster:
             table = f"{table}_local ON CLUSTER '{cluster}'"
-        self.command(f"ALTER TABLE {table} {action}", parameters, {"mutations_sync": 2})
+        self.command(
+            f"ALTER TABLE {table} {action}",
+            parameters,
+            {"mutations_sync": 2 if wait else 0, "alter_sync": int(wait)},
+        )
 
     def ingest(self, signal: Signal, request: bytes) -> Receipt:
         """Store one OTLP protobuf request. It is durable and queryable on return."""

@@ -1,0 +1,259 @@
+"""`otel-config.yaml`: the part of the OpenTelemetry Collector's configuration that we run."""
+
+import ipaddress
+import os
+import re
+import ssl
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import quote, urlsplit
+
+import yaml
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FilePath,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from spanjury_collector.errors import UserError
+from spanjury_collector.store.connection import Server
+
+DEFAULT_FILE = Path("otel-config.yaml")
+_VARIABLE = re.compile(r"\$\$|\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
+_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+
+
+class _Block(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_key_means_defaults(cls, value: object) -> object:
+        if isinstance(value, dict):
+            return {key: {} if item is None else item for key, item in value.items()}
+        return value
+
+
+Text = Annotated[str, BeforeValidator(lambda value: "" if value == {} else value)]
+
+
+class Tls(_Block):
+    cert_file: FilePath
+    key_file: FilePath
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        try:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(self.cert_file, self.key_file, password="")
+        except OSError:
+            raise ValueError("not a PEM certificate with its unencrypted key") from None
+        return self
+
+
+class Auth(_Block):
+    authenticator: Literal["bearertokenauth"]
+
+
+class Listener(_Block):
+    endpoint: str
+    tls: Tls | None = None
+    auth: Auth | None = None
+
+    @field_validator("endpoint")
+    @classmethod
+    def _host_and_port(cls, endpoint: str) -> str:
+        if not (found := re.fullmatch(r"[^/\s]*:(\d+)", endpoint)) or int(found[1]) > 65535:
+            raise ValueError("expected HOST:PORT, such as 127.0.0.1:4317")
+        return endpoint
+
+    @property
+    def host(self) -> str:
+        host = self.endpoint.rpartition(":")[0].strip("[]")
+        return {"": "0.0.0.0", "localhost": "127.0.0.1"}.get(host, host)
+
+    @property
+    def port(self) -> int:
+        return int(self.endpoint.rpartition(":")[2])
+
+    def at(self, port: int) -> str:
+        return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
+
+
+class Grpc(Listener):
+    endpoint: str = "127.0.0.1:4317"
+
+
+class Http(Listener):
+    endpoint: str = "127.0.0.1:4318"
+
+
+class Protocols(_Block):
+    grpc: Grpc | None = None
+    http: Http | None = None
+
+
+class Otlp(_Block):
+    protocols: Protocols = Protocols(grpc=Grpc(), http=Http())
+
+
+class Receivers(_Block):
+    otlp: Otlp = Otlp()
+
+
+class ClickHouse(_Block):
+    endpoint: Text = ""
+    database: Text = ""
+    username: Text = ""
+    password: Text = ""
+    cluster_name: Text = ""
+    ttl: int = 0  # seconds
+    # These keep the Go collector to our tables and our durability. Other values cannot be run.
+    create_schema: Literal[False] = False
+    async_insert: Literal[False] = False
+    traces_table_name: Literal["otel_traces"] = "otel_traces"
+    logs_table_name: Literal["otel_logs"] = "otel_logs"
+
+    @field_validator("ttl", mode="before")
+    @classmethod
+    def _duration(cls, value: object) -> int:
+        if value in (0, "0", "", {}):
+            return 0
+        if not re.fullmatch(r"(\d+[dhms])+", str(value)):
+            raise ValueError("expected a duration with its unit, such as 720h")
+        seconds = sum(int(n) * _SECONDS[unit] for n, unit in re.findall(r"(\d+)(\w)", str(value)))
+        if seconds > 50 * 365 * 86400:  # the expiry date would wrap around
+            raise ValueError("at most 50 years; 0 keeps everything")
+        return seconds
+
+    @property
+    def url(self) -> str:
+        """The server's URL with every setting in it, or nothing for the embedded store."""
+        if not (endpoint := os.environ.get("SPANJURY_CLICKHOUSE_URL") or self.endpoint):
+            return ""
+        Server.parse(endpoint)
+        url = urlsplit(endpoint.strip())
+        if (self.username or self.password) and not url.username:
+            login = f"{quote(self.username or 'default', '')}:{quote(self.password, '')}"
+            url = url._replace(netloc=f"{login}@{url.netloc}")
+        if self.database and not url.path.strip("/"):
+            url = url._replace(path=f"/{self.database}")
+        if self.cluster_name and not url.query:
+            url = url._replace(query=f"cluster={self.cluster_name}")
+        return url.geturl()
+
+
+class Exporters(_Block):
+    clickhouse: ClickHouse = ClickHouse()
+
+
+class BearerToken(_Block):
+    token: Text = ""
+
+
+class Extensions(_Block):
+    bearertokenauth: BearerToken = BearerToken()
+
+
+class Pipeline(_Block):
+    receivers: list[Literal["otlp"]] = Field(["otlp"], min_length=1)
+    exporters: list[Literal["clickhouse"]] = Field(["clickhouse"], min_length=1)
+
+
+class Pipelines(_Block):
+    traces: Pipeline | None = None
+    logs: Pipeline | None = None
+
+
+class Service(_Block):
+    extensions: list[Literal["bearertokenauth"]] = []
+    pipelines: Pipelines = Pipelines(traces=Pipeline(), logs=Pipeline())
+
+
+class Config(_Block):
+    receivers: Receivers = Receivers()
+    exporters: Exporters = Exporters()
+    extensions: Extensions = Extensions()
+    service: Service = Service()
+
+    @property
+    def protocols(self) -> Protocols:
+        return self.receivers.otlp.protocols
+
+    @property
+    def token(self) -> str:
+        return (os.environ.get("SPANJURY_TOKEN") or self.extensions.bearertokenauth.token).strip()
+
+
+def load_config(
+    path: Path | None = None, *, grpc_port: int | None = None, http_port: int | None = None
+) -> Config:
+    """Read `path`, or else ./otel-config.yaml if there is one. Ports given here win."""
+    path = path or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
+    config = _read(path) if path else Config()
+    protocols = config.protocols
+    if grpc_port is not None:
+        protocols.grpc = protocols.grpc or Grpc()
+        protocols.grpc.endpoint = protocols.grpc.at(grpc_port)
+    if http_port is not None:
+        protocols.http = protocols.http or Http()
+        protocols.http.endpoint = protocols.http.at(http_port)
+    if not (listeners := [each for each in (protocols.grpc, protocols.http) if each]):
+        raise UserError(f"{path}: receivers.otlp.protocols names neither grpc nor http")
+    for listener in listeners:
+        if not config.token and (listener.auth or not is_loopback(listener.host)):
+            raise UserError(f"listening on {listener.endpoint} needs a token: set SPANJURY_TOKEN")
+    return config
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _read(path: Path) -> Config:
+    try:
+        return Config.model_validate(_expand(yaml.safe_load(path.read_bytes())) or {})
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f", line {mark.line + 1}" if mark else ""
+        problem = getattr(error, "problem", None) or "the file is not UTF-8 YAML"
+        raise UserError(f"{path}{where}: {problem}") from None
+    except ValidationError as error:
+        faults = "; ".join(map(_describe, error.errors()))
+        raise UserError(f"{path}: {faults}") from None
+
+
+def _describe(fault: Any) -> str:
+    key = ".".join(map(str, fault["loc"])) or "the file"
+    if fault["type"] == "extra_forbidden":
+        return f"{key} is not supported"
+    if fault["type"] == "literal_error":
+        return f"{key}: {fault['input']!r} is not supported, only {fault['ctx']['expected']}"
+    if fault["type"] == "model_type":
+        return f"{key} must hold keys and values"
+    return f"{key}: {fault['msg'].removeprefix('Value error, ')}"
+
+
+def _expand(value: object) -> object:
+    """Fill in `${env:NAME}` and `${env:NAME:-default}`, after parsing so that values stay text."""
+    if isinstance(value, dict):
+        return {key: _expand(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_expand, value))
+    if isinstance(value, str):
+        return _VARIABLE.sub(_variable, value)
+    return value
+
+
+def _variable(found: re.Match[str]) -> str:
+    return (os.environ.get(found[1]) or found[2] or "") if found[1] else "$"

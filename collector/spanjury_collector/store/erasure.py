@@ -1,0 +1,90 @@
+"""Deleting data: on request, and by age."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from spanjury_collector.store import Store
+from spanjury_collector.store.migrations import tables
+from spanjury_collector.store.sessions import batches, rows_for, traces_of
+
+USER_KEYS = (
+    "user.id",
+    "enduser.id",
+    "langfuse.user.id",
+    "traceloop.association.properties.user_id",
+    "ai.telemetry.metadata.userId",
+    "ai.settings.context.userId",
+)
+_ATTRIBUTES = {"otel_logs": "LogAttributes", "otel_traces": "SpanAttributes"}
+_IDS = "{ids:Array(String)}"
+
+
+def erase(
+    store: Store, sessions: Sequence[str] = (), users: Sequence[str] = (), keys: Sequence[str] = ()
+) -> dict[str, int]:
+    """Delete sessions, and all sessions of users: whole traces, logs and what was made of them.
+
+    Returns the number of rows deleted from each table that had any.
+    """
+    users, ids = [user for user in users if user], {id for id in sessions if id}
+    traces: set[str] = set()
+    for table, attributes in _ATTRIBUTES.items():
+        sql = f"SELECT DISTINCT SessionId, TraceId FROM {table} WHERE {_about_users(attributes)}"
+        for session, trace in rows_for(store, sql, users):
+            ids.add(session)
+            traces.add(trace)
+    traces.discard("")
+    ids |= _sessions_of(store, sorted(traces), keys)
+    ids.discard("")
+    traces = traces.union(*traces_of(store, sorted(ids), keys).values())
+
+    # Spans go last: they are how an interrupted deletion finds the rest again.
+    steps = [
+        (table, f"SessionId IN {_IDS}", sorted(ids | traces))
+        for table, columns in tables(store).items()
+        if "SessionId" in columns and table != "otel_traces"
+    ]
+    steps += [
+        ("otel_logs", f"LogAttributes['{key}'] IN {_IDS}", sorted(ids))
+        for key in map(_escaped, keys)
+    ]
+    steps.append(("otel_logs", _about_users("LogAttributes"), users))
+    steps += [(table, f"TraceId IN {_IDS}", sorted(traces)) for table in _ATTRIBUTES]
+    rows = Counter[str]()
+    for table, condition, values in steps:
+        for batch in batches(values):
+            count = f"SELECT count() FROM {table} WHERE {condition}"
+            if found := store.table(count, {"ids": batch})[1][0][0]:
+                store.alter(table, f"DELETE WHERE {condition}", {"ids": batch})
+                rows[table] += found
+    return dict(rows)
+
+
+def _about_users(attributes: str) -> str:
+    values = [
+        f"{where}['{key}']" for where in (attributes, "ResourceAttributes") for key in USER_KEYS
+    ]
+    return f"hasAny([{', '.join(values)}], {_IDS})"
+
+
+def _sessions_of(store: Store, traces: Sequence[str], keys: Sequence[str]) -> set[str]:
+    named = "arrayMap(key -> SpanAttributes[key], {keys:Array(String)})"
+    session = f"arrayJoin(arrayConcat([SessionId], {named}))"
+    sql = f"SELECT DISTINCT {session} FROM otel_traces WHERE TraceId IN {_IDS}"
+    return {session for (session,) in rows_for(store, sql, traces, keys=list(keys))}
+
+
+def _escaped(text: str) -> str:
+    return text.replace("\\", "\\\\").replace("'", "\\'")
+
+
+def set_retention(store: Store, seconds: int) -> None:
+    """Let spans and logs expire at this age; never, if it is 0."""
+    rule = f"TTL toDateTime(Timestamp) + toIntervalSecond({seconds})"
+    for table in _ATTRIBUTES:
+        name = f"{table}_local" if store.connection.cluster else table
+        current = store.table(f"SHOW CREATE TABLE {name}")[1][0][0]
+        if seconds and rule not in current:
+            store.alter(table, f"MODIFY {rule}", wait=False)
+        elif not seconds and "\nTTL " in current:
+            store.alter(table, "REMOVE TTL")
