@@ -1,0 +1,15 @@
+"""What can go wrong between a question and its verdict."""
+
+from spanjury_collector.errors import UserError
+
+
+class JudgeStopped(UserError):
+    """No further call can succeed until the user acts. Finished cases stand."""
+
+
+class JudgeFault(Exception):
+    """One question got no usable answer. The message says why."""
+
+
+class BadReply(JudgeFault):
+    """The model replied, but not with what was asked for. It is asked once more."""
