@@ -1,4 +1,4 @@
-"""Chat with the agent in a terminal: python -m examples.support_agent"""
+"""Chat with the agent in a terminal: python -m support_agent"""
 
 import sys
 import uuid

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from spanjury_collector.errors import UserError
-from spanjury_evaluator.cases.files import fingerprint, locate_cases
+from spanjury_evaluator.cases.files import fingerprint, locate_cases, mock_files
 from spanjury_evaluator.cases.model import Case, DatasetType, Expectations
 from spanjury_evaluator.metrics.text import fold, show
 from spanjury_evaluator.mocks.files import load_mocks, parse_spec
@@ -13,8 +13,7 @@ from spanjury_evaluator.mocks.files import load_mocks, parse_spec
 def check_dataset(paths: Sequence[Path]) -> tuple[list[Case], list[str]]:
     """The cases, and a line for each warning. Faults raise, as they do before a run."""
     found = locate_cases(paths)
-    folders = [path if path.is_dir() else path.parent for path in paths]
-    mock_ids = load_mocks(folders) if any(each.case.mock_data_id for each in found) else {}
+    mock_ids = load_mocks(mock_files(paths)) if any(f.case.mock_data_id for f in found) else {}
     first_with: dict[str, str] = {}
     warnings = []
     for located in found:
@@ -46,7 +45,7 @@ def _mocks(case: Case, known: Collection[str]) -> Iterator[str]:
     elif case.mocked and case.mock_data_id is None:
         yield "is in E2E_MOCK mode with no mocks, so every tool call will be refused"
     elif case.mocked and case.mock_data_id not in known:
-        yield f"no mock file in the dataset's folder defines {case.mock_data_id}"
+        yield f"no mock file beside the dataset defines {case.mock_data_id}"
 
 
 def _scoring(case: Case) -> Iterator[str]:

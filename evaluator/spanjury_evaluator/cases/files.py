@@ -96,6 +96,13 @@ def is_mock_file(path: Path) -> bool:
     return "mocks" in path.name.lower().split(".")[:-1]
 
 
+def mock_files(datasets: Sequence[Path]) -> list[Path]:
+    """Those that go with the datasets: beside a file, or anywhere under a folder."""
+    near = (_files_under(p) if p.is_dir() else sorted(p.parent.glob("*")) for p in datasets)
+    found = (file for files in near for file in files if not file.name.startswith("."))
+    return [file for file in found if is_mock_file(file) and file.suffix.lower() in (*JSON, *YAML)]
+
+
 def case_files(paths: Sequence[Path]) -> list[Path]:
     files: dict[Path, Path] = {}
     for path in map(Path, paths):
