@@ -5,6 +5,10 @@ from spanjury_evaluator.metrics.verdict import Cause, Verdict
 from spanjury_evaluator.runs.aggregate import summarize
 from spanjury_evaluator.runs.model import CaseResult, FullRun, Measures
 
+HOSTILE = (
+    "from $5 to $9, **x**, ![a](p.png), <b> | `` \x1b[31m\x00\n\n# <script>alert(1)</script>]]>"
+)
+
 
 def result(number, status="pass", *, case=None, verdicts=None, ms=None, cost=None, **fields):
     """Case `number`. A verdict is a status or the fields of one; a failure blames the tool."""

@@ -1,0 +1,72 @@
+"""A gate's result for a CI system: JUnit XML, and Markdown for a pull request."""
+
+from collections.abc import Iterator
+from xml.etree import ElementTree
+
+from spanjury_evaluator.analysis.compare import Comparison
+from spanjury_evaluator.analysis.gate import GateResult
+from spanjury_evaluator.analysis.literal import markdown_code, markdown_table, printable
+from spanjury_evaluator.analysis.wording import COLUMNS, change_row, counts
+from spanjury_evaluator.metrics.text import clip
+
+# GitHub refuses a comment of more than 65,536 characters.
+MOST_LISTED = 10
+
+
+def junit(result: GateResult) -> str:
+    """One test for each check, so that the file is red exactly when the gate is."""
+    totals = {"tests": str(len(result.checks)), "failures": str(len(result.failures))}
+    root = ElementTree.Element("testsuites", totals)
+    suite = ElementTree.SubElement(root, "testsuite", totals, name="spanjury", errors="0")
+    flips = "\n".join(_newly_failing(result.comparison)) if result.comparison else ""
+    for check in result.checks:
+        name, message = printable(check.name), printable(check.message)
+        case = ElementTree.SubElement(suite, "testcase", classname=f"gate.{check.kind}", name=name)
+        if check.passed:
+            ElementTree.SubElement(case, "system-out").text = message
+        else:
+            failure = ElementTree.SubElement(case, "failure", message=message)
+            about_cases = check.name in ("pass_rate", "newly_failing")
+            failure.text = printable(flips) if about_cases and flips else message
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, encoding="utf-8", xml_declaration=True).decode() + "\n"
+
+
+def _newly_failing(comparison: Comparison) -> Iterator[str]:
+    for module, flips in comparison.newly_failing.items():
+        yield from (f"{flip.id} [{module}] {flip.evidence}" for flip in flips)
+
+
+def markdown(result: GateResult) -> str:
+    blocks = [f"## Spanjury gate: {'passed' if result.passed else 'failed'}"]
+    shown = [check for check in result.checks if not check.passed or check.kind != "not_worse"]
+    rows = [
+        ("pass" if c.passed else "**FAIL**", markdown_code(c.name), markdown_code(c.message))
+        for c in sorted(shown, key=lambda check: check.passed)
+    ]
+    blocks.append(markdown_table(("Result", "Check", "Finding"), rows))
+    if result.comparison:
+        blocks += _comparison(result.comparison)
+    return "\n\n".join(blocks) + "\n"
+
+
+def _comparison(comparison: Comparison) -> Iterator[str]:
+    new, base = markdown_code(comparison.new_id), markdown_code(comparison.base_id)
+    yield f"Run {new} against {base}: {counts(comparison)}."
+    if comparison.notes:
+        yield "\n".join(f"- {markdown_code(note)}" for note in comparison.notes)
+    rows = [change_row(change) for change in comparison.changes]
+    cells = [(markdown_code(name), *(c.replace("$", "\\$") for c in rest)) for name, *rest in rows]
+    yield "<details><summary>Every metric</summary>"
+    yield markdown_table(COLUMNS, cells)
+    yield "</details>"
+    flipped = {"Newly failing": comparison.newly_failing, "Newly fixed": comparison.newly_fixed}
+    for title, by_module in flipped.items():
+        for module, flips in by_module.items():
+            yield f"### {title}: {markdown_code(module)} ({len(flips)})"
+            lines = [
+                f"- {markdown_code(clip(flip.id, 80))} {markdown_code(clip(flip.evidence, 240))}"
+                for flip in flips[:MOST_LISTED]
+            ]
+            rest = len(flips) - len(lines)
+            yield "\n".join([*lines, f"- and {rest} more"] if rest else lines)

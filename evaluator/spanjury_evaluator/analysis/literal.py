@@ -1,0 +1,36 @@
+"""Recorded text, made safe to show."""
+
+import re
+
+# Control characters, which XML forbids and terminals obey, and marks that reorder a line.
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+def printable(text: str) -> str:
+    """Characters that cannot be shown are spelt as escapes, such as `\\x1b`."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str) -> str:
+    return " ".join(printable(text).split())
+
+
+def markdown_code(text: str) -> str:
+    """A code span, where no renderer makes links, mentions, formulas or emoji of the text."""
+    line = one_line(text)
+    if not line:
+        return ""
+    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
+    pad = " " if len(fence) > 1 else ""
+    return f"{fence}{pad}{line}{pad}{fence}"
+
+
+def markdown_row(*cells: object) -> str:
+    return "| " + " | ".join(str(cell).replace("|", "\\|") for cell in cells) + " |"
+
+
+def markdown_table(head: tuple[str, ...], rows: list[tuple[str, ...]]) -> str:
+    rule = "|---" * len(head) + "|"
+    return "\n".join([markdown_row(*head), rule, *(markdown_row(*row) for row in rows)])

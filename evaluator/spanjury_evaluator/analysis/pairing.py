@@ -1,0 +1,85 @@
+"""Which runs may be compared, and which of their cases are the same."""
+
+from collections import defaultdict, deque
+from dataclasses import dataclass
+
+import msgspec
+
+from spanjury_collector.errors import UserError
+from spanjury_evaluator.analysis.outcomes import CaseOutcome, RunOutcomes
+from spanjury_evaluator.cases.model import Case
+from spanjury_evaluator.runs.model import Run
+
+
+class _Grouped(msgspec.Struct):
+    group: str | None = None
+
+
+@dataclass(frozen=True)
+class Pairing:
+    pairs: list[tuple[CaseOutcome, CaseOutcome]]  # base, new
+    groups: list[str]  # of each pair
+    added: list[CaseOutcome]
+    removed: list[CaseOutcome]
+
+
+def difference(base: Run, new: Run) -> str | None:
+    """Why the figures of two runs do not mean the same, if they do not."""
+    for (what, before), (_, after) in zip(
+        _yardstick(base, new), _yardstick(new, base), strict=True
+    ):
+        if before != after:
+            return f"their {what} differs ({before or 'none'} and {after or 'none'})"
+    return None
+
+
+def _yardstick(run: Run, other: Run) -> list[tuple[str, object]]:
+    prompts = run.judge.prompts if run.judge else {}
+    shared = sorted(prompts.keys() & (other.judge.prompts if other.judge else {}))
+    return [
+        ("basis", run.basis),
+        ("scope", run.scope),
+        ("profile", run.profile),
+        ("judge", run.judge.model if run.judge else None),
+        *((f"judge's prompt for {name}", prompts[name]) for name in shared),
+        *(
+            (f"version of {name}", run.metrics[name])
+            for name in sorted(run.metrics.keys() & other.metrics)
+        ),
+    ]
+
+
+def pair(base: RunOutcomes, new: RunOutcomes) -> Pairing:
+    """Pair cases by content, whatever their ids and order."""
+    if reason := difference(base.run, new.run):
+        raise _unlike(base, new, reason)
+    before, after = base.cases(), new.cases()
+    partners = {case: before.pop(case) for case in after if case in before}
+    if before and len(partners) < len(after):
+        partners |= _renamed(before, [case for case in after if case not in partners])
+    pairs = [(partners[case], outcome) for case, outcome in after.items() if case in partners]
+    for old, current in pairs:
+        deciders = old.shown.primary, current.shown.primary
+        if all(deciders) and deciders[0] != deciders[1]:
+            raise _unlike(base, new, "their deciding metric differs ({} and {})".format(*deciders))
+    read = msgspec.json.Decoder(_Grouped).decode
+    groups = [read(current.shown.case).group or current.shown.id for _, current in pairs]
+    added = [outcome for case, outcome in after.items() if case not in partners]
+    return Pairing(pairs, groups, added, list(before.values()))
+
+
+def _renamed(before: dict[bytes, CaseOutcome], after: list[bytes]) -> dict[bytes, CaseOutcome]:
+    """Take out of `before` the cases that differ from one of `after` only in id or spelling."""
+    from spanjury_evaluator.cases.files import fingerprint
+
+    waiting: dict[str, deque[bytes]] = defaultdict(deque)
+    for case in before:
+        waiting[fingerprint(Case.model_validate_json(case))].append(case)
+    found = ((case, waiting[fingerprint(Case.model_validate_json(case))]) for case in after)
+    return {case: before.pop(same.popleft()) for case, same in found if same}
+
+
+def _unlike(base: RunOutcomes, new: RunOutcomes, reason: str) -> UserError:
+    return UserError(
+        f"runs {base.run.id} and {new.run.id} cannot be compared: {reason}; score both the same way"
+    )

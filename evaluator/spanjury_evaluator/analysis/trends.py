@@ -1,0 +1,48 @@
+"""One figure, followed across runs."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from spanjury_evaluator.analysis.figures import Figure, check_name, figures
+from spanjury_evaluator.analysis.pairing import difference
+from spanjury_evaluator.model import Record
+from spanjury_evaluator.runs.model import Run
+
+
+class TrendPoint(Record):
+    run_id: str
+    name: str | None
+    agent: str
+    variant: str | None
+    git_revision: str | None
+    created_at: datetime
+    figure: Figure | None  # None where the run has no value for it
+    break_before: str | None  # why the line from the run before means little
+
+
+def trend(runs: Iterable[Run], name: str) -> list[TrendPoint]:
+    """Oldest first. Unfinished runs are left out, because their figures cover other cases."""
+    done = sorted((run for run in runs if run.status == "done"), key=lambda run: run.created_at)
+    if done:
+        check_name(name, *(run.summary for run in done))
+    return [
+        TrendPoint(
+            run_id=run.id,
+            name=run.name,
+            agent=run.agent,
+            variant=run.variant,
+            git_revision=run.git_revision,
+            created_at=run.created_at,
+            figure=figures(run.summary).get(name),
+            break_before=_break(before, run),
+        )
+        for before, run in zip([*done[:1], *done], done, strict=False)
+    ]
+
+
+def _break(before: Run, run: Run) -> str | None:
+    if reason := difference(before, run):
+        return reason
+    if run.kind != "sample" and before.dataset_hash != run.dataset_hash:
+        return "the cases differ"
+    return "the agent differs" if before.agent != run.agent else None

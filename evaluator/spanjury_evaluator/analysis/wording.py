@@ -1,0 +1,63 @@
+"""A comparison in words, for the terminal, CI and pytest alike."""
+
+from spanjury_evaluator.analysis.changes import Change
+from spanjury_evaluator.analysis.compare import Comparison
+from spanjury_evaluator.analysis.figures import show, show_change
+
+COLUMNS = ("Metric", "Base", "New", "Change", "95% interval", "p", "Cases", "Result")
+
+
+def headline(comparison: Comparison) -> str:
+    if regressed := [change for change in comparison.changes if change.regression]:
+        names = [c.name if c.outcome == "worse" else f"scored cases of {c.name}" for c in regressed]
+        return f"Regression in {', '.join(names)}."
+    if not comparison.pass_rate.cases:
+        return "No case was scored in both runs."
+    better = [c.name for c in comparison.changes if c.outcome == "better" and c.decides]
+    text = f"No regression; better in {', '.join(better)}." if better else "No regression."
+    if comparison.broken > comparison.fixed:
+        text += f" {comparison.broken} newly failing, which could still be noise."
+    return text
+
+
+def counts(comparison: Comparison) -> str:
+    return (
+        f"{comparison.paired} cases paired, {comparison.broken} newly failing,"
+        f" {comparison.fixed} newly fixed, {len(comparison.added)} added,"
+        f" {len(comparison.removed)} removed"
+    )
+
+
+def change_row(change: Change) -> tuple[str, ...]:
+    """The cells under `COLUMNS`."""
+    moved = show_change(change.change, change.unit)
+    if change.relative is not None and abs(change.relative) >= 0.005:
+        moved += f" ({change.relative:+.0%})"
+    p = "" if change.p is None or not change.change else f"{change.p:.3f}"
+    return (
+        change.name,
+        show(change.base, change.unit),
+        show(change.new, change.unit),
+        moved,
+        _interval(change),
+        "<0.001" if p == "0.000" else p,
+        str(change.cases),
+        "fewer scored" if change.lost_evidence and change.outcome != "worse" else change.outcome,
+    )
+
+
+def describe_change(change: Change) -> str:
+    _, base, new, moved, interval, p, cases, _ = change_row(change)
+    parts = []
+    if change.cases:
+        facts = [moved, interval and f"95% interval {interval}", p and f"p {p}", f"{cases} cases"]
+        parts.append(f"{change.outcome}: {base} to {new} ({'; '.join(filter(None, facts))})")
+    if change.lost_evidence:
+        parts.append(f"scored cases fell from {change.scored_base} to {change.scored_new}")
+    return "; ".join(parts)
+
+
+def _interval(change: Change) -> str:
+    if change.low is None:
+        return ""
+    return f"{show_change(change.low, change.unit)} to {show_change(change.high, change.unit)}"
