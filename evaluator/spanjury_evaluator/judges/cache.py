@@ -1,10 +1,13 @@
 """Usable replies on disk, shared by every process on the same home."""
 
 import sqlite3
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
+from spanjury_collector.errors import UserError
+
 FILE_NAME = "judge-cache.sqlite"
+_TABLE = "CREATE TABLE IF NOT EXISTS replies (key BLOB PRIMARY KEY, reply) WITHOUT ROWID"
 
 
 class Cache:
@@ -20,7 +23,7 @@ class Cache:
             self._db = sqlite3.connect(home / FILE_NAME, timeout=2, isolation_level=None)
         self._run("PRAGMA journal_mode = WAL")
         self._run("PRAGMA synchronous = NORMAL")
-        self._run("CREATE TABLE IF NOT EXISTS replies (key BLOB PRIMARY KEY, reply) WITHOUT ROWID")
+        self._run(_TABLE)
 
     def get(self, key: bytes) -> str | None:
         rows = self._run("SELECT reply FROM replies WHERE key = ?", key)
@@ -37,3 +40,17 @@ class Cache:
         with suppress(sqlite3.Error):
             return self._db.execute(sql, values).fetchall() if self._db else []
         return []
+
+
+def clear(home: Path) -> None:
+    """Forget every reply, and leave none of its text in the file: replies quote sessions."""
+    if not (file := home / FILE_NAME).exists():
+        return
+    try:
+        with closing(sqlite3.connect(file, timeout=30, isolation_level=None)) as db:
+            db.executescript(
+                f"PRAGMA secure_delete = ON; {_TABLE}; DELETE FROM replies; VACUUM;"
+                " PRAGMA wal_checkpoint(TRUNCATE)"
+            )
+    except sqlite3.Error as error:
+        raise UserError(f"cannot clear the judge's cache ({error}); delete {file}") from None

@@ -123,7 +123,7 @@ class EachItem(Labels):
     @cached_property
     def reply(self) -> type[Reply]:
         entry = create_model("Entry", __base__=Numbered, label=(self.label, ...))
-        return create_model("Entries", __base__=Reply, items=(list[entry], ...))  # type: ignore[valid-type]
+        return create_model("Entries", __base__=Reply, items=(list[entry], ...))
 
     def verdict(self, reply: Any, items: Items) -> Verdict:
         entries = sorted(reply.items, key=lambda entry: entry.id)
