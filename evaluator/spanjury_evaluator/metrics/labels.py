@@ -54,6 +54,12 @@ def parts(case: Case, trace: EvalTrace, *fields: str) -> list[Part]:
     return [*found, Part(case, turns)] if own and not opening else found
 
 
+def labels_on(case: Case, trace: EvalTrace, number: int) -> list[Expectations]:
+    """The labels that cover a turn: the case's, and then its own."""
+    chain = zip(case.conversation_chain, turn_numbers(case, trace), strict=False)
+    return [case, *(labels for labels, place in chain if place == number)]
+
+
 def turn_numbers(case: Case, trace: EvalTrace) -> list[int]:
     """The turn of the session that each of the case's messages is.
 

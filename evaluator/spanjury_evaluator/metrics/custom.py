@@ -1,0 +1,71 @@
+"""The user's own metrics: the `metrics:` section of `spanjury.yaml`."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from spanjury.attributes import Module
+from spanjury_collector.errors import UserError
+from spanjury_evaluator.metrics.verdict import Metric
+from spanjury_evaluator.model import Section
+from spanjury_evaluator.targets import load_target
+
+
+class MetricSettings(Section):
+    """Either `python`, as `file.py:name` or `module:name`, or a `name` with a `prompt`."""
+
+    name: str | None = None
+    python: str | None = None
+    prompt: str | None = None
+    description: str = ""
+    module: Module | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: Any) -> Any:
+        return {"python": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if bool(self.python) == bool(self.prompt):
+            raise ValueError("a metric has either `python` or `prompt`")
+        if self.prompt and not self.name:
+            raise ValueError("a metric with a `prompt` needs a `name`")
+        return self
+
+
+def load_metrics(entries: Iterable[MetricSettings], folder: Path) -> list[Metric]:
+    """The metrics that the entries name. Files and modules are looked for in `folder`."""
+    return [_load(entry, folder) for entry in entries]
+
+
+def _load(entry: MetricSettings, folder: Path) -> Metric:
+    if entry.python is None:
+        from spanjury_evaluator.metrics.judged import prompt_metric
+
+        name, prompt = entry.name or "", entry.prompt or ""
+        return prompt_metric(name, prompt, description=entry.description, module=entry.module)
+    metric = as_metric(load_target(entry.python, folder))
+    return replace(
+        metric,
+        name=entry.name or metric.name,
+        description=entry.description or metric.description,
+        module=entry.module or metric.module,
+    )
+
+
+def as_metric(given: Metric | Callable[..., Any]) -> Metric:
+    """A Metric as it is, or one made of a function `(case, trace)` and its docstring."""
+    score = given.score if isinstance(given, Metric) else given
+    name = getattr(given, "name", None) or getattr(given, "__name__", type(given).__name__)
+    if not callable(score) or inspect.isclass(score) or inspect.iscoroutinefunction(score):
+        raise UserError(f"The metric {name!r} must be a Metric or a plain function (case, trace).")
+    try:
+        inspect.signature(score).bind("case", "trace")
+    except TypeError:
+        raise UserError(f"The metric {name!r} must take two arguments: case and trace.") from None
+    return given if isinstance(given, Metric) else Metric(name, score, inspect.getdoc(score) or "")

@@ -1,0 +1,59 @@
+"""What the answer says, and what users made of it."""
+
+from spanjury_evaluator.cases.model import Case
+from spanjury_evaluator.metrics.labels import Part
+from spanjury_evaluator.metrics.rules.base import failed, passed, rule, share, unscored
+from spanjury_evaluator.metrics.text import clip, fold, listing
+from spanjury_evaluator.metrics.verdict import Verdict
+from spanjury_evaluator.traces.model import EvalTrace, Turn
+
+NO_ANSWER = unscored("The trace does not record the answer.")
+EMPTY_ANSWER = failed("empty_answer", "The answer was empty.")
+_NO_RATING = Verdict(status="not_applicable", reason="The user gave no rating.")
+
+
+def answering_span(turn: Turn) -> str | None:
+    """The span that wrote the answer."""
+    writers = [call.span_id for call in turn.calls if call.module == "generation"]
+    writers = writers or [step.span_id for step in turn.steps if step.module == "generation"]
+    return writers[-1] if writers else None
+
+
+def is_blank(turn: Turn) -> bool:
+    return turn.output is not None and not turn.output.strip()
+
+
+def missing_texts(part: Part) -> list[str]:
+    answers = [fold(turn.output or "") for turn in part.turns.values()]
+    wanted = part.labels.expected_contains
+    return [text for text in wanted if not any(fold(text) in answer for answer in answers)]
+
+
+@rule("expected_contains", "expected_not_contains")
+def expected_content(part: Part, case: Case, trace: EvalTrace) -> Verdict:
+    silent = [turn.output is None and turn.error is None for turn in part.turns.values()]
+    if all(silent) or (any(silent) and not trace.complete):
+        return NO_ANSWER
+    if part.turn.error and part.turn.output is None:
+        return failed("no_answer", "There was no answer.")
+    for number, turn in part.turns.items() if part.labels.expected_not_contains else ():
+        answer = fold(turn.output or "")
+        if said := [text for text in part.labels.expected_not_contains if fold(text) in answer]:
+            reason = f"The answer has {listing(said)}, which it must not."
+            more = {"turns": {number: False}, "detail": {"forbidden": said}}
+            return failed("forbidden_content", reason, answering_span(turn), **more)
+    if missing := missing_texts(part):
+        reason, span_id = f"The answer lacks {listing(missing)}.", answering_span(part.turn)
+        return failed("missing_content", reason, span_id, detail={"missing": missing})
+    return passed("The answer has what it should, and nothing that it must not.")
+
+
+def user_satisfaction(case: Case, trace: EvalTrace) -> Verdict:
+    ratings = [rating for rating in trace.feedback if rating.positive is not None]
+    if not ratings:
+        return _NO_RATING
+    value = share(bool(rating.positive) for rating in ratings)
+    if bad := next((rating for rating in ratings if not rating.positive), None):
+        comment = f": {clip(bad.comment)}" if bad.comment else "."
+        return failed("negative", f"The user rated it badly{comment}", value=value)
+    return passed("The user rated it well.", value=value)

@@ -1,0 +1,81 @@
+"""Comparing a call's arguments with their labels."""
+
+from fnmatch import fnmatchcase
+from glob import escape
+from typing import Any
+
+from spanjury.masking import MASK
+from spanjury_evaluator.cases.model import ExpectedCall
+
+
+def same(expected: Any, actual: Any) -> bool:
+    """Equality of JSON values: 2 is 2.0, but neither "2" nor, unlike in Python, is 1 true."""
+    if isinstance(expected, dict):
+        return (
+            isinstance(actual, dict)
+            and expected.keys() == actual.keys()
+            and all(same(value, actual[key]) for key, value in expected.items())
+        )
+    if isinstance(expected, list | tuple):
+        return _same_length(expected, actual) and all(map(same, expected, actual))
+    if isinstance(actual, str) and MASK in actual:
+        return _could_be(expected, actual)
+    return isinstance(expected, bool) == isinstance(actual, bool) and bool(expected == actual)
+
+
+def _could_be(expected: Any, masked: str) -> bool:
+    """Credentials are masked before a span leaves the agent, so only the rest can be compared."""
+    return fnmatchcase(str(expected), "*".join(map(escape, masked.split(MASK))))
+
+
+def _same_length(expected: Any, actual: Any) -> bool:
+    return isinstance(actual, list | tuple) and len(expected) == len(actual)
+
+
+def _fits(option: Any, actual: Any) -> bool:
+    """An accepted object whose values are all lists gives accepted values for each of its keys."""
+    if same(option, actual):
+        return True
+    if isinstance(option, list):
+        return _same_length(option, actual) and all(map(_fits, option, actual))
+    return (
+        isinstance(option, dict)
+        and isinstance(actual, dict)
+        and actual.keys() <= option.keys()
+        and all(isinstance(v, list) and _accepts(v, actual.get(k)) for k, v in option.items())
+    )
+
+
+def _accepts(options: list[Any], actual: Any) -> bool:
+    may_be_absent = "" in options or not options
+    return (actual is None and may_be_absent) or any(_fits(option, actual) for option in options)
+
+
+def right_values(expected: ExpectedCall) -> dict[str, list[Any]]:
+    """Every value that each labelled argument may take."""
+    values = {name: [value] for name, value in expected.arguments.items()}
+    for name, options in expected.accepted_arguments.items():
+        values[name] = values.get(name, []) + options
+    return values
+
+
+def as_named(expected: ExpectedCall, arguments: Any) -> dict[str, Any]:
+    """Arguments by name. Some libraries record a tool's only argument as a bare value."""
+    if isinstance(arguments, dict):
+        return arguments
+    names = right_values(expected).keys()
+    return dict.fromkeys(names, arguments) if len(names) == 1 else {}
+
+
+def differing(expected: ExpectedCall, arguments: Any) -> list[str]:
+    """The labelled arguments that are wrong. One that is null counts as left out."""
+    given, accepted = as_named(expected, arguments), expected.accepted_arguments
+
+    def right(name: str, value: Any) -> bool:
+        return (
+            (name in expected.arguments and same(expected.arguments[name], value))
+            or (value is None and name in expected.optional_arguments)
+            or (name in accepted and _accepts(accepted[name], value))
+        )
+
+    return [name for name in right_values(expected) if not right(name, given.get(name))]

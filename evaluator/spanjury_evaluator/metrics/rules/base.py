@@ -1,0 +1,94 @@
+"""What the rules share: a check of one part of a case, and the verdict on all its parts."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from spanjury_evaluator.cases.model import Case
+from spanjury_evaluator.metrics.labels import Part, parts
+from spanjury_evaluator.metrics.verdict import Verdict
+from spanjury_evaluator.traces.model import EvalTrace
+
+NO_LABEL = Verdict(status="not_applicable", reason="The case has no label for this.")
+UNTRACED = Verdict(status="unscored", reason="The agent emitted no span that shows what it did.")
+NOT_REACHED = Verdict(status="unscored", reason="The session ended before the labelled turn.")
+
+Check = Callable[[Part, Case, EvalTrace], Verdict]
+
+
+def passed(reason: str, **more: Any) -> Verdict:
+    return Verdict(status="pass", reason=reason, **more)
+
+
+def failed(kind: str, reason: str, span_id: str | None = None, **more: Any) -> Verdict:
+    return Verdict(status="fail", reason=reason, kind=kind, span_id=span_id, **more)
+
+
+def unscored(reason: str) -> Verdict:
+    return Verdict(status="unscored", reason=reason)
+
+
+def observed(trace: EvalTrace) -> bool:
+    """Whether the spans show the agent's work, so that a call that is absent was not made."""
+    return any(
+        turn.traced
+        and bool(
+            turn.calls
+            or turn.tool_calls
+            or not turn.steps
+            or any(step.module for step in turn.steps)
+        )
+        for turn in trace.turns
+    )
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A metric that checks each part of a case that has one of the labels."""
+
+    fields: tuple[str, ...]
+    check: Check
+
+    def __call__(self, case: Case, trace: EvalTrace) -> Verdict:
+        return combine(self.each(case, trace), len(trace.turns))
+
+    def each(self, case: Case, trace: EvalTrace) -> list[tuple[int, Verdict]]:
+        """Each part's verdict, after the number of the turn that it points to."""
+        found = []
+        for part in parts(case, trace, *self.fields):
+            verdict = self.check(part, case, trace) if part.turns else NOT_REACHED
+            found.append((min(verdict.turns, default=max(part.turns, default=0)), verdict))
+        return found
+
+
+def rule(*fields: str) -> Callable[[Check], Rule]:
+    return lambda check: Rule(fields, check)
+
+
+def combine(each: Sequence[tuple[int, Verdict]], turns: int) -> Verdict:
+    """The earliest failure; else unscored if any part is; else a pass."""
+    if not each:
+        return NO_LABEL
+    order = ("fail", "unscored", "pass", "not_applicable")
+    number, worst = min(each, key=lambda item: (order.index(item[1].status), item[0]))
+    if turns <= 1 and len(each) == 1:
+        return worst
+    scored = [(n, verdict) for n, verdict in each if verdict.status in ("pass", "fail")]
+    failing = {n for n, verdict in scored if verdict.status == "fail"}
+    values = [verdict.value for _, verdict in scored if verdict.value is not None]
+    where = f"Turn {number}: " if failing and turns > 1 else ""
+    calls = [row for _, verdict in each for row in verdict.detail.get("calls", ())]
+    return worst.model_copy(
+        update={
+            "reason": where + worst.reason,
+            "turns": {n: n not in failing for n, _ in scored},
+            "value": sum(values) / len(values) if values else None,
+            "kind": worst.kind or next((v.kind for _, v in scored if v.kind), None),
+            "detail": worst.detail | ({"calls": calls} if calls else {}),
+        }
+    )
+
+
+def share(outcomes: Iterable[bool]) -> float | None:
+    known = list(outcomes)
+    return sum(known) / len(known) if known else None

@@ -1,0 +1,151 @@
+"""Did a later turn carry on what an earlier one said?"""
+
+from dataclasses import dataclass
+
+from spanjury_evaluator.cases.model import Case, DatasetType
+from spanjury_evaluator.metrics.labels import Part, parts
+from spanjury_evaluator.metrics.rules.answer import expected_content, missing_texts
+from spanjury_evaluator.metrics.rules.arguments import as_named, right_values
+from spanjury_evaluator.metrics.rules.base import (
+    NOT_REACHED,
+    UNTRACED,
+    combine,
+    failed,
+    observed,
+    passed,
+)
+from spanjury_evaluator.metrics.rules.calls import Pair, pair_calls
+from spanjury_evaluator.metrics.rules.tools import tool_call_accuracy
+from spanjury_evaluator.metrics.text import leaves, listing, mentions, searchable, show
+from spanjury_evaluator.metrics.verdict import Verdict
+from spanjury_evaluator.traces.model import EvalTrace, Turn
+
+OUTCOMES = ("expected_contains", "expected_not_contains", "expected_tool_calls")
+
+
+@dataclass(frozen=True, slots=True)
+class Need:
+    """A value that a turn had to use, in a call or in its answer, and that its message lacks."""
+
+    turn: int
+    spellings: tuple[str, ...]  # any one will do
+    tool: str | None  # None: the answer
+    used: bool | None
+    said_in: int | None  # the latest earlier turn that has it
+
+    def found_in(self, folded: str) -> bool:
+        return any(mentions(folded, spelling) for spelling in self.spellings)
+
+
+def results(turn: Turn) -> list[str | None]:
+    """What a turn's tools and searches returned."""
+    chunks = (chunk for search in turn.retrievals for chunk in search.chunks or ())
+    return [*(call.result for call in turn.tool_calls), *(chunk.text for chunk in chunks)]
+
+
+def needs(part: Part, case: Case, trace: EvalTrace) -> list[Need]:
+    wanted: list[tuple[int, tuple[str, ...], str | None, bool | None]] = []
+    if part.labels.expected_tool_calls:
+        for pair in pair_calls(part, case):
+            known = observed(trace) and pair.outcome != "unknown"
+            for spellings, used in _argument_values(pair):
+                wanted.append((pair.turn, spellings, pair.name, used if known else None))
+    if len(part.turns) == 1 or part.turn.output is not None:
+        missing, known = missing_texts(part), expected_content.check(part, case, trace)
+        for text in part.labels.expected_contains:
+            if text in missing or len(part.turns) == 1:
+                used_text = None if known.status == "unscored" else text not in missing
+                wanted.append((part.number, (text,), None, used_text))
+    found = []
+    for number, spellings, tool, was_used in wanted:
+        message = searchable([trace.turns[number - 1].input])
+        if number > 1 and not any(mentions(message, spelling) for spelling in spellings):
+            found.append(
+                Need(number, spellings, tool, was_used, _said_in(spellings, number, trace))
+            )
+    return found
+
+
+def _argument_values(pair: Pair) -> list[tuple[tuple[str, ...], bool]]:
+    if pair.expected is None:
+        return []
+    given = as_named(pair.expected, pair.call.arguments) if pair.call else {}
+    values: list[tuple[tuple[str, ...], bool]] = []
+    for name, options in right_values(pair.expected).items():
+        if name not in given and (name in pair.expected.optional_arguments or "" in options):
+            continue
+        right = pair.call is not None and name not in pair.differs
+        sent = set(leaves(given.get(name)))
+        groups = (
+            [(leaf,) for leaf in leaves(options)] if len(options) == 1 else [(*leaves(options),)]
+        )
+        values += [(group, right or bool(sent & set(group))) for group in groups if group]
+    return values
+
+
+def _said_in(spellings: tuple[str, ...], before: int, trace: EvalTrace) -> int | None:
+    for number in range(before - 1, 0, -1):
+        turn = trace.turns[number - 1]
+        said = searchable([turn.input, turn.output])
+        if any(mentions(said, spelling) for spelling in spellings):
+            return number
+    return None
+
+
+def carried(part: Part, case: Case, trace: EvalTrace) -> list[Need]:
+    """The needs that only memory could meet: an answer's words may also come from a source."""
+    return [
+        need
+        for need in needs(part, case, trace)
+        if need.said_in and (need.tool or not looked_up(need, part))
+    ]
+
+
+def looked_up(need: Need, part: Part) -> bool:
+    """Whether the turn was to get the value from a tool or a search."""
+    labels = part.labels
+    if labels.expected_tool_calls or labels.expected_document_ids or labels.expected_knowledge:
+        return True
+    return need.found_in(searchable(results(part.turn)))
+
+
+def _retained(found: list[Need], trace: EvalTrace) -> Verdict:
+    if lost := next((need for need in found if need.used is False), None):
+        memory = trace.turns[lost.turn - 1].memory
+        where = f"in the call to {lost.tool}" if lost.tool else "in the answer"
+        reason = f"{show(lost.spellings[0])}, from turn {lost.said_in}, was not used {where}."
+        return failed("not_carried", reason, memory.span_id if memory else None)
+    if any(need.used is None for need in found):
+        return UNTRACED
+    values = dict.fromkeys(need.spellings[0] for need in found)
+    return passed(f"It carried on {listing(values)} from an earlier turn.")
+
+
+def labelled_retention(case: Case, trace: EvalTrace) -> Verdict:
+    """Turns that need an earlier value must use it. In a long conversation, every labelled turn
+    after the first must also hold, since a fact need not come back in the same words."""
+    each: list[tuple[int, Verdict]] = []
+    probes: list[tuple[int, Verdict]] = []
+    for part in parts(case, trace, *OUTCOMES) if len(case.messages) > 1 else ():
+        if not part.turns:
+            each.append((len(trace.turns), NOT_REACHED))
+            continue
+        if part.number == 1:
+            continue
+        found = carried(part, case, trace)
+        for number in sorted({need.turn for need in found}):
+            each.append((number, _retained([n for n in found if n.turn == number], trace)))
+        if case.type is DatasetType.LONG_CONVERSATION and part.labels is not case:
+            probes.append((part.number, outcome_holds(part, case, trace)))
+    each += [(n, verdict) for n, verdict in probes if not each or verdict.status != "pass"]
+    return combine(each, len(trace.turns))
+
+
+def outcome_holds(part: Part, case: Case, trace: EvalTrace) -> Verdict:
+    checks = [expected_content.check(part, case, trace)]
+    if part.labels.expected_tool_calls is not None:
+        checks.insert(0, tool_call_accuracy.check(part, case, trace))
+    worst = min(checks, key=lambda check: ("fail", "unscored", "pass").index(check.status))
+    if worst.status == "pass":
+        return passed("Every labelled later turn held.")
+    return failed("not_carried", worst.reason) if worst.status == "fail" else worst

@@ -1,0 +1,107 @@
+"""Did the agent choose the right route, tools and search?"""
+
+from spanjury.attributes import Module, Route
+from spanjury_evaluator.cases.model import Case
+from spanjury_evaluator.metrics.labels import Part, parts
+from spanjury_evaluator.metrics.rules.base import (
+    UNTRACED,
+    combine,
+    failed,
+    observed,
+    passed,
+    rule,
+    unscored,
+)
+from spanjury_evaluator.metrics.rules.calls import expected_and_made, held_against
+from spanjury_evaluator.metrics.text import listing
+from spanjury_evaluator.metrics.verdict import Verdict
+from spanjury_evaluator.traces.model import EvalTrace, Turn
+
+NO_RETRIEVAL_SPAN = unscored(
+    "The session has no retrieval span: the agent did not search, or its search is not traced."
+)
+
+
+def deciding_span(turn: Turn) -> str | None:
+    """Where the agent decided what to do: its planning span, or else its first model call."""
+    if turn.plan and turn.plan.span_id:
+        return turn.plan.span_id
+    planning = (step.span_id for step in turn.steps if step.module is Module.PLANNING)
+    return next(planning, turn.calls[0].span_id if turn.calls else None)
+
+
+def searches_show(trace: EvalTrace) -> bool:
+    """Whether a search would have left a span: one did, or the agent traces its own modules and
+    called no tool that could be its knowledge base."""
+    turns = trace.turns
+    if any(turn.retrievals for turn in turns):
+        return True
+    on_skill = (t.plan and t.plan.route is Route.SKILL_HIT for t in turns if t.tool_calls)
+    return any(t.perception or (t.plan and t.plan.span_id) for t in turns) and all(on_skill)
+
+
+@rule("expected_route")
+def routing_accuracy(part: Part, case: Case, trace: EvalTrace) -> Verdict:
+    plan, expected = part.turn.plan, part.labels.expected_route
+    route = plan.route if plan else None
+    if route is None and expected is not None:
+        return unscored("No planning span records `spanjury.route`.")
+    detail = {"expected": expected, "predicted": route}
+    if route == expected:
+        return passed(f"The route was {route or 'none'}, as expected.", detail=detail)
+    how = "" if plan and plan.span_id else ", going by what ran"
+    reason = f"The route was {route}{how}; expected {expected or 'none'}."
+    return failed("wrong_route", reason, deciding_span(part.turn), detail=detail)
+
+
+@rule("expected_tool_calls")
+def tool_decision_accuracy(part: Part, case: Case, trace: EvalTrace) -> Verdict:
+    if not observed(trace):
+        return UNTRACED
+    expected, made = expected_and_made(part, case)
+    want = {call.name for call in expected}
+    missing = sorted(want - {call.name for _, call in made})
+    wrong = [(n, c) for n, c in made if c.name not in want and (missing or held_against(c))]
+    if not missing and not wrong:
+        return passed(f"It chose the expected tools: {listing(sorted(want))}.")
+    number = wrong[0][0] if wrong else part.number
+    chosen = listing(sorted({call.name for _, call in wrong}))
+    if missing and wrong:
+        kind, reason = "wrong_tool", f"It called {chosen} instead of {listing(missing)}."
+    elif missing:
+        kind, reason = "tool_not_called", f"It never called {listing(missing)}."
+    else:
+        kind, reason = "needless_tool", f"It called {chosen}, which the case does not expect."
+    call_id = wrong[0][1].span_id if wrong else None
+    span_id = deciding_span(part.turns[number]) or call_id
+    return failed(kind, reason, span_id, turns={number: False}, detail={"call_span_id": call_id})
+
+
+def _searched(part: Part, trace: EvalTrace) -> Verdict:
+    if any(turn.retrievals for turn in part.turns.values()):
+        return passed("It searched the knowledge base, as expected.")
+    if not searches_show(trace):
+        return NO_RETRIEVAL_SPAN
+    reason = "The answer needed the knowledge base, and it was never searched."
+    return failed("no_retrieval", reason, deciding_span(part.turn))
+
+
+@rule("expected_document_ids", "expected_knowledge")
+def needed_search(part: Part, case: Case, trace: EvalTrace) -> Verdict:
+    return _searched(part, trace)
+
+
+def retrieval_decision_accuracy(case: Case, trace: EvalTrace) -> Verdict:
+    each = needed_search.each(case, trace)
+    done = {number for number, _ in each}
+    for part in parts(case, trace, "expected_route"):
+        if not part.turns or part.number in done or part.labels.expected_route is None:
+            continue
+        if part.labels.expected_route is Route.SKILL_MISS:
+            verdict = _searched(part, trace)
+        elif part.turn.retrievals:
+            verdict = passed("It searched the knowledge base needlessly.", kind="needless")
+        else:
+            verdict = passed("It rightly did not search.") if observed(trace) else UNTRACED
+        each.append((part.number, verdict))
+    return combine(each, len(trace.turns))

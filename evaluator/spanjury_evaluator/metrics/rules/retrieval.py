@@ -1,0 +1,69 @@
+"""Did the search find what was needed?"""
+
+from spanjury_evaluator.cases.model import Case
+from spanjury_evaluator.metrics.labels import Part
+from spanjury_evaluator.metrics.rules.base import (
+    NO_LABEL,
+    UNTRACED,
+    combine,
+    failed,
+    observed,
+    passed,
+    rule,
+    unscored,
+)
+from spanjury_evaluator.metrics.rules.planning import NO_RETRIEVAL_SPAN, searches_show
+from spanjury_evaluator.metrics.text import listing, show
+from spanjury_evaluator.metrics.verdict import Verdict
+from spanjury_evaluator.traces.model import EvalTrace, Turn
+
+_NO_SEARCH = Verdict(status="not_applicable", reason="Nothing was searched.")
+
+
+@rule("expected_document_ids", "expected_knowledge")
+def documents_found(part: Part, case: Case, trace: EvalTrace) -> Verdict:
+    expected = dict.fromkeys(part.labels.expected_document_ids or ())
+    searches = [(n, search) for n, turn in part.turns.items() for search in turn.retrievals]
+    if not searches:
+        reason = "Nothing was searched, so nothing was found."
+        return failed("no_retrieval", reason) if searches_show(trace) else NO_RETRIEVAL_SPAN
+    if not expected:
+        return NO_LABEL
+    found = dict.fromkeys(chunk.id for _, search in searches for chunk in search.chunks or ())
+    missing = [name for name in expected if name not in found]
+    value = 1 - len(missing) / len(expected)
+    if not missing:
+        return passed(f"Retrieved {listing(expected)}.", value=value)
+    if None in found or any(s.chunks is None and s.ok is not False for _, s in searches):
+        return unscored("The retrieval span does not record the ids of its documents.")
+    number, search = searches[-1]
+    query = f" for {show(search.query)}" if search.query else ""
+    if search.ok is False:
+        kind, how = "retrieval_failed", "failed"
+    elif found:
+        kind, how = "missed_documents", f"returned {listing(found)}"
+    else:
+        kind, how = "empty_retrieval", "returned nothing"
+    reason = f"The search{query} {how}; expected {listing(missing)}."
+    detail = {"missing": missing}
+    return failed(kind, reason, search.span_id, value=value, turns={number: False}, detail=detail)
+
+
+def search_outcome(turn: Turn) -> Verdict:
+    """Whether any of a turn's searches found something."""
+    if any(search.chunks and search.ok is not False for search in turn.retrievals):
+        return passed("The search found something.")
+    last = turn.retrievals[-1]
+    query = f" for {show(last.query)}" if last.query else ""
+    if last.ok is False:
+        return failed("retrieval_failed", f"The search{query} failed.", last.span_id)
+    if any(search.chunks is None and search.ok is not False for search in turn.retrievals):
+        return unscored("The retrieval span does not record its documents.")
+    return failed("empty_retrieval", f"The search{query} returned nothing.", last.span_id)
+
+
+def retrieval_success(case: Case, trace: EvalTrace) -> Verdict:
+    each = [(n, search_outcome(turn)) for n, turn in enumerate(trace.turns, 1) if turn.retrievals]
+    if not each:
+        return _NO_SEARCH if observed(trace) else UNTRACED
+    return combine(each, len(trace.turns))

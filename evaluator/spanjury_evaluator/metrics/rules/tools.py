@@ -1,0 +1,157 @@
+"""Were the tools loaded, called rightly and working?"""
+
+import json
+from collections import Counter
+
+from spanjury_evaluator.cases.model import Case
+from spanjury_evaluator.metrics.labels import Part
+from spanjury_evaluator.metrics.rules.arguments import as_named, right_values
+from spanjury_evaluator.metrics.rules.base import (
+    NO_LABEL,
+    UNTRACED,
+    combine,
+    failed,
+    observed,
+    passed,
+    rule,
+    share,
+    unscored,
+)
+from spanjury_evaluator.metrics.rules.calls import Pair, in_order, pair_calls
+from spanjury_evaluator.metrics.text import clip, show
+from spanjury_evaluator.metrics.verdict import Verdict
+from spanjury_evaluator.traces.model import EvalTrace, ToolCall, Turn
+
+LOOP = 3  # identical calls in one turn
+
+_NO_CALLS = Verdict(status="not_applicable", reason="No real tool was called.")
+_NO_LOADS = Verdict(status="not_applicable", reason="Nothing of the kind was loaded.")
+_NO_ARGUMENTS = "The trace does not record the call's arguments."
+_KINDS = {
+    "wrong_arguments": "wrong_argument",
+    "missing": "missing_call",
+    "extra": "extra_call",
+    "repeated": "repeated_call",
+}
+
+
+def _describe(pair: Pair) -> str:
+    expected, arguments = pair.expected, pair.call.arguments if pair.call else None
+    if expected is None:
+        why = "again" if pair.outcome == "repeated" else "unexpectedly"
+        return f"{pair.name} was called {why}, with {show(arguments)}."
+    if pair.call is None:
+        return f"{pair.name} was never called with {show(pair.as_json()['expected'])}."
+    given, right = as_named(expected, arguments), right_values(expected)
+    wrong = (
+        f"{f'{name}={show(given[name])}' if name in given else f'no {name}'} "
+        f"where {' or '.join(map(show, right[name][:3])) or 'none'} was expected"
+        for name in pair.differs[:3]
+    )
+    return f"{pair.name} got {', and '.join(wrong)}."
+
+
+def _verdict(pairs: list[Pair], faults: list[Pair], value: float | None, fine: str) -> Verdict:
+    detail = {"calls": [pair.as_json() for pair in pairs]}
+    if faults:
+        first = faults[0]
+        span_id, turns = first.call and first.call.span_id, {first.turn: False}
+        kind = _KINDS[first.outcome]
+        return failed(kind, _describe(first), span_id, value=value, turns=turns, detail=detail)
+    if unknown := next((pair for pair in pairs if pair.outcome == "unknown"), None):
+        retry = f"The trace does not say whether {unknown.name} was retried or repeated."
+        reason = _NO_ARGUMENTS if unknown.expected else retry
+        return Verdict(status="unscored", reason=reason, detail=detail)
+    return passed(fine, value=value, detail=detail)
+
+
+@rule("expected_tool_calls")
+def tool_call_accuracy(part: Part, case: Case, trace: EvalTrace) -> Verdict:
+    if not observed(trace):
+        return UNTRACED
+    pairs = pair_calls(part, case)
+    faults = [pair for pair in pairs if pair.outcome in _KINDS]
+    verdict = _verdict(pairs, faults, None, "The calls were exactly those expected.")
+    ordered = part.labels.ordered_tool_calls or case.ordered_tool_calls
+    if verdict.status == "pass" and ordered and not in_order(part, case):
+        order = ", ".join(pair.name for pair in pairs if pair.expected)
+        reason = f"The right calls came in the wrong order: {clip(order)}."
+        span_id = pairs[0].call and pairs[0].call.span_id
+        return failed("wrong_order", reason, span_id, detail=verdict.detail)
+    return verdict
+
+
+@rule("expected_tool_calls")
+def labelled_arguments(part: Part, case: Case, trace: EvalTrace) -> Verdict:
+    pairs = [p for p in pair_calls(part, case) if p.expected and right_values(p.expected)]
+    if not pairs:
+        return NO_LABEL
+    if not observed(trace):
+        return UNTRACED
+    made = [pair for pair in pairs if pair.call]
+    faults = [pair for pair in made if pair.differs] if made else pairs
+    value = share(not pair.differs for pair in made if pair.outcome != "unknown")
+    return _verdict(made or pairs, faults, value, "The labelled arguments were right.")
+
+
+def call_failure(call: ToolCall) -> str:
+    return f"{call.name} failed: {clip(call.error or call.result or 'no message')}"
+
+
+def tool_success(case: Case, trace: EvalTrace) -> Verdict:
+    real = [(n, c) for n, t in enumerate(trace.turns, 1) for c in t.tool_calls if not c.mocked]
+    if not real:
+        return _NO_CALLS if observed(trace) else UNTRACED
+    value = share(call.ok for _, call in real if call.ok is not None)
+    for number, call in real:
+        if call.ok is False:
+            reason, turns = call_failure(call), {number: False}
+            return failed("call_failed", reason, call.span_id, value=value, turns=turns)
+    if any(call.ok is None for _, call in real):
+        return unscored("The trace does not say whether each call succeeded.")
+    return passed("Every real call succeeded.", value=value)
+
+
+def loop(turn: Turn) -> Verdict | None:
+    """A call made again and again for the same result. Retries and polling get other results."""
+    if len(turn.tool_calls) < LOOP:
+        return None
+    seen: Counter[tuple[str, str, str | None]] = Counter()
+    for call in turn.tool_calls:
+        if call.ok is not False and call.arguments is not None:
+            key = (call.name, json.dumps(call.arguments, sort_keys=True, default=str), call.result)
+            seen[key] += 1
+            if seen[key] == LOOP and not _moves_on(turn, call):
+                reason = f"{call.name} was called {LOOP} times or more with {show(call.arguments)}."
+                return failed("loop", reason, call.span_id)
+    return None
+
+
+def _moves_on(turn: Turn, call: ToolCall) -> bool:
+    polls = [c for c in turn.tool_calls if (c.name, c.arguments) == (call.name, call.arguments)]
+    return polls[-1].ok is not False and polls[-1].result != call.result
+
+
+def loop_free(case: Case, trace: EvalTrace) -> Verdict:
+    if not any(turn.tool_calls for turn in trace.turns):
+        return _NO_CALLS if observed(trace) else UNTRACED
+    loops = [(n, found) for n, turn in enumerate(trace.turns, 1) if (found := loop(turn))]
+    return combine(loops, len(trace.turns)) if loops else passed("No call went round in a loop.")
+
+
+def _loads(kind: str, trace: EvalTrace) -> Verdict:
+    loads = [load for load in trace.loads if load.kind == kind]
+    if not loads:
+        return _NO_LOADS
+    value = share(load.ok for load in loads)
+    if bad := next((load for load in loads if not load.ok), None):
+        return failed("load_failed", f"{show(bad.name)} did not load.", bad.span_id, value=value)
+    return passed("Every load succeeded.", value=value)
+
+
+def mcp_load_success(case: Case, trace: EvalTrace) -> Verdict:
+    return _loads("mcp", trace)
+
+
+def skill_load_success(case: Case, trace: EvalTrace) -> Verdict:
+    return _loads("skill", trace)

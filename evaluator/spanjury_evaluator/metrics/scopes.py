@@ -1,0 +1,125 @@
+"""The fifteen scopes: which cases a run takes, what it measures and what decides a case."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from spanjury.attributes import Module
+from spanjury_collector.errors import UserError
+from spanjury_evaluator.cases.model import Case, DatasetType
+from spanjury_evaluator.metrics.catalog import METRICS
+
+PRIMARY = {
+    DatasetType.BASIC_FUNCTION: "task_completion",
+    DatasetType.KNOWLEDGE_QA: "task_completion",
+    DatasetType.MULTI_TURN: "multi_turn_completion",
+    DatasetType.TOOL_CALL: "tool_call_accuracy",
+    DatasetType.MULTI_INTENT: "multi_intent_recognition",
+    DatasetType.AMBIGUOUS_INTENT: "clarification_rate",
+    DatasetType.ABNORMAL_INPUT: "abnormal_input_handling",
+    DatasetType.LONG_CONVERSATION: "short_term_retention",
+}
+
+# What can be scored with no labels.
+PRODUCTION = (
+    "task_completion",
+    "faithfulness",
+    "user_satisfaction",
+    "grounded_identifiers",
+    "short_term_retention",
+    "retrieval_precision",
+    "retrieval_success",
+    "tool_success",
+    "loop_free",
+)
+
+
+@dataclass(frozen=True)
+class Scope:
+    name: str
+    title_zh: str
+    dataset_types: tuple[DatasetType, ...]
+    metrics: tuple[str, ...]
+    primary: str | None = None  # None: each dataset type's own
+
+    def includes(self, case: Case) -> bool:
+        return case.type in self.dataset_types
+
+    def deciders(self, case: Case) -> tuple[str, ...]:
+        """The first of these that applies to the case is its primary metric."""
+        knowledge = self.name == "MEMORY" and case.type is DatasetType.KNOWLEDGE_QA
+        mode = "retrieval_recall" if knowledge else self.primary
+        whole = "multi_turn_completion" if case.conversation_chain else "task_completion"
+        names = (mode, PRIMARY[case.type], whole, "task_completion")
+        return tuple(dict.fromkeys(name for name in names if name))
+
+
+# With labels, an empty search may be the right one; the rubric is a profile of its own.
+_ALL = tuple(n for n in METRICS if n != "retrieval_success" and not n.startswith("rubric"))
+
+
+def _of(*modules: Module | None) -> tuple[str, ...]:
+    return tuple(name for name in _ALL if METRICS[name].module in modules)
+
+
+def _dataset(kind: DatasetType, title_zh: str, *judged: str) -> Scope:
+    """Every rule is free to run; a judge is asked only what bears on the dataset."""
+    asked = {PRIMARY[kind], *judged}
+    metrics = tuple(name for name in _ALL if name in asked or METRICS[name].by != "judge")
+    return Scope(kind.value, title_zh, (kind,), metrics)
+
+
+(_BASIC, _KNOWLEDGE, _MULTI_TURN, _TOOL_CALL, _MULTI_INTENT, _AMBIGUOUS, _ABNORMAL, _LONG) = PRIMARY
+
+_TABLE = (
+    _dataset(_BASIC, "基础技能", "instruction_following", "faithfulness"),
+    _dataset(_KNOWLEDGE, "知识问答", "faithfulness", "retrieval_precision", "knowledge_coverage"),
+    _dataset(_MULTI_TURN, "多轮对话", "faithfulness"),
+    _dataset(_TOOL_CALL, "工具调用"),
+    _dataset(_MULTI_INTENT, "多意图"),
+    _dataset(_AMBIGUOUS, "模糊意图"),
+    _dataset(_ABNORMAL, "异常输入"),
+    _dataset(_LONG, "长对话"),
+    Scope("END_TO_END", "端到端", (_BASIC, _KNOWLEDGE, _MULTI_TURN, _ABNORMAL), _of(None)),
+    Scope(
+        "PERCEPTION",
+        "感知模块",
+        (_BASIC, _KNOWLEDGE, _MULTI_INTENT, _AMBIGUOUS),
+        _of(Module.PERCEPTION),
+        "intent_accuracy",
+    ),
+    Scope(
+        "PLANNING",
+        "规划模块",
+        (_BASIC, _KNOWLEDGE, _TOOL_CALL),
+        _of(Module.PLANNING),
+        "routing_accuracy",
+    ),
+    Scope(
+        "MEMORY",
+        "记忆模块",
+        (_KNOWLEDGE, _MULTI_TURN, _LONG),
+        (*_of(Module.MEMORY, Module.RETRIEVAL), "knowledge_coverage"),
+        "short_term_retention",
+    ),
+    Scope("TOOL", "工具模块", (_BASIC, _TOOL_CALL), _of(Module.TOOL), "tool_call_accuracy"),
+    Scope("CORE_MODULE", "核心模块", tuple(DatasetType), _of(*Module)),
+    Scope("FULL", "全量", tuple(DatasetType), _ALL),
+)
+
+SCOPES: dict[str, Scope] = {scope.name: scope for scope in _TABLE}
+
+
+def find_scope(name: str) -> Scope:
+    """The scope of this name, in any case and with hyphens or underscores."""
+    key = name.strip().upper().replace("-", "_")
+    if key not in SCOPES:
+        raise unknown("scope", name, key, SCOPES)
+    return SCOPES[key]
+
+
+def unknown(what: str, typed: str, key: str, names: Iterable[str]) -> UserError:
+    known = list(names)
+    close = get_close_matches(key, known, 1) or [name for name in known if key and key in name]
+    hint = f"Did you mean {' or '.join(close)}?" if close else f"Choose from {', '.join(known)}."
+    return UserError(f"There is no {what} {typed!r}. {hint}")

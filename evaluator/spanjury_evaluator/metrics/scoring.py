@@ -1,0 +1,224 @@
+"""Scoring one case: its verdicts, whether it passed, and why not."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Literal
+
+from spanjury_collector.errors import UserError
+from spanjury_evaluator.cases.model import Case
+from spanjury_evaluator.judges.question import Question
+from spanjury_evaluator.metrics.catalog import METRICS
+from spanjury_evaluator.metrics.causes.diagnosis import excuse, find_cause, find_luck
+from spanjury_evaluator.metrics.outcome import (
+    INCOMPLETE,
+    ON_OUTCOME,
+    ON_THE_WAY,
+    Outcome,
+    by_all,
+    by_evidence,
+    by_expectations,
+    by_metric,
+)
+from spanjury_evaluator.metrics.rubric import RUBRIC, rubric_verdict
+from spanjury_evaluator.metrics.rules.base import NO_LABEL, failed, unscored
+from spanjury_evaluator.metrics.scopes import PRODUCTION, find_scope, unknown
+from spanjury_evaluator.metrics.text import clip
+from spanjury_evaluator.metrics.verdict import Metric, Score, Verdict
+from spanjury_evaluator.traces.model import EvalTrace
+
+if TYPE_CHECKING:
+    from spanjury_evaluator.judges.judge import Judge
+
+Profile = Literal["rubric", "production"]
+
+NO_JUDGE = unscored("This needs a judge, and none is set.")
+_NOT_ASKED = unscored("The judge was not asked this.")
+_CRASHED = Verdict(status="blocked", reason="The agent gave no answer to judge.")
+_PASSED = Verdict(status="pass", reason="The metric returned true.")
+_FAILED = Verdict(status="fail", reason="The metric returned false.")
+
+# Scored whatever the run shows, because the pass rule and the cause rest on them.
+_GROUNDWORK = (
+    *ON_OUTCOME,
+    *ON_THE_WAY,
+    "tool_decision_accuracy",
+    "retrieval_decision_accuracy",
+    "short_term_retention",
+)
+
+
+class Scorer:
+    """Scores cases by one scope. `only` narrows it to some metrics; `extra` adds the user's."""
+
+    def __init__(
+        self,
+        scope: str = "FULL",
+        *,
+        only: Sequence[str] = (),
+        extra: Sequence[Metric] = (),
+        judge: "Judge | None" = None,
+        profile: Profile | None = None,
+    ) -> None:
+        self.scope, self.judge, self.profile = find_scope(scope), judge, profile
+        self._known = _with_extra(extra)
+        self._only = tuple(dict.fromkeys(self._resolve(name) for name in only))
+        names = PRODUCTION if profile == "production" else self.scope.metrics
+        rubric = tuple(metric.name for metric in RUBRIC) if profile == "rubric" else ()
+        own = tuple(metric.name for metric in extra)
+        # The rubric's five prompts take the place of the scope's.
+        names = tuple(name for name in names if not (rubric and METRICS[name].by == "judge"))
+        shown = self._only or (*names, *rubric, *own)
+        self.metrics = tuple(self._known[name] for name in shown)
+        self._asked = frozenset(self._only or ((*rubric, *own) if rubric else shown))
+        self._scored = tuple(self._known[name] for name in dict.fromkeys((*shown, *_GROUNDWORK)))
+
+    @property
+    def basis(self) -> Literal["judge", "rules"]:
+        return "rules" if self.judge is None else "judge"
+
+    def _resolve(self, typed: str) -> str:
+        name = typed if typed in self._known else typed.strip().lower().replace("-", "_")
+        if name not in self._known:
+            raise unknown("metric", typed, name, self._known)
+        return name
+
+    async def score(self, case: Case, trace: EvalTrace) -> Score:
+        found = {metric.name: _apply(metric, case, trace) for metric in self._scored}
+        primary = self._primary(case, trace, found)
+        error = next((turn.error for turn in trace.turns if turn.error), None)
+        verdicts = await self._settle(found, primary, error)
+        if self.profile == "rubric" and not self._only:
+            primary = "rubric" if self.judge else None
+            verdicts["rubric"] = rubric_verdict(verdicts) if error is None else _crash(error)
+        if error is None:
+            outcome = self._decide(case, trace, verdicts, primary)
+        else:
+            decided = primary if primary and verdicts[primary].status == "fail" else None
+            outcome = Outcome("fail", _crash(error).reason, decided, (decided,) if decided else ())
+        return self._explain(case, trace, verdicts, outcome)
+
+    def _primary(
+        self, case: Case, trace: EvalTrace, found: dict[str, Verdict | Question]
+    ) -> str | None:
+        """The metric that decides the case; None if it needs an absent judge or was left out."""
+        if self.profile is not None:
+            return "task_completion" if self.judge and "task_completion" in self._asked else None
+        for name in self.scope.deciders(case):
+            result = found.get(name) or _apply(METRICS[name], case, trace)
+            if isinstance(result, Verdict) and result.status == "not_applicable":
+                continue
+            left_out = self._only and name not in self._only
+            if left_out or (self.judge is None and _needs_judge(METRICS[name], result)):
+                return None
+            found[name] = result
+            return name
+        return None
+
+    async def _settle(
+        self, found: dict[str, Verdict | Question], primary: str | None, error: str | None
+    ) -> dict[str, Verdict]:
+        """Put the questions to the judge, all at once."""
+        verdicts, questions = {}, {}
+        for name, result in found.items():
+            if self.judge is None and _needs_judge(self._known[name], result):
+                verdicts[name] = NO_JUDGE
+            elif isinstance(result, Verdict):
+                verdicts[name] = result
+            elif name != primary and name not in self._asked:
+                verdicts[name] = _NOT_ASKED
+            elif error is not None:
+                verdicts[name] = _crash(error) if name == primary else _CRASHED
+            else:
+                questions[name] = result
+        if self.judge and questions:
+            verdicts |= zip(questions, await _ask(self.judge, questions.values()), strict=True)
+        return verdicts
+
+    def _decide(
+        self, case: Case, trace: EvalTrace, verdicts: dict[str, Verdict], primary: str | None
+    ) -> Outcome:
+        if self.profile == "production" and not self._only:
+            return by_evidence(case, trace, verdicts, judged=self.judge is not None)
+        if primary:
+            return by_metric(primary, verdicts[primary])
+        if not self._only:
+            return by_expectations(case, trace, verdicts)
+        ruled = [name for name in self._only if verdicts[name] is not NO_JUDGE]
+        outcome = by_all(ruled, verdicts)
+        return outcome if outcome.primary or outcome.deciding else by_all(self._only, verdicts)
+
+    def _explain(
+        self, case: Case, trace: EvalTrace, verdicts: dict[str, Verdict], outcome: Outcome
+    ) -> Score:
+        cause = lucky = None
+        if outcome.status == "fail":
+            cause = find_cause(case, trace, verdicts, self._known.get(outcome.primary or ""))
+        elif outcome.status == "pass":
+            lucky = find_luck(case, trace, verdicts)
+        shown = [*self.metrics]
+        if outcome.primary and self._known[outcome.primary] not in shown:
+            shown.append(self._known[outcome.primary])
+        if fault := cause or lucky:
+            verdicts |= excuse(verdicts, shown, fault, outcome.deciding)
+        return Score(
+            status=outcome.status,
+            reason=outcome.reason,
+            primary=outcome.primary,
+            verdicts={metric.name: verdicts[metric.name] for metric in shown},
+            cause=cause,
+            lucky=lucky,
+        )
+
+
+def _with_extra(extra: Iterable[Metric]) -> dict[str, Metric]:
+    known = dict(METRICS)
+    for metric in extra:
+        if metric.name in known:
+            raise UserError(f"Two metrics are named {metric.name!r}. Give yours another name.")
+        known[metric.name] = metric
+    return known
+
+
+def _needs_judge(metric: Metric, result: Verdict | Question) -> bool:
+    """Code can fail a judged metric but never pass it, which with no judge would skew its rate."""
+    if isinstance(result, Question):
+        return True
+    return metric.by == "judge" and result.status != "not_applicable"
+
+
+def _crash(error: str) -> Verdict:
+    return failed("crash", f"The agent failed: {clip(error, 200)}")
+
+
+def _apply(metric: Metric, case: Case, trace: EvalTrace) -> Verdict | Question:
+    try:
+        result: object = metric.score(case, trace)
+    except Exception as error:  # one metric's bug must not cost the run
+        return unscored(f"The metric raised {type(error).__name__}: {clip(str(error), 200)}")
+    if not isinstance(result, Verdict | Question):
+        return _as_verdict(result)
+    if trace.complete or not metric.needs:
+        return result
+    applies = isinstance(result, Question) or result.status != "not_applicable"
+    return INCOMPLETE if applies else result
+
+
+def _as_verdict(result: object) -> Verdict:
+    if result is None:
+        return NO_LABEL
+    if isinstance(result, bool):
+        return _PASSED if result else _FAILED
+    kind = type(result).__name__
+    return unscored(f"The metric returned {kind}; it must return True, False, None or a Verdict.")
+
+
+async def _ask(judge: "Judge", questions: Iterable[Question]) -> list[Verdict]:
+    first, *others = questions
+    tasks = [asyncio.ensure_future(judge.answer(question)) for question in others]
+    try:
+        return [await judge.answer(first), *[await task for task in tasks]]
+    finally:
+        for task in tasks:
+            task.cancel()
+        if tasks:  # collect their errors, which are then the same as the one being raised
+            await asyncio.gather(*tasks, return_exceptions=True)
