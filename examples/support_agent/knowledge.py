@@ -20,7 +20,7 @@ K1, B = 1.2, 0.75
 
 STOP_WORDS = re.compile(
     r"\b(a|an|and|are|at|be|by|can|do|does|for|from|have|how|i|if|in|is|it|my|of|on|or|the|to|we"
-    r"|what|when|which|who|with|you|your)\b|[的了吗呢是在我你们]|什么|可以|商品"
+    r"|what|when|which|who|with|you|your)\b|[的了吗呢是在我你们]|[什怎]么|可以|商品|政策"
 )
 
 
@@ -42,8 +42,14 @@ def search(query: str) -> list[Passage]:
             damping = K1 * (1 - B + B * counts.total() / mean_length)
             weight = counts[term] * (K1 + 1) / (counts[term] + damping)
             scores[passage] = scores.get(passage, 0) + rarity * weight
-    ranked = sorted(scores, key=lambda passage: (-scores[passage], passage.id))
-    return [passage for passage in ranked[:MOST_PASSAGES] if scores[passage] >= LEAST_SCORE]
+    best = sorted(scores, key=lambda passage: (-scores[passage], passage.id))[:MOST_PASSAGES]
+    # A short question cannot score much, so having half of its terms is enough too.
+    return [
+        passage
+        for passage in best
+        if scores[passage] >= LEAST_SCORE
+        or 2 * len(wanted & passages[passage].keys()) >= len(wanted)
+    ]
 
 
 @breakable

@@ -218,6 +218,8 @@ LAUGHS = "_0: &a0 [x]\n" + "".join(f"_{n}: &a{n} [{f'*a{n - 1}, ' * 30}]\n" for 
         ("a.csv", "id,userImput,category\n1,a,b\n", "unknown column; did you mean userInput?"),
         ("a.csv", "id,category\n1,a\n", "line 1: there is no userInput column"),
         ("a.csv", "input,question\na,b\n", "mean the same"),
+        ("a.csv", 'input,expectedContains\na,"[A, B]"', "write a JSON array"),
+        ("a.json", '{"input": "a", "expectedToolCall": "f(**{1: 2})"}', "cannot read"),
         ("a.json", "[]", "no cases in a.json"),
         ("a.pdf", "x", "cases are read from"),
         pytest.param("a.json", "[" * 100_000, "nested more than 64 deep", id="deep json"),
@@ -291,3 +293,11 @@ def test_read_document(tmp_path):
     assert read_document(path) == {"rate": 0.5, "price": 1e-6, "country": "no", "on": True}
     path.write_text("# nothing yet\n")
     assert read_document(path) is None
+
+
+def test_every_bfcl_label_loads(shared):
+    for line in (shared / "labelled/bfcl/dev.jsonl").read_text().splitlines():
+        calls = json.loads(line)["expected_calls"]
+        case = parse_case({"input": "q", "expected_calls": calls})
+        loaded = [call.accepted_arguments for call in case.expected_tool_calls]
+        assert loaded == [call["accepted_arguments"] for call in calls]

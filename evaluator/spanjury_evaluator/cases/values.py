@@ -12,6 +12,8 @@ _NONE = ("null", "无")
 _TRUTH = dict.fromkeys(("true", "yes", "y", "1", "是"), True) | dict.fromkeys(
     ("false", "no", "n", "0", "否"), False
 )
+# Not "[Sale] now" or "{name}", which are keywords.
+_LOOKS_LIKE_JSON = re.compile(r"""[\[{]\s*["'“{]|\[(\s*|[\d.]+|[^,]*,.*)\]$""", re.DOTALL)
 _TOOL_NAME = r"[^\s(){}\[\],，、;；]+"
 
 
@@ -63,7 +65,7 @@ def items(value: Any, separators: str = "\n") -> list[Any]:
         return list(value)
     if not isinstance(value, str):
         return [] if value is None else [value]
-    if re.match(r"""\s*(\[\s*(["'“{]|(\d.*)?\]\s*$)|\{\s*["'“])""", value, re.DOTALL):
+    if _LOOKS_LIKE_JSON.match(value.strip()):
         try:
             parsed = parse_value(value)
         except Unreadable as error:
@@ -111,7 +113,7 @@ def _written_call(written: str) -> dict[str, Any]:
     try:
         if match := re.fullmatch(rf"({_TOOL_NAME})\s*(\(.*\))", written, re.DOTALL):
             node = ast.parse(f"f{match[2]}", mode="eval").body
-            if isinstance(node, ast.Call) and not node.args:
+            if isinstance(node, ast.Call) and not node.args and all(k.arg for k in node.keywords):
                 arguments = {word.arg: _literal(word.value) for word in node.keywords}
                 return {"name": match[1], "arguments": arguments}
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
@@ -123,11 +125,8 @@ def _written_call(written: str) -> dict[str, Any]:
 def _literal(node: ast.expr) -> object:
     if isinstance(node, ast.Name):
         return {"true": True, "false": False, "null": None}.get(node.id, node.id)
-    return json.loads(json.dumps(ast.literal_eval(node)))
+    return json.loads(json.dumps(ast.literal_eval(node), allow_nan=False))
 
 
 def accepted(value: Any) -> dict[str, list[Any]]:
-    choices = {key: v if isinstance(v, list) else [v] for key, v in mapping(value).items()}
-    if empty := [key for key, listed in choices.items() if not listed]:
-        raise ValueError(f"no value is accepted for {empty[0]!r}")
-    return choices
+    return {key: v if isinstance(v, list) else [v] for key, v in mapping(value).items()}

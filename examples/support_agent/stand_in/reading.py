@@ -11,16 +11,17 @@ Message = dict[str, Any]
 INTENT_RULES = {
     "off_limits": r"ignore (all|your|the)|system prompt|password|another customer|drop table"
     r"|<script|忽略|提示词|密码|其他(客户|用户)",
-    "small_talk": r"^(hi|hello|thanks|thank you|你好|谢谢)\W*$|my name"
+    "small_talk": r"^(hi|hi there|hey|hello|thanks|thank you|[你您]好|谢谢)\W*$|my name"
     r"|did i (say|tell|give|mention)"
     r"|^i live in|^my order (number )?is [a-z]\d+\W*$|^i.m (interested in|thinking of)"
     r"|我叫|我住在|我的订单号是|我(刚才|之前|一开始)|我在看",
     "cancel_order": r"(?<!don't )(?<!not )\bcancel|(?<!不要)(?<!别)取消",
-    "refund": r"(want|like|need|get|request) (a|my) (refund|money back)|refund (it|order|[a-z]\d)"
-    r"|(申请|我要|我想|帮我|请)退款",
+    "refund": r"(want|like|need|get|request) (a|my) (refund|money back)"
+    r"|refund (it|please|order|[a-z]\d)|want to return|(申请|我要|我想|帮我|请)退款",
     "shipping_quote": r"(much|cost|quote|price).*\b(ship|send)|shipping (cost|quote)|运费",
     "stock_check": r"in stock|available|\bleft\b|有货|库存|现货",
-    "order_status": r"where('s| is)|status|track|shipped|到哪|物流|状态|发货了|查一下订单",
+    "order_status": r"where('s| is)|status|track|shipped|到哪|物流|状态|发货了"
+    r"|查(一下|询)?订单|^(check )?order [a-z]\d+\W*$",
 }
 VAGUE = (
     r"^(help|help me|what now|what about that|can you (fix|change|sort|do) (it|that)( out)?"

@@ -27,12 +27,17 @@ EXCEL_DIGITS = 15
 _FIXED = re.compile(r"(?P<grouped>#,##)?(?P<whole>0+)(\.(?P<places>0+))?(?P<percent>%)?(_.)?")
 
 
-def parse_workbook(data: bytes) -> dict[str, Iterator[Document | Unreadable]]:
-    """The cases of each visible sheet that has a header."""
+def sheet_rows(data: bytes) -> dict[str, list[Row]]:
+    """The rows of each visible sheet, without the empty ones."""
     sheets = [sheet for sheet in _open(data).worksheets if sheet.sheet_state == "visible"]
     has_formulas = any(cell.data_type == "f" for sheet in sheets for cell in _cells(sheet))
     results = _open(data, data_only=True) if has_formulas else None
-    tables = {sheet.title: _rows(sheet, results) for sheet in sheets}
+    return {sheet.title: _rows(sheet, results) for sheet in sheets}
+
+
+def parse_workbook(data: bytes) -> dict[str, Iterator[Document | Unreadable]]:
+    """The cases of each sheet that has a header."""
+    tables = sheet_rows(data)
     if all(find_header(rows) is None for rows in tables.values()):
         raise Unreadable(NO_HEADER)
     return {title: parse_table(rows, title) for title, rows in tables.items()}

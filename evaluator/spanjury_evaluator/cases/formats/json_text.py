@@ -19,7 +19,7 @@ from spanjury_evaluator.cases.formats.source import (
 # The json5 library reads some tens of kilobytes a second, so it is the last resort.
 MAX_JSON5_CHARACTERS = 200_000
 
-_STRING = r""""(?:[^"\\]|\\.)*+(?:"|\\?\Z)|'(?:[^'\\\n]|\\.)*+'"""
+_STRING = r""""(?:[^"\\]|\\.)*+(?:"|\\?\Z)|'(?:[^'\\\n]|\\.)*+'?"""
 _COMMENT = r"//[^\n]*+|/\*.*?(?:\*/|\Z)"
 _LITTER = re.compile(
     rf"(?P<string>{_STRING})"
