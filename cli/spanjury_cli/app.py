@@ -1,12 +1,15 @@
 """The entry point: gathers the commands and turns user errors into exit status 2."""
 
+import os
 import sys
+import threading
 
 import typer
 
 from spanjury_cli.commands import (
     analysis,
     collector,
+    dashboard,
     datasets,
     demo,
     judges,
@@ -15,6 +18,7 @@ from spanjury_cli.commands import (
     runs,
     traces,
 )
+from spanjury_cli.output import say
 from spanjury_collector.errors import UserError
 
 app = typer.Typer(
@@ -25,13 +29,29 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for area in (demo, runs, analysis, collector, traces, datasets, production, judges, mocks):
+AREAS = (demo, runs, analysis, collector, dashboard, traces, datasets, production, judges, mocks)
+for area in AREAS:
     app.add_typer(area.app)
 
 
 def main() -> None:
+    status = _run()
+    # A timed-out agent may have left threads that will never end, and Python would wait for them.
+    deadline = threading.Timer(10, os._exit, [status])
+    deadline.daemon = True
+    deadline.start()
+    sys.exit(status)
+
+
+def _run() -> int:
     try:
         app(prog_name="spanjury")
+    except SystemExit as leaving:
+        return int(leaving.code or 0)
     except UserError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
+        say(f"error: {error}")
+    except OSError as error:
+        if error.filename is None:
+            raise
+        say(f"error: {error.filename}: {error.strerror}")
+    return 2

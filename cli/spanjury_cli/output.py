@@ -1,7 +1,10 @@
 """What every command shares: results go to standard output, messages to standard error."""
 
+import os
+import re
 import sys
-from typing import TYPE_CHECKING, Annotated
+from contextlib import redirect_stdout
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
@@ -19,6 +22,20 @@ def print_json(value: object) -> None:
 
 def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
+
+
+def one_line(text: str, most: int | None = 300) -> str:
+    """Recorded text, without the line breaks and control codes that would steer a terminal."""
+    flat = re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", text).strip()
+    return flat if most is None or len(flat) <= most else flat[: most - 1] + "…"
+
+
+def reserve_stdout() -> redirect_stdout[TextIO]:
+    """Send whatever an agent prints to standard error. The block returned prints results."""
+    sys.stdout.flush()
+    results = os.fdopen(os.dup(1), "w", buffering=1, encoding="utf-8")
+    os.dup2(2, 1)
+    return redirect_stdout(results)
 
 
 def console(*, stderr: bool = False) -> "Console":

@@ -1,1 +1,30 @@
 """Replay cases, score sessions and name the module that broke."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from spanjury_collector.errors import UserError
+    from spanjury_evaluator.cases.model import Case
+    from spanjury_evaluator.library import cancel, evaluate, get_run, submit
+    from spanjury_evaluator.metrics.verdict import Metric, Verdict
+    from spanjury_evaluator.traces.model import EvalTrace
+
+__all__ = [
+    "Case",
+    "EvalTrace",
+    "Metric",
+    "UserError",
+    "Verdict",
+    "cancel",
+    "evaluate",
+    "get_run",
+    "submit",
+]
+
+
+def __getattr__(name: str) -> object:
+    """Import on first use, so that a command pays only for the modules that it needs."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module("spanjury_evaluator.library"), name)

@@ -1,11 +1,12 @@
 """What a caller asks of a run. The command line, Python, HTTP and the dashboard share it."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
-from spanjury_evaluator.model import Section
+from spanjury_collector.errors import UserError
+from spanjury_evaluator.model import Section, describe
 
 
 class RunRequest(Section):
@@ -15,13 +16,22 @@ class RunRequest(Section):
     graph: str | None = None
     variant: str | None = None
     datasets: tuple[Path, ...] = ()
-    mocks: tuple[Path, ...] = ()  # besides the mock files that lie with the datasets
+    mocks: tuple[Path, ...] = ()  # by default, the mock files that lie with the datasets
+    mcp_proxies: tuple[str, ...] = ()
     scope: str | None = None
     metrics: tuple[str, ...] = ()
     profile: Literal["rubric"] | None = None
+    judge_model: str | None = None  # in place of SPANJURY_JUDGE_MODEL
     recorded: bool = False
     name: str | None = None
-    repeats: PositiveInt = 1
+    repeats: Annotated[int, Field(ge=1, le=100)] = 1
     concurrency: PositiveInt | None = None
     timeout: PositiveFloat | None = None
     retries: NonNegativeInt | None = None
+
+
+def parse_request(fields: object) -> RunRequest:
+    try:
+        return RunRequest.model_validate(fields)
+    except ValidationError as error:
+        raise UserError(describe(error)) from None

@@ -9,11 +9,12 @@ from typing import Any, Generic, TypeVar
 from spanjury_collector.errors import UserError
 from spanjury_collector.store import Store
 from spanjury_evaluator.model import Record
+from spanjury_evaluator.runs.aggregate import summarize
 from spanjury_evaluator.runs.model import CaseResult, FullRun, Run, now
 from spanjury_evaluator.runs.shelf import Shelf
 
-# A live run saves its progress every few seconds. One that is silent this long has died.
-SILENCE = timedelta(seconds=20)
+# A live run saves its progress every second. One that is silent this long has died.
+SILENCE = timedelta(minutes=2)
 
 ROWS_PER_INSERT = 2000
 
@@ -26,14 +27,19 @@ class Page(Generic[Item]):
     total: int  # on all pages
 
 
-class Baseline(Record):
+class NoSuchRun(UserError):
+    pass
+
+
+class Pointer(Record):
     run_id: str
 
 
 class Archive:
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.baselines = Shelf(store, "baseline", Baseline)
+        self.baselines = Shelf(store, "baseline", Pointer)  # by name
+        self.cancellations = Shelf(store, "cancellation", Pointer)  # by run id
 
     def save(self, run: Run) -> None:
         row = {
@@ -67,7 +73,7 @@ class Archive:
         if len(found) > 1:
             raise UserError(f"more than one run's id starts with {reference!r}; give more of it")
         if not found:
-            raise UserError(f"no run {reference!r} is stored; `spanjury runs list` shows the runs")
+            raise NoSuchRun(f"no run {reference!r} is stored; `spanjury runs list` shows the runs")
         return found[0]
 
     def runs(
@@ -85,6 +91,11 @@ class Archive:
         parameters = {**values, "kinds": list(kinds)}
         total = self._count("eval_runs", where, parameters)
         return Page(self._runs(where, parameters, limit, offset), total)
+
+    def agents(self) -> list[str]:
+        """The agents that have runs."""
+        rows = self.store.query("SELECT DISTINCT Agent FROM eval_runs ORDER BY Agent")
+        return [row["Agent"] for row in rows]
 
     def results(self, run_id: str, *, traces: bool = False) -> list[CaseResult]:
         """Every result of a run, in order. Traces are large, so they come only on request."""
@@ -119,7 +130,13 @@ class Archive:
         return Page(items, self._count("eval_results", where, parameters))
 
     def full(self, run: Run, *, traces: bool = True) -> FullRun:
-        return FullRun(**{**dict(run), "cases": tuple(self.results(run.id, traces=traces))})
+        results = self.results(run.id, traces=traces)
+        full = FullRun(**dict(run), cases=tuple(results))
+        if run.status not in ("running", "interrupted"):
+            return full
+        # The stored figures of a run that is under way, or that died, may lag behind its results.
+        finished = sum(result.status != "pending" for result in results)
+        return full.model_copy(update={"summary": summarize(results), "finished": finished})
 
     def _count(self, table: str, where: str, parameters: dict[str, Any]) -> int:
         sql = f"SELECT count() AS total FROM {table} FINAL WHERE {where}"
@@ -152,7 +169,8 @@ def _equalities(values: dict[str, Any]) -> list[str]:
 
 
 def _as_it_stands(run: Run) -> Run:
-    if run.status == "running" and now() - run.updated_at > SILENCE:
+    has_ended = run.worker is not None and run.worker.is_alive() is False
+    if run.status == "running" and (has_ended or now() - run.updated_at > SILENCE):
         return run.model_copy(update={"status": "interrupted"})
     return run
 

@@ -1,8 +1,10 @@
 """A run and its results, as they are stored and exported."""
 
+import os
 import secrets
+import socket
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
@@ -10,7 +12,7 @@ from spanjury_evaluator.cases.model import Case
 from spanjury_evaluator.metrics.verdict import Cause, Verdict
 from spanjury_evaluator.model import Record
 from spanjury_evaluator.runs.summary import Summary
-from spanjury_evaluator.traces.model import EvalTrace
+from spanjury_evaluator.traces.model import EvalTrace, known_total
 
 FORMAT_VERSION = 1
 
@@ -64,6 +66,35 @@ class JudgeRecord(Record):
     output_tokens: int | None = None
     usd: float | None = None
 
+    def after(self, earlier: "JudgeRecord | None") -> Self:
+        """This record, with what was spent before a run was resumed."""
+        if earlier is None:
+            return self
+        counts = ("calls", "cache_hits", "input_tokens", "output_tokens", "usd")
+        totals = {n: known_total([getattr(self, n), getattr(earlier, n)]) for n in counts}
+        return self.model_copy(update={**totals, "prompts": earlier.prompts | self.prompts})
+
+
+class Worker(Record):
+    """The process that is working on a run."""
+
+    host: str
+    pid: int
+
+    @classmethod
+    def here(cls, pid: int | None = None) -> Self:
+        return cls(host=socket.gethostname(), pid=pid or os.getpid())
+
+    def is_alive(self) -> bool | None:
+        """None for a process on another machine."""
+        if self.host != socket.gethostname():
+            return None
+        try:
+            os.kill(self.pid, 0)
+        except OSError:
+            return False
+        return True
+
 
 def now() -> datetime:
     return datetime.now(UTC)
@@ -76,6 +107,7 @@ class Run(Record):
     kind: RunKind = "replay"
     status: RunStatus = "running"
     message: str | None = None  # why it stopped
+    worker: Worker | None = None  # while it runs
     created_at: datetime = Field(default_factory=now)
     updated_at: datetime = Field(default_factory=now)
     agent: str = ""

@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# uv where the machine has it; otherwise a copy inside .venv.
+UV := $(shell command -v uv || echo $(BIN)/uv)
+INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraint constraints.txt
+
+.PHONY: demo test lint bench
+
+demo: .venv/product
+	$(BIN)/spanjury demo $(ARGS)
+
+test: .venv/tools
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/tools
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(BIN)/python:
+ifeq ($(UV),$(BIN)/uv)
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+else
+	$(UV) venv --quiet --python $(PYTHON) .venv
+endif
+
+.venv/product: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/tools: .venv/product
+	$(INSTALL) --group dev
+	@touch $@

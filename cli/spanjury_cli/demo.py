@@ -1,0 +1,59 @@
+"""The tour that `spanjury demo` gives."""
+
+import os
+import sys
+import threading
+import webbrowser
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from spanjury_cli.output import console, say
+from spanjury_cli.render.progress import progress_bar
+from spanjury_cli.render.run import print_summary
+from spanjury_collector.errors import UserError
+from spanjury_collector.store import Store
+from spanjury_evaluator.replay.request import RunRequest
+from spanjury_evaluator.replay.tasks import execute
+from spanjury_evaluator.settings import load_settings
+
+STEPS = {
+    "healthy": "The example support agent, as it should be.",
+    "faulty": "The same agent, with a bug planted in each of its six modules.",
+}
+
+
+def example_settings() -> Path:
+    """Beside the packages in an installed wheel; at the top of a checkout."""
+    packages = Path(__file__).parent.parent
+    root = packages / "spanjury_demo" if (packages / "spanjury_demo").is_dir() else packages.parent
+    return root / "examples" / "spanjury.yaml"
+
+
+def evaluate_example(store: Store) -> None:
+    settings = load_settings(example_settings())
+    for variant, story in STEPS.items():
+        console().print(f"\n{story}", style="bold cyan")
+        request = RunRequest(agent="support", variant=variant, name=f"demo-{variant}")
+        with progress_bar() as progress:
+            run = execute(store, request, settings, progress)
+        if run.status != "done":
+            raise UserError(run.message or "the demo was cancelled")
+        print_summary(run, brief=variant == "healthy")
+    console().print("  or: spanjury compare demo-healthy demo-faulty")
+
+
+def show_dashboard(port: int) -> None:
+    from spanjury_dashboard.launch import dashboard
+
+    if not Path("spanjury.yaml").exists():  # so that the dashboard can start the example's runs
+        os.environ.setdefault("SPANJURY_SETTINGS", str(example_settings()))
+    with ExitStack() as stack, suppress(KeyboardInterrupt):
+        try:
+            url = stack.enter_context(dashboard(port=port or 8501))
+        except UserError:
+            url = stack.enter_context(dashboard(port=port))
+        say(f"\nDashboard: {url} (Ctrl-C stops it)")
+        has_screen = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
+        if has_screen and sys.stdout.isatty():
+            webbrowser.open(url)
+        threading.Event().wait()

@@ -1,0 +1,165 @@
+"""A run at a glance, and the list of runs."""
+
+import shlex
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from spanjury_cli.output import console, one_line
+from spanjury_evaluator.analysis.figures import show, unit_of_amount
+from spanjury_evaluator.metrics.advice import advice
+from spanjury_evaluator.runs.archive import Page
+from spanjury_evaluator.runs.model import FullRun, Run
+from spanjury_evaluator.runs.summary import Rate, Summary
+
+BAR_WIDTH = 20
+
+
+def print_summary(run: Run, *, brief: bool = False) -> None:
+    """The headline and the causes; unless `brief`, quality, cost and latency too."""
+    parts = [_title(run), *_headline(run), *_causes(run.summary)]
+    if not brief:
+        parts += [*_quality(run), *_cost(run), *_latency(run.summary), *_next_steps(run)]
+    out = console()
+    for part in parts:
+        out.print(part)
+
+
+def print_history(page: Page[Run]) -> None:
+    if not page.items:
+        console().print("No runs yet. Try `spanjury demo` or `spanjury run`.")
+        return
+    table = _table("Run", "Started", "Name", "Agent", "Scope", "Status", ">Passed", ">Rate")
+    for run in page.items:
+        agent = "/".join(filter(None, [run.agent, run.graph, run.variant]))
+        started, summary = f"{run.created_at.astimezone():%Y-%m-%d %H:%M}", run.summary
+        passed, rate = f"{summary.passed}/{summary.total}", show(summary.pass_rate, "share")
+        name = one_line(run.name or "")
+        table.add_row(run.id, started, name, one_line(agent), run.scope, run.status, passed, rate)
+    table.columns[0].no_wrap = True
+    console().print(table)
+    if page.total > len(page.items):
+        console().print(f"{page.total - len(page.items)} older; --limit shows more.", style="dim")
+
+
+def _title(run: Run) -> Text:
+    judge = f"judge {run.judge.model}" if run.judge else "no judge"
+    status = run.status != "done" and f"{run.status} at {run.finished} of {run.planned}"
+    facts = [run.name, run.agent, run.graph, run.variant, run.scope, judge, status]
+    about = one_line(" · ".join(fact for fact in facts if fact))
+    return Text.assemble("\n", (f"Run {run.id}", "bold"), (f"  {about}", "dim"))
+
+
+def _headline(run: Run) -> Iterator[Text]:
+    summary = run.summary
+    met = "met written expectations" if run.basis == "rules" and run.kind != "sample" else "passed"
+    colour = "red" if summary.failed else "green" if summary.passed == summary.total else "yellow"
+    line = Text(f"{summary.passed} of {summary.total} {met}", f"bold {colour}")
+    if summary.pass_rate is not None:
+        line.append(f"  {show(summary.pass_rate, 'share')} ({_interval(summary)})", "not bold")
+    yield line
+    names = ("failed", "unscored", "cancelled", "flaky", "lucky", "retries")
+    counts = [f"{getattr(summary, name)} {name}" for name in names if getattr(summary, name)]
+    if summary.pass_at_k is not None:
+        counts.append(f"pass@{run.repeats} {show(summary.pass_at_k, 'share')}")
+        counts.append(f"pass^{run.repeats} {show(summary.pass_all_k, 'share')}")
+    if counts:
+        yield Text(" · ".join(counts))
+    cases = run.cases if isinstance(run, FullRun) else ()
+    if unscored := next((case for case in cases if case.status == "unscored"), None):
+        yield Text(one_line(f"Unscored, such as {unscored.id}: {unscored.reason}"), "yellow")
+
+
+def _causes(summary: Summary) -> Iterator[RenderableType]:
+    if not summary.causes:
+        return
+    table = _table("Where it broke", ">Cases", "")
+    for cause in summary.causes:
+        kind = max(cause.kinds, key=cause.kinds.__getitem__, default="")
+        evidence = one_line(f"{cause.example_id}: {cause.evidence}")
+        said = Text.assemble(evidence, "\n", (advice(cause.module, kind).look_at, "dim"))
+        table.add_row(Text(cause.module, "bold red"), str(cause.cases), said)
+    yield from ("", table)
+
+
+def _quality(run: Run) -> Iterator[RenderableType]:
+    table = _table("Quality", ">Rate", ">Passed", ">95% interval", "")
+    table.columns[0].no_wrap = True
+    unscored = []
+    for name, rate in run.summary.metrics.items():
+        if rate.scored or rate.blocked:
+            share = Text(show(rate.rate, "share"), "red" if rate.failed else "")
+            notes = [
+                f"{n} {what}" for what in ("blocked", "unscored") if (n := getattr(rate, what))
+            ]
+            if run.profile == "rubric" and name.startswith("rubric"):
+                notes.insert(0, f"mean {show(rate.mean, 'number')} of 5")
+            counts = f"{rate.passed}/{rate.scored}"
+            table.add_row(one_line(name), share, counts, _interval(rate), ", ".join(notes))
+        elif rate.unscored:
+            unscored.append(name)
+    if table.row_count:
+        yield from ("", table)
+    if unscored:
+        hint = "" if run.judge else " A judge needs SPANJURY_JUDGE_MODEL."
+        names = one_line(", ".join(unscored))
+        yield Text(f"Not scored: {names}.{hint} `spanjury doctor` says what spans lack.", "dim")
+
+
+def _cost(run: Run) -> Iterator[RenderableType]:
+    summary = run.summary
+    table = _table("Cost a request", ">Mean", ">p50", ">p95")
+    for name, spread in summary.cost.items():
+        values = (spread.mean, spread.p50, spread.p95)
+        table.add_row(name, *(show(value, unit_of_amount(name)) for value in values))
+    if table.row_count:
+        yield from ("", table)
+    notes = []
+    if summary.spend_usd is not None:
+        notes.append(f"the agent spent {show(summary.spend_usd, 'usd')}")
+    if summary.unpriced_calls:
+        notes.append(f"{summary.unpriced_calls} of {summary.model_calls} calls unpriced")
+    if judge := run.judge:
+        spent = "" if judge.usd is None else f" for {show(judge.usd, 'usd')}"
+        notes.append(f"the judge made {judge.calls} calls{spent}, {judge.cache_hits} more cached")
+    if notes:
+        yield Text(f"In all: {'; '.join(notes)}.", "dim")
+
+
+def _latency(summary: Summary) -> Iterator[RenderableType]:
+    total = sum(summary.breakdown_ms.values())
+    table = _table("Latency", ">Mean", ">p50", ">p95", ">Share" if total else "", "")
+    for name in summary.latency | summary.breakdown_ms:
+        spread = summary.latency.get(name)
+        values = (spread.mean, spread.p50, spread.p95) if spread else (summary.breakdown_ms[name],)
+        cells: list[str | Text] = [show(value, "ms") for value in values]
+        if total and name in summary.breakdown_ms:
+            share = summary.breakdown_ms[name] / total
+            bar = Text("━" * round(share * BAR_WIDTH), "cyan")
+            cells += [*[""] * (3 - len(cells)), show(share, "share"), bar]
+        table.add_row(name, *cells)
+    if table.row_count:
+        yield from ("", table)
+
+
+def _next_steps(run: Run) -> Iterator[Text]:
+    if causes := run.summary.causes:
+        case = shlex.quote(one_line(causes[0].example_id))
+        yield Text(f"\nNext: spanjury runs show {run.id} --case {case}, or spanjury dashboard")
+
+
+def _interval(rate: Rate | Summary) -> str:
+    return "" if rate.low is None else f"{show(rate.low, 'share')} to {show(rate.high, 'share')}"
+
+
+def _table(*headers: str) -> Table:
+    """A header that starts with > is of a column of numbers."""
+    table = Table(box=None, pad_edge=False)
+    for header in headers:
+        if header.startswith(">"):
+            table.add_column(header[1:], justify="right", no_wrap=True)
+        else:
+            table.add_column(header, overflow="fold")
+    return table

@@ -1,0 +1,66 @@
+"""Runs from Python. Each function opens the store and reads `spanjury.yaml` as a command does."""
+
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from spanjury_collector.errors import UserError as UserError
+from spanjury_collector.store import open_store
+from spanjury_evaluator.cases.model import Case as Case
+from spanjury_evaluator.metrics.custom import as_metric
+from spanjury_evaluator.metrics.verdict import Metric as Metric
+from spanjury_evaluator.metrics.verdict import Verdict as Verdict
+from spanjury_evaluator.replay import background
+from spanjury_evaluator.replay.plan import plan_run
+from spanjury_evaluator.replay.request import RunRequest, parse_request
+from spanjury_evaluator.replay.tasks import execute_plan
+from spanjury_evaluator.runs.archive import Archive
+from spanjury_evaluator.runs.exchange import load_run
+from spanjury_evaluator.runs.model import FullRun, Run
+from spanjury_evaluator.settings import load_settings
+from spanjury_evaluator.traces.model import EvalTrace as EvalTrace
+
+Function = Callable[..., Any]
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+
+def evaluate(
+    agent: str | Function | None = None,
+    dataset: Paths = (),
+    *,
+    extra_metrics: Iterable[Metric | Function] = (),
+    **options: Any,
+) -> FullRun:
+    """Replay a dataset and return the stored run. `options` are the fields of `RunRequest`."""
+    function = None
+    if callable(agent):
+        named: Any = agent if hasattr(agent, "__qualname__") else type(agent)
+        function, agent = agent, f"{named.__module__}:{named.__qualname__}"
+    extra = tuple(map(as_metric, extra_metrics))
+    plan = plan_run(_request(agent, dataset, options), load_settings(), extra)
+    with open_store() as store:
+        return execute_plan(store, plan, function=function)
+
+
+def submit(agent: str | None = None, dataset: Paths = (), **options: Any) -> Run:
+    """Start a run in the background. Poll it with `get_run`."""
+    with open_store() as store:
+        return background.submit(store, _request(agent, dataset, options), load_settings())
+
+
+def get_run(reference: str = "latest", *, wait: bool = False) -> FullRun:
+    """A run by its id, name or exported file: as it stands, or with `wait` once it has ended."""
+    with open_store() as store:
+        if wait:
+            reference = background.wait(store, reference).id
+        return load_run(Archive(store), reference, traces=True)
+
+
+def cancel(reference: str) -> Run:
+    with open_store() as store:
+        return background.cancel(store, reference)
+
+
+def _request(agent: str | None, dataset: Paths, options: dict[str, Any]) -> RunRequest:
+    datasets = [dataset] if isinstance(dataset, str | os.PathLike) else list(dataset)
+    return parse_request({"agent": agent, "datasets": datasets, **options})

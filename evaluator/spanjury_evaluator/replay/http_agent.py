@@ -1,0 +1,182 @@
+"""An agent behind an HTTP endpoint: any JSON API, server-sent events, or OpenAI's chat API."""
+
+import json
+import os
+import re
+import socket
+from collections.abc import AsyncIterator, Mapping
+from typing import Any
+from urllib.parse import quote
+from urllib.request import getproxies
+
+import httpx2
+import jmespath
+from jmespath.exceptions import JMESPathError
+
+from spanjury.masking import mask
+from spanjury.mock_wire import ERROR_HEADER
+from spanjury_collector.errors import UserError
+from spanjury_evaluator.replay.agent import Message, text_of
+from spanjury_evaluator.replay.settings import HttpSettings
+
+PLAIN_BODY = {"input": "{{input}}", "session_id": "{{session_id}}", "history": "{{history}}"}
+ANSWER_PATHS = (
+    "choices[0].delta.content",
+    "choices[0].message.content",
+    "output",
+    "answer",
+    "response",
+    "reply",
+    "delta",
+    "content",
+    "text",
+)
+PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+MAX_REPLY_BYTES = 16 * 2**20
+PASSING_STATUSES = {408, 429, 502, 503, 504}
+SETUP_STATUSES = {301, 302, 401, 403, 404, 405, 415}
+
+
+class HttpAgent:
+    def __init__(self, url: str, settings: HttpSettings, arguments: Mapping[str, Any]) -> None:
+        self._url, self._settings, self._arguments = url, settings, arguments
+        self._body = PLAIN_BODY if settings.body is None else settings.body
+        if settings.model or url.rstrip("/").endswith(("/chat/completions", "/v1")):
+            self._url = re.sub(r"/v1/?$", "/v1/chat/completions", url)
+            chat = {"model": settings.model or "default", "messages": "{{messages}}"}
+            self._body = {**chat, "stream": True, **(settings.body or {})}
+        try:
+            self._answer = jmespath.compile(
+                settings.answer or f"not_null({', '.join(ANSWER_PATHS)})"
+            )
+        except JMESPathError:
+            raise UserError(f"http.answer is not a JMESPath: {settings.answer}") from None
+        # An unknown placeholder fails here, before any case.
+        _, self.headers, _ = self._request(Message("", "", []))
+        self._client = httpx2.AsyncClient(timeout=None, limits=httpx2.Limits(max_connections=None))
+        self._has_answered = False
+
+    def check_listening(self) -> None:
+        try:
+            url = httpx2.URL(self._url)
+            if not getproxies():
+                port = url.port or (443 if url.scheme == "https" else 80)
+                socket.create_connection((url.host, port), timeout=10).close()
+        except (OSError, httpx2.InvalidURL) as error:
+            raise UserError(f"cannot reach the agent at {mask(self._url)}: {error}") from None
+
+    async def reply(self, message: Message) -> str | AsyncIterator[str]:
+        url, headers, body = self._request(message)
+        request = self._client.build_request("POST", url, headers=headers, json=body)
+        response = await self._client.send(request, stream=True)
+        kind = response.headers.get("content-type", "")
+        if response.is_success and "text/event-stream" in kind:
+            return self._events(response)
+        text = await _read(response)
+        if refusal := response.headers.get(ERROR_HEADER):
+            raise UserError(f"the agent refused its mocks: {refusal}")
+        if not response.is_success:
+            raise self._refusal(response.status_code, text)
+        answer = self._pick(text) if "json" in kind or self._settings.answer else text
+        if answer is None:
+            raise self._no_answer(text)
+        self._has_answered = True
+        return answer
+
+    def _request(self, message: Message) -> tuple[str, dict[str, str], Any]:
+        values = {
+            **self._arguments,
+            "input": message.text,
+            "session_id": message.session_id,
+            "history": message.history,
+            "messages": [*message.history, {"role": "user", "content": message.text}],
+            "biz_code": message.biz_code,
+        }
+        try:
+            url = PLACEHOLDER.sub(lambda name: quote(text_of(values[name[1]]), safe=""), self._url)
+            ids = {**self._arguments, "session_id": message.session_id}
+            headers = {
+                key: str(fill(_with_variables(text), ids))
+                for key, text in self._settings.headers.items()
+            }
+            return url, headers | dict(message.headers), fill(self._body, values)
+        except KeyError as error:
+            raise UserError(f"the request template cannot use {{{{{error.args[0]}}}}}") from None
+
+    async def _events(self, response: httpx2.Response) -> AsyncIterator[str]:
+        last, answered = "", False
+        try:
+            async for event in httpx2.EventSource(response):
+                if event.data == "[DONE]":
+                    continue
+                _check_size(response)
+                if event.event == "error" or event.data.startswith('{"error"'):
+                    raise RuntimeError(f"the stream reported an error: {event.data[:300]}")
+                last = event.data
+                is_json = event.data.startswith(("{", '"'))
+                if (chunk := self._pick(event.data) if is_json else event.data) is not None:
+                    self._has_answered = answered = True
+                    yield chunk
+        finally:
+            await response.aclose()
+        if not answered:
+            raise self._no_answer(last)
+
+    def _pick(self, text: str) -> str | None:
+        try:
+            document = json.loads(text)
+        except ValueError:
+            return None if self._settings.answer else text
+        answer = document if isinstance(document, str) else self._answer.search(document)
+        return None if answer is None else text_of(answer)
+
+    def _refusal(self, status: int, text: str) -> Exception:
+        said = f"HTTP {status} {' '.join(mask(text).split())[:300]}".strip()
+        if status in PASSING_STATUSES:
+            return ConnectionError(said)
+        if status in SETUP_STATUSES and not self._has_answered:
+            return UserError(f"the agent at {mask(self._url)} refused the request: {said}")
+        return RuntimeError(said)
+
+    def _no_answer(self, text: str) -> Exception:
+        said = f"no answer in the agent's reply {' '.join(mask(text).split())[:300]}"
+        if self._has_answered:
+            return RuntimeError(said)
+        return UserError(f"{said}; set http.answer in spanjury.yaml to the answer's path")
+
+
+def fill(template: Any, values: Mapping[str, Any]) -> Any:
+    """Put values into a JSON template. A text that is one placeholder takes the value's type."""
+    if isinstance(template, dict):
+        return {key: fill(value, values) for key, value in template.items()}
+    if isinstance(template, list):
+        return [fill(value, values) for value in template]
+    if not isinstance(template, str):
+        return template
+    if whole := PLACEHOLDER.fullmatch(template):
+        return values[whole[1]]
+    return PLACEHOLDER.sub(lambda name: text_of(values[name[1]]), template)
+
+
+def _with_variables(text: str) -> str:
+    """Fill in `${env:NAME}`, which keeps keys out of the settings file."""
+    try:
+        return re.sub(r"\$\{(?:env:)?(\w+)\}", lambda name: os.environ[name[1]], text)
+    except KeyError as error:
+        raise UserError(f"http.headers needs the variable {error.args[0]}") from None
+
+
+async def _read(response: httpx2.Response) -> str:
+    parts = []
+    try:
+        async for part in response.aiter_text():
+            _check_size(response)
+            parts.append(part)
+    finally:
+        await response.aclose()
+    return "".join(parts)
+
+
+def _check_size(response: httpx2.Response) -> None:
+    if response.num_bytes_downloaded > MAX_REPLY_BYTES:
+        raise RuntimeError(f"the agent's reply is over {MAX_REPLY_BYTES // 2**20} MiB")

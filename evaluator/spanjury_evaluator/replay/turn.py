@@ -1,0 +1,143 @@
+"""One turn of a replay: the call to the agent, inside the span that marks the turn."""
+
+import inspect
+import json
+import threading
+import time
+from collections.abc import AsyncIterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from opentelemetry import baggage, trace
+from opentelemetry.baggage.propagation import W3CBaggagePropagator
+from opentelemetry.context import Context
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+import spanjury
+from spanjury import attributes
+from spanjury.values import well_formed
+from spanjury_evaluator.replay.agent import Agent, Message, text_of
+from spanjury_evaluator.replay.workers import Workers
+
+MAX_ANSWER_CHARACTERS = 4_000_000
+
+
+class TurnCall:
+    """The span opens and closes on the agent's own thread, so it times the agent alone."""
+
+    def __init__(self, agent: Agent, message: Message, tracer: trace.Tracer, run_id: str) -> None:
+        self._agent, self._tracer, self._run_id = agent, tracer, run_id
+        self.message = message
+        self._chunks: list[str] = []
+        self._length = 0
+        self._span: trace.Span = trace.INVALID_SPAN
+        self._started = time.perf_counter()
+        self._ending = threading.Lock()
+        self.error: BaseException | None = None
+
+    @property
+    def answer(self) -> str:
+        return well_formed("".join(self._chunks))
+
+    @property
+    def trace_id(self) -> int:
+        return self._span.get_span_context().trace_id
+
+    async def make(self, workers: Workers) -> None:
+        if self._agent.is_async:
+            await workers.run(self._call_async)
+        elif (pending := await workers.call(self._call_blocking)) is not None:
+            await workers.run(lambda: self._call_async(pending))
+
+    def end(self, error: BaseException | None = None) -> None:
+        """Close the span. The first to call wins: the agent, or the time-out."""
+        if not self._ending.acquire(blocking=False):
+            return
+        if self._span is trace.INVALID_SPAN:
+            self._start()
+        ended, self.error = time.time_ns(), error
+        if error is not None:
+            said = well_formed(f"{type(error).__name__}: {error}")
+            self._span.set_status(trace.StatusCode.ERROR, said.removesuffix(": "))
+        if error is None or self._chunks:
+            self._span.set_attribute("gen_ai.output.messages", _said("assistant", self.answer))
+        self._span.end(ended)
+
+    def _call_blocking(self) -> Any:
+        """Returns what is left to await, where a plain function wraps an async one."""
+        with self._inside_turn():
+            reply = self._agent.reply(self._with_headers())
+            if inspect.isawaitable(reply) or isinstance(reply, AsyncIterable):
+                return reply
+            self._take(reply)
+        return None
+
+    async def _call_async(self, pending: Any = None) -> None:
+        with self._inside_turn():
+            reply = self._agent.reply(self._with_headers()) if pending is None else pending
+            if inspect.isawaitable(reply):
+                reply = await reply
+            if isinstance(reply, AsyncIterable):
+                async for chunk in reply:
+                    self._add(chunk)
+                self.end()
+            else:
+                self._take(reply)
+
+    def _take(self, reply: object) -> None:
+        if isinstance(reply, Iterator):
+            for chunk in reply:
+                self._add(chunk)
+        else:
+            self._chunks.append(text_of(reply))
+        self.end()
+
+    def _add(self, chunk: object) -> None:
+        if self._ending.locked():
+            raise TimeoutError  # stop reading a stream that has been given up
+        if not (text := text_of(chunk)):
+            return
+        if not self._chunks:
+            waited = time.perf_counter() - self._started
+            self._span.set_attribute(attributes.FIRST_CHUNK_SECONDS, waited)
+        self._chunks.append(text)
+        self._length += len(text)
+        if self._length > MAX_ANSWER_CHARACTERS:
+            raise OverflowError(f"the answer ran past {MAX_ANSWER_CHARACTERS:,} characters")
+
+    @contextmanager
+    def _inside_turn(self) -> Iterator[None]:
+        if self._span is trace.INVALID_SPAN:
+            self._start()
+        with spanjury.session(self.message.session_id), trace.use_span(self._span):
+            try:
+                yield
+            except (Exception, SystemExit) as error:
+                self.end(error)
+
+    def _start(self) -> None:
+        marks = {
+            "gen_ai.operation.name": "invoke_agent",
+            "gen_ai.input.messages": _said("user", self.message.text),
+            attributes.RUN_ID: self._run_id,
+            attributes.SESSION_ID: self.message.session_id,
+            attributes.CONVERSATION_ID: self.message.session_id,
+        }
+        self._span = self._tracer.start_span("turn", Context(), attributes=marks)
+        self._started = time.perf_counter()
+
+    def _with_headers(self) -> Message:
+        if self._agent.url is None:
+            return self.message
+        context = baggage.set_baggage(attributes.SESSION_ID, self.message.session_id)
+        context = baggage.set_baggage(attributes.RUN_ID, self._run_id, context)
+        headers = dict(self.message.headers)
+        TraceContextTextMapPropagator().inject(headers, context)
+        W3CBaggagePropagator().inject(headers, context)
+        return replace(self.message, headers=headers)
+
+
+def _said(role: str, text: str) -> str:
+    parts = [{"type": "text", "content": well_formed(text)}]
+    return json.dumps([{"role": role, "parts": parts}], ensure_ascii=False)
