@@ -45,7 +45,7 @@ def init(
         if content is not None or patterns or mask_credentials is not None:
             pipeline().scrubber = Scrubber.configured(content, patterns, mask_credentials)
         start(service_name, instrument=instrument)
-        if pipeline().outbox is None:
+        if pipeline().current is None:
             connect = partial(ToExporter, exporter) if exporter else partial(ToCollector, endpoint)
             pipeline().outbox = Outbox(connect)
     except Exception as error:
@@ -54,9 +54,10 @@ def init(
 
 def start(service_name: str | None, *, instrument: bool) -> TracerProvider:
     """Everything but a destination."""
+    if pipeline().scrubber.content:
+        capture_content()
     provider = join_providers(service_name)
     follow_threads()
-    capture_content()
     if instrument:
         instrument_libraries()
     return provider

@@ -1,9 +1,13 @@
 """Hide credentials, and on request personal data, in text. JSON stays valid JSON."""
 
+import json
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+
+from spanjury.values import well_formed
 
 MASK = "[masked]"
 
@@ -13,8 +17,13 @@ class _Rule:
     """A pattern that runs only on text that holds one of its hints, since most text holds none."""
 
     hints: tuple[str, ...]  # in lower case
-    pattern: str | re.Pattern[str]
+    pattern: str
     replace: str | Callable[[re.Match[str]], str] = MASK
+    after_hint: str = ""  # what must follow a hint that is also a common word
+
+    def is_hinted(self, lower: str) -> bool:
+        found = filter(lower.__contains__, self.hints)
+        return any(re.search(re.escape(hint) + self.after_hint, lower) for hint in found)
 
 
 # Where a word may start: not within another, though it may follow an escape such as \n.
@@ -24,16 +33,18 @@ _NAMES = (
     r"|(?:access|refresh|auth|api|id|session|bearer|security)[_-]?token|authorization|cookie"
     r"|密码|口令|密钥|\\u5bc6\\u7801"
 )
+_SIGN = r"\ ?[:=：是为]|\ is\ |\\u(?:ff1a|662f|4e3a)"
 _NAME_HINTS = (
     *("pass", "pwd", "key", "secret", "token", "authorization", "cookie"),
-    *("密码", "口令", "密钥", "\\u5bc6"),
+    *("密码", "口令", "密钥", "\\u5bc6\\u7801"),
 )
 # A quoted value ends at a quote escaped as deeply as its first, however often it was encoded.
 _QUOTED = r"""(?P<quote>(?P<escape>\\*+)["'])(?:(?P=escape)\\(?P=escape).|(?!(?P=quote)).)*+"""
 _BARE = r"""(?:(?:basic|bearer)\ )?(?:(?![\s"'\\,;&<>()\[\]{}])[!-~])++"""
 _FIELD = (
-    rf"""(?isx)(?P<lead>(?:{_NAMES}|(?<![\w-])(?P<token>token))(?P<close>\\*+["'])?"""
-    rf"""(?P<sign>\ ?[:=：是为]|\ is\ )\ *+)(?:{_QUOTED}|(?P<bare>{_BARE}))"""
+    r"(?isx)(?=[abciprst密口\\])"  # the names' first letters, to pass over other text quickly
+    rf"""(?P<lead>(?:{_NAMES}|(?<![\w-])(?P<token>token))(?P<close>\\*+["'])?"""
+    rf"""(?P<sign>{_SIGN})\ *+)(?:{_QUOTED}|(?P<bare>{_BARE}))"""
 )
 
 
@@ -52,10 +63,16 @@ def _hide_field(found: re.Match[str]) -> str:
     if found["close"]:
         literal = bare in ("true", "false", "null", "True", "False", "None")
         return found[0] if literal else lead + found["close"] + MASK + found["close"]
-    # In prose, "Password: required" and "the password is wrong" give nothing away.
-    assigned = found["sign"].strip() == "="
-    wordlike = not has_digit and re.fullmatch(r"[A-Z]?[a-z-]*[.!?]?", value)
-    return found[0] if wordlike and not assigned else lead + MASK
+    return lead + MASK if _is_secret_in_prose(found["sign"].strip(), value) else found[0]
+
+
+def _is_secret_in_prose(sign: str, value: str) -> bool:
+    """Neither "Password: required" nor "the password is 8-20 characters" gives anything away."""
+    if sign == "=":
+        return True
+    if re.fullmatch(r"\W*(?:[A-Z]?[a-z-]*|\d{1,3}(?:[-~]\d+)?)\W*", value):
+        return False
+    return sign in (":", "：", "\\uff1a") or any(map(str.isdigit, value))
 
 
 _CREDENTIALS = (
@@ -67,57 +84,78 @@ _CREDENTIALS = (
     _Rule(
         ("bearer ",), r"(?i)(bearer )(?=[a-z]*+[\d._~+/=-]++\w|\w{20})[\w.~+/=-]{8,}", rf"\1{MASK}"
     ),
-    _Rule(("sk-", "k_live_", "k_test_"), rf"(?a){_START}(?:sk-|[sr]k_(?:live|test)_)[\w-]{{16,}}"),
+    _Rule(
+        ("sk-", "k_live_", "k_test_"),
+        rf"(?a){_START}(?:sk-|[sr]k_(?:live|test)_)[\w-]{{16,}}",
+        after_hint=r"[\w-]{16}",
+    ),
     _Rule(("eyj",), rf"(?a){_START}(?<![_-])eyJ[\w-]{{8,}}+\.[\w-]{{8,}}+\.[\w-]*"),
     _Rule(
         ("akia", "ltai", "aiza", "ghp_", "gho_", "ghs_", "_pat_", "xox", "hf_"),
         rf"(?a){_START}(?:AKIA[A-Z0-9]{{16}}|LTAI[A-Za-z0-9]{{12,}}|AIza[\w-]{{35}}"
         r"|(?:gh[pos]|github_pat|hf)_\w{30,}|xox[abprs]-[\w-]{10,})",
     ),
-    _Rule(("://",), r"""(://[^\s:/@"'\\]*+:)[^\s/"'\\,]+(?=@)""", rf"\1{MASK}"),
-    _Rule(_NAME_HINTS, _FIELD, _hide_field),
+    _Rule(("://",), r"""(://[^\s:/@"'\\]*+:)[^\s/"'\\,]+(?=@)""", rf"\1{MASK}", r"[^\s:/]*+:"),
+    _Rule(_NAME_HINTS, _FIELD, _hide_field, rf"""(?:word|wd|phrase)?\\*+["']?(?:{_SIGN})"""),
 )
 
 PERSONAL_DATA = {
-    "email": rf"(?a){_START}(?<![\\._%+-])[\w.%+-]++@[A-Za-z0-9-]++(?:\.[A-Za-z0-9-]++)+",
+    "email": r"(?a)(?<![\w.%+-])[\w.%+-]++@[A-Za-z0-9-]++(?:\.[A-Za-z0-9-]++)+",
     "phone": r"(?a)\+\d{1,3}(?:[ -]?\d){7,12}(?!\d)|(?<![\d.])1[3-9]\d{9}(?!\d)",
     "china_id": r"(?a)(?<![\d.])\d{6}(?:19|20)\d\d[01]\d[0-3]\d{4}[\dXx](?!\d)",
     "card": r"(?a)(?<![\d.])[3-6]\d{3}(?:[ -]?\d{4}){3}(?:\d{3})?(?!\d)",
 }
 
 
-def _hide_match(found: re.Match[str]) -> str:
-    """A match that is a whole JSON number becomes a string."""
-    before = found.string[max(0, found.start() - 12) : found.start()]
-    key = re.search(r'(\\*"): ?$', before) if found[0].isdigit() else None
-    return key[1] + MASK + key[1] if key else MASK
-
-
 class Masker:
     """Masks credentials and `patterns`: names from PERSONAL_DATA, or regular expressions."""
 
     def __init__(self, patterns: Iterable[str] = (), *, credentials: bool = True) -> None:
-        extra = (re.compile(PERSONAL_DATA.get(pattern, pattern)) for pattern in patterns)
-        self._credentials = credentials
-        self._rules = (
-            *(_CREDENTIALS if credentials else ()),
-            *(_Rule(("",), pattern, _hide_match) for pattern in extra),
-        )
-        self._hints = tuple(hint for rule in self._rules for hint in rule.hints)
+        self._patterns = [re.compile(PERSONAL_DATA.get(pattern, pattern)) for pattern in patterns]
+        self._rules = _CREDENTIALS if credentials else ()
+        self._hints = [_folded(hint) for rule in self._rules for hint in rule.hints]
 
     def may_change(self, text: str) -> bool:
-        return any(map(text.lower().__contains__, self._hints))
+        return bool(self._patterns) or any(map(_folded(text).__contains__, self._hints))
 
     def hides(self, name: str) -> bool:
         """Whether a field of this name holds a credential, whatever its value."""
-        return self._credentials and _is_secret_name(name)
+        return bool(self._rules) and _is_secret_name(name)
 
     def __call__(self, text: str) -> str:
-        holds = text.lower().__contains__
+        if not self.may_change(text):
+            return text
+        lower = text.lower()
         for rule in self._rules:
-            if any(map(holds, rule.hints)):
+            if rule.is_hinted(lower):
                 text = re.sub(rule.pattern, rule.replace, text)
+        return self._hide_patterns(text) if self._patterns else text
+
+    def _hide_patterns(self, text: str) -> str:
+        """A user's pattern knows nothing of JSON's escapes and numbers, so it gets the values."""
+        if text.startswith(("[", "{", '"')):
+            with suppress(ValueError, RecursionError):
+                value = json.loads(text)
+                hidden = self._hide_within(value)
+                return text if hidden == value else json.dumps(hidden, ensure_ascii=False)
+        for pattern in self._patterns:
+            text = pattern.sub(MASK, text)
         return text
+
+    def _hide_within(self, value: object) -> object:
+        if isinstance(value, dict):
+            return {self._hide_patterns(k): self._hide_within(v) for k, v in value.items()}
+        if isinstance(value, list):
+            return [self._hide_within(item) for item in value]
+        if type(value) not in (str, int):
+            return value
+        hidden = self._hide_patterns(str(value))
+        return value if hidden == str(value) else well_formed(hidden)
+
+
+def _folded(text: str) -> str:
+    """Lower case at a byte a character, which is several times faster to make and to search."""
+    return text.encode(errors="replace").lower().decode("latin-1")
 
 
 @lru_cache(maxsize=4096)

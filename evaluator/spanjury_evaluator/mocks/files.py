@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from spanjury_collector.errors import UserError
-from spanjury_evaluator.cases.files import JSON, YAML, is_mock_file, read_document
+from spanjury_evaluator.cases.files import mock_files, read_document
 from spanjury_evaluator.cases.names import fold
 
 Rules = list[dict[str, Any]]
@@ -18,11 +18,11 @@ TOOL_DEFINITIONS = "toolDefinitions"
 
 
 def load_mocks(paths: Sequence[Path]) -> dict[str, Spec]:
-    """The mocks in these files, and in the mock files under these folders, by `mockDataId`."""
+    """The mocks in these files and folders, by `mockDataId`."""
     specs: dict[str, Spec] = {}
     origins: dict[str, Path] = {}
     faults = []
-    for file in dict.fromkeys(_mock_files(paths)):
+    for file in dict.fromkeys(file.resolve() for file in _files(paths)):
         for id_, entry in read_entries(file).items():
             if id_ == TOOL_DEFINITIONS:
                 continue
@@ -45,17 +45,11 @@ def read_entries(file: Path) -> dict[str, Any]:
     return {str(id_): entry for id_, entry in (document or {}).items()}
 
 
-def _mock_files(paths: Sequence[Path]) -> Iterator[Path]:
+def _files(paths: Sequence[Path]) -> Iterator[Path]:
     for path in map(Path, paths):
         if not path.exists():
             raise UserError(f"no mock file at {path}")
-        if not path.is_dir():
-            yield path.resolve()
-            continue
-        for file in sorted(path.rglob("*")):
-            hidden = any(part.startswith(".") for part in file.relative_to(path).parts)
-            if is_mock_file(file) and file.suffix.lower() in (*JSON, *YAML) and not hidden:
-                yield file.resolve()
+        yield from mock_files([path]) if path.is_dir() else [path]
 
 
 def _entry(entry: object) -> Spec:

@@ -17,6 +17,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 from mcp.types import Tool
+from opentelemetry import trace
 from pydantic import ValidationError
 
 import spanjury
@@ -55,7 +56,9 @@ def run_proxy(options: ProxyOptions) -> None:
     listener = None if options.port is None else _listen(options.port)
     spanjury.init("spanjury-mcp-proxy", instrument=False)
     try:
-        asyncio.run(_serve(proxy, options, listener))
+        # Under an unsampled parent, handshakes and listings do not become sessions of their own.
+        with trace.use_span(trace.NonRecordingSpan(trace.SpanContext(1, 1, is_remote=False))):
+            asyncio.run(_serve(proxy, options, listener))
     except* UserError as errors:
         raise _innermost(errors) from None
 

@@ -4,7 +4,7 @@ import atexit
 import os
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from typing import NoReturn
 
 from opentelemetry.context import Context
@@ -20,7 +20,6 @@ EXIT_SECONDS = 3.0
 
 class Pipeline(SpanProcessor, sdk.LogRecordProcessor):
     def __init__(self) -> None:
-        self.scrubber = Scrubber.configured()
         self.outbox: Outbox | None = None
         self.redirects: list[Outbox] = []
         self._after_span: Callable[[], None] | None = self._prepare_process
@@ -28,6 +27,11 @@ class Pipeline(SpanProcessor, sdk.LogRecordProcessor):
         atexit.register(self._exit)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._after_fork)
+
+    @cached_property
+    def scrubber(self) -> Scrubber:
+        """As the environment says, unless `init` sets another."""
+        return Scrubber.configured()
 
     @property
     def current(self) -> Outbox | None:

@@ -13,7 +13,7 @@ from typing import Any, Self
 from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.trace import Link, Status
 
-from spanjury.masking import MASK, Masker
+from spanjury.masking import MASK, PERSONAL_DATA, Masker
 from spanjury.values import well_formed
 
 # With content off, text survives only under these keys: a list of what to hide would miss the
@@ -49,6 +49,8 @@ class Scrubber:
             stated = os.environ.get("SPANJURY_CONTENT", "").strip().lower()
             content = stated in ("", "true", "1", "on", "yes")
         named = os.environ.get("SPANJURY_MASK", "").replace(",", " ").split()
+        if unknown := set(named) - set(PERSONAL_DATA):
+            raise ValueError(f"SPANJURY_MASK takes {', '.join(PERSONAL_DATA)}, not {unknown.pop()}")
         masker = Masker([*patterns, *named], credentials=credentials is not False)
         return cls(masker, content=content)
 

@@ -105,6 +105,12 @@ def _planning(result: object) -> Attributes:
     return {names.ROUTE: _label(route)} if isinstance(route, str | Enum) else {}
 
 
+def _remembered(message: object) -> str:
+    role, calls = _field(message, "role", "type"), _field(message, "tool_calls")
+    text = _text(message) + (f" {to_json(calls)}" if calls else "")
+    return f"{role}: {text}" if role else text
+
+
 def _memory(result: object) -> Attributes:
     context, turns = _field(result, "context", "messages"), _field(result, "turns")
     context = result if context is None else context
@@ -112,8 +118,7 @@ def _memory(result: object) -> Attributes:
         roles = [_field(message, "role", "type") for message in context]
         if turns is None and all(roles):
             turns = sum(role in ("user", "human") for role in roles)
-        said = zip(roles, map(_text, context), strict=True)
-        context = "\n".join(f"{role}: {text}" if role else text for role, text in said)
+        context = "\n".join(map(_remembered, context))
     return {
         names.MEMORY_CONTEXT: "" if context is None else to_text(context),
         names.MEMORY_TURNS: turns if isinstance(turns, int) else None,

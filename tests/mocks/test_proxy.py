@@ -1,0 +1,126 @@
+import asyncio
+import contextvars
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from mcp import Client, StdioServerParameters
+
+import spanjury
+from spanjury.testing import redirect
+from spanjury_collector.errors import UserError
+from spanjury_collector.server import load_config, receiving
+from spanjury_evaluator.mocks.delivery import open_delivery
+from spanjury_evaluator.traces.rebuild import read_traces
+
+PROXY = [sys.executable, "-m", "spanjury_cli", "mcp-proxy"]
+
+
+@pytest.fixture
+def collector(store):
+    with receiving(store, load_config(grpc_port=0, http_port=0)) as listening:
+        yield listening
+
+
+@pytest.fixture
+def calls(tmp_path):
+    (file := tmp_path / "calls").touch()
+    return file
+
+
+@pytest.fixture
+def shop(calls):
+    return ["--", sys.executable, str(Path(__file__).with_name("shop_server.py")), str(calls)]
+
+
+def said(result):
+    return result.content[0].text if result.is_error else result.structured_content["result"]
+
+
+def test_a_recording_replays_over_stdio_with_no_server(tmp_path, shop, calls):
+    async def ask(*options, mode, skus):
+        quiet = {"OTEL_TRACES_EXPORTER": "none"}
+        proxy = StdioServerParameters(command=PROXY[0], args=[*PROXY[1:], *options], env=quiet)
+        async with Client(proxy, mode=mode) as client:
+            (tool,) = (await client.list_tools()).tools
+            assert tool.input_schema["required"] == ["sku"]
+            arguments = [{"sku": sku, "password": "hunter2"} for sku in skus]
+            return [said(await client.call_tool("stock", given)) for given in arguments]
+
+    file, skus = tmp_path / "shop.mocks.json", ["a", "a", "gone", "书"]
+    real = asyncio.run(ask("--record", str(file), *shop, mode="auto", skus=skus))
+    assert real[:2] == [1, 2] and "no such item" in real[2]
+    assert "hunter2" not in file.read_text()
+    *replayed, new = asyncio.run(ask("--replay", str(file), mode="legacy", skus=[*skus, "new"]))
+    assert replayed == real
+    assert "no mock of stock matches" in new
+    assert calls.read_text().split() == skus
+
+
+@pytest.fixture
+def served(collector, shop, monkeypatch):
+    monkeypatch.setenv("SPANJURY_MOCK_SECRET", "shared")
+    env = {**os.environ, "OTEL_EXPORTER_OTLP_ENDPOINT": collector.http}
+    command = [*PROXY, "--port", "0", *shop]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=env) as process:
+        try:
+            yield process.stderr.readline().split()[-1], process
+        finally:
+            process.terminate()
+
+
+def test_a_run_gives_each_case_its_mocks_and_gets_its_spans(served, store, calls):
+    url, process = served
+    specs = {"one": {"stock": 11}, "two": {"stock": "22"}, "real": None}
+
+    async def case(delivery, client, name):
+        with spanjury.session(name):
+            async with delivery.case(name, specs[name]), spanjury.turn(input="q"):
+                return said(await client.call_tool("stock", {"sku": name}))
+
+    async def main():
+        async with open_delivery([specs["one"]], proxies=[url]) as delivery, Client(url) as client:
+            assert (await client.read_resource("shop://hours")).contents[0].text == "9 to 5"
+            assert await asyncio.gather(*(case(delivery, client, n) for n in specs)) == [11, 22, 1]
+            assert "outside any open case" in said(await client.call_tool("stock", {"sku": "late"}))
+
+            # An agent that passes no context on can be mocked one case at a time, and no more.
+            def lost_call():
+                call = client.call_tool("stock", {"sku": "lost"})
+                return asyncio.create_task(call, context=contextvars.Context())
+
+            async with delivery.case("alone", specs["one"]):
+                assert said(await lost_call()) == 11
+                with pytest.raises(UserError, match="stock was called without"):
+                    async with delivery.case("second", specs["two"]):
+                        await lost_call()
+
+    with redirect(store.ingest):
+        asyncio.run(main())
+    assert calls.read_text().split() == ["real"]
+    process.terminate()
+    process.wait()
+    traces = read_traces(store, list(specs))
+    found = [(c.arguments, c.result, c.mocked) for name in specs for c in traces[name].tool_calls]
+    assert found == [
+        ({"sku": "one"}, "11", True),
+        ({"sku": "two"}, "22", True),
+        ({"sku": "real"}, "1", False),
+    ]
+
+
+def test_bad_set_ups_give_one_line(cli, tmp_path):
+    (file := tmp_path / "mocks.json").write_text(json.dumps({"M": {"mockResponse": {"t": 1}}}))
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        for arguments, message in [
+            ([], "name the MCP server"),
+            (["--", tmp_path / "absent"], "cannot connect to the MCP server"),
+            (["--replay", file, "--mock", "X"], "has no mock 'X'"),
+            (["--replay", file, "--port", taken.getsockname()[1]], "cannot listen on port"),
+        ]:
+            done = cli("mcp-proxy", *arguments, status=2, env={"OTEL_TRACES_EXPORTER": "none"})
+            assert message in done.stderr and done.stderr.count("\n") == 1
