@@ -15,7 +15,7 @@ def _translate(value: str, table: Mapping[str, str] | Mapping[keys.Role, Module]
     return f"transform({value}, [{quoted(table)}], [{quoted(table.values())}], '')"
 
 
-def _first_filled(expressions: Iterable[str]) -> str:
+def first_filled(expressions: Iterable[str]) -> str:
     return "coalesce(" + "".join(f"nullIf({each}, ''), " for each in expressions) + "'')"
 
 
@@ -31,6 +31,6 @@ def derived_columns() -> dict[str, tuple[str, str]]:
     text = "LowCardinality(String)"
     return {
         "TraceKey": ("UInt64", "cityHash64(TraceId)"),
-        "Role": (text, f"multiIf({by_name}{_first_filled([*by_key, by_module])})"),
+        "Role": (text, f"multiIf({by_name}{first_filled([*by_key, by_module])})"),
         "Module": (text, f"if({stated} IN ({quoted(Module)}), {stated}, {implied})"),
     }

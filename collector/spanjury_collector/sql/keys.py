@@ -218,3 +218,6 @@ INPUT_MESSAGES = "gen_ai.input.messages"
 OUTPUT_MESSAGES = "gen_ai.output.messages"
 DETAILS_EVENT = "gen_ai.client.inference.operation.details"
 CHOICE_EVENT = "gen_ai.choice"
+
+# How far a span may reach out of one that holds it: JavaScript stamps starts in whole milliseconds.
+CLOCK_SLACK_NS = 1_000_000

@@ -61,6 +61,7 @@ class ToolCall(Record):
     mocked: bool = False
     id: str | None = None
     span_id: str | None = None  # None where the call shows only in a model's messages
+    asked_by: str | None = None  # the span of the model call that requested it
     duration_ms: float | None = None
 
 

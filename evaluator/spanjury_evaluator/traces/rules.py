@@ -26,7 +26,7 @@ class Match(Section):
         return {"span": value} if isinstance(value, str) else value
 
     def fits(self, name: str, attributes: Mapping[str, str]) -> bool:
-        # Libraries decorate a step's name: `execute_task classify`, `classify.task`, `node.classify`.
+        # Libraries decorate a name: `execute_task classify`, `classify.task`, `node.classify`.
         words = name.rpartition(" ")[2]
         names = (name, words, words.rpartition(".")[2], attributes.get("traceloop.entity.name"))
         return any(each and fnmatchcase(each, self.span) for each in names) and all(

@@ -27,7 +27,7 @@ def assemble(spans: TurnSpans, rules: TraceRules, *, is_first: bool) -> Turn:
     tools = tool_calls(found[Role.TOOL], found[Role.MODEL])
     searches = retrievals(found[Role.RETRIEVAL], tools, searching, rules)
 
-    direct = [call for call in found[Role.MODEL] if not tool_around[call]]
+    direct = [c for c in found[Role.MODEL] if not any(map(tool_around.get, (c, *c.copies)))]
     answering = [call for call in direct if call.module is Module.GENERATION]
     agents = [node for node in nodes if node.role is Role.AGENT and not tool_around[node]]
     covers = [root] if root else []

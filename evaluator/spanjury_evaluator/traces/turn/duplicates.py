@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 
-from spanjury_collector.sql.keys import Role
+from spanjury_collector.sql.keys import CLOCK_SLACK_NS, Role
 from spanjury_evaluator.traces.tree import Node, in_order
 
 _CALLS = (Role.MODEL, Role.TOOL, Role.RETRIEVAL)
-_CLOCK_SLACK_NS = 1_000_000  # JavaScript stamps a span's start in whole milliseconds
 
 
 def distinct_calls(nodes: list[Node]) -> dict[Role, list[Node]]:
@@ -68,24 +67,28 @@ def _without_twins(calls: list[Node]) -> list[Node]:
     """Drop a span that another library wrote for the same call, elsewhere in the tree."""
     if len({call.span.scope for call in calls}) < 2:
         return calls
-    kept: list[Node] = []
+    kept: dict[Node, None] = {}
     running: list[Node] = []
     for call in calls:
         running = [other for other in running if other.end >= call.start]
         twin = next((other for other in running if _are_twins(other, call)), None)
-        if twin:
+        if twin and call.role is not Role.MODEL:
             twin.copies += [call, *call.copies]
+            continue
+        if twin:  # the inner span is the request, and the outer one knows its place in the agent
+            call.copies += [twin, *twin.copies]
             call.module = twin.module
-        else:
-            kept.append(call)
-            running.append(call)
-    return kept
+            running.remove(twin)
+            del kept[twin]
+        kept[call] = None
+        running.append(call)
+    return list(kept)
 
 
 def _are_twins(outer: Node, inner: Node) -> bool:
     if any(inner.span.scope == node.span.scope for node in (outer, *outer.copies)):
         return False
-    if inner.end > outer.end + _CLOCK_SLACK_NS and inner.start > outer.start + _CLOCK_SLACK_NS:
+    if inner.end > outer.end + CLOCK_SLACK_NS and inner.start > outer.start + CLOCK_SLACK_NS:
         return False
     ours, theirs = outer.read, inner.read
     if outer.role is Role.RETRIEVAL:

@@ -113,7 +113,11 @@ def _ran_unseen(asked: _Asked, *, has_spans: bool) -> bool:
 def _from_messages(asked: _Asked) -> ToolCall:
     request = asked.request
     return ToolCall(
-        name=request.name, arguments=shallow(request.arguments), result=asked.result, id=request.id
+        name=request.name,
+        arguments=shallow(request.arguments),
+        result=asked.result,
+        id=request.id,
+        asked_by=asked.call.span.span_id,
     )
 
 
@@ -134,5 +138,6 @@ def _from_span(span: Node, run: Request, result: str | None, asked: _Asked | Non
         mocked=any(node.span.attributes.get(MOCKED) == "true" for node in every),
         id=run.id,
         span_id=span.span.span_id,
+        asked_by=asked.call.span.span_id if asked else None,
         duration_ms=span.duration_ms,
     )
