@@ -34,5 +34,5 @@ endif
 	@touch $@
 
 .venv/tools: .venv/product
-	$(INSTALL) --group dev
+	$(INSTALL) --group dev --group frameworks
 	@touch $@

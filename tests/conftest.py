@@ -75,3 +75,12 @@ def free_port():
             return listener.getsockname()[1]
 
     return pick
+
+
+@pytest.fixture
+def collector(store):
+    """Real receivers on free ports, with their URLs in `.grpc` and `.http`."""
+    from spanjury_collector.server import load_config, receiving
+
+    with receiving(store, load_config(grpc_port=0, http_port=0)) as listening:
+        yield listening

@@ -63,16 +63,15 @@ def _has_its_own_root(turn: Turn) -> bool:
 
 
 def _as_said(trace: EvalTrace, attempt: Attempt) -> EvalTrace:
-    turns = (
-        turn.model_copy(
-            update={
-                "input": call.message.text,
-                "output": turn.output if call.error else call.answer,
-            }
-        )
-        for turn, call in zip(trace.turns, attempt.turns, strict=True)
+    turns = []
+    for turn, call in zip(trace.turns, attempt.turns, strict=True):
+        said = call.message.text, turn.output if call.error else call.answer
+        if said != (turn.input, turn.output):
+            turn = turn.model_copy(update={"input": said[0], "output": said[1]})
+        turns.append(turn)
+    return (
+        trace if tuple(turns) == trace.turns else trace.model_copy(update={"turns": tuple(turns)})
     )
-    return trace.model_copy(update={"turns": tuple(turns)})
 
 
 def _check_no_real_tool_ran(case_id: str, trace: EvalTrace) -> None:

@@ -49,7 +49,8 @@ class Runner:
             self._observer = await self._open_observer(stack)
             self._begin()
             status, message = await self._supervise()
-        self._save(self._unsaved, status=status, message=message, worker=None)
+        waiting = {r.position: r for r in self.results if r.status == "pending" and r.trace}
+        self._save(waiting | self._unsaved, status=status, message=message, worker=None)
         return FullRun(**dict(self.run), cases=tuple(self.results))
 
     async def _open_observer(self, stack: AsyncExitStack) -> "Observer | None":
@@ -117,7 +118,8 @@ class Runner:
         if (trace := result.trace) is None:
             assert self._observer
             result, trace = await self._observer.observe(result)
-            self._keep(result)  # so that a resumed run need not ask the agent again
+            if trace is result.trace:  # a resumed run then need not ask the agent again
+                self.results[result.position] = result
         self._keep(await finish(result, trace, self._scorer, self.plan.settings.prices))
 
     def _keep(self, result: CaseResult) -> None:
