@@ -77,7 +77,7 @@ def test_a_level_metric_that_scored_fewer_cases_is_said(gone):
 
     comparison = compare(scoring(30), scoring(20))
     assert change(comparison, "faithfulness").change == 0
-    assert comparison.notes == ("faithfulness: scored cases fell from 30 to 20.",)
+    assert comparison.notes == ("Too few cases were scored: faithfulness from 30 to 20.",)
     assert comparison.regression
 
 
@@ -153,6 +153,7 @@ JUDGED = {"judge": JudgeRecord(model="a", prompts={"p": "1"}), "metrics": {"m": 
         ({"judge": JudgeRecord(model="b")}, "judge differs"),
         ({"judge": JudgeRecord(model="a", prompts={"p": "2"})}, "prompt for p"),
         ({"metrics": {"m": 2}}, "version of m"),
+        ({"settings": {"request": {"metrics": ["m"]}}}, "choice of metrics"),
     ],
 )
 def test_runs_that_were_scored_differently_are_refused(other, reason):
@@ -160,9 +161,7 @@ def test_runs_that_were_scored_differently_are_refused(other, reason):
         compare(failing(3, **JUDGED), failing(3, **JUDGED | other))
 
 
-def test_another_deciding_metric_or_other_cases_are_refused():
-    with pytest.raises(UserError, match="deciding metric"):
-        compare(run([result(1, primary="a")]), run([result(1, primary="b")]))
+def test_runs_of_other_cases_are_refused():
     with pytest.raises(UserError, match="no case in common"):
         compare(run([result(1)]), run([result(2)]))
 

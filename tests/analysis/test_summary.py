@@ -158,6 +158,25 @@ def test_causes_scenes_intents_and_decay():
     assert {turn: rate.rate for turn, rate in summary.memory_decay.items()} == {2: 1, 5: 0}
 
 
+def test_one_modules_fault_lowers_no_other_modules_rate():
+    right = {"intent_accuracy": "pass", "tool_call_accuracy": "pass"}
+    upstream = right | {"tool_call_accuracy": {"status": "fail", "upstream": "memory"}}
+    lost = Cause(module="memory", evidence="lost")
+    summary = summarize(
+        [result(1, verdicts=right), result(2, "fail", verdicts=upstream, cause=lost)]
+    )
+    calls = summary.metrics["tool_call_accuracy"]
+    assert (calls.rate, calls.blocked, summary.modules["tool"].blocked) == (1, 1, 1)
+    assert {name: rate.rate for name, rate in summary.modules.items()} == {
+        "perception": 1,
+        "planning": None,
+        "memory": 0,
+        "retrieval": None,
+        "tool": 1,
+        "generation": 1,
+    }
+
+
 def test_ratings_and_the_response_rate():
     ratings = [{"status": "pass", "value": 5}, {"status": "fail", "value": 2}, "not_applicable"]
     summary = summarize(

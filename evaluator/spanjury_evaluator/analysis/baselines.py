@@ -2,7 +2,7 @@
 
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.analysis.outcomes import is_file
-from spanjury_evaluator.runs.archive import Archive, Baseline
+from spanjury_evaluator.runs.archive import Archive, Pointer
 from spanjury_evaluator.runs.model import Run
 
 
@@ -13,7 +13,7 @@ def set_baseline(archive: Archive, name: str, reference: str) -> Run:
     run = archive.find(reference)
     if run.status != "done":
         raise UserError(f"run {run.id} is {run.status}; only a finished run can be a baseline")
-    archive.baselines.put({name: Baseline(run_id=run.id)})
+    archive.baselines.put({name: Pointer(run_id=run.id)})
     return run
 
 

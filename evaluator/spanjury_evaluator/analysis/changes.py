@@ -157,8 +157,11 @@ def _test_quality(
         # Every case flipped, which says more than the count of flips alone.
         rise = min(rise, significance.FLIP_CHANCE ** len(sizes))
     family = "pass_rate" if name == PASS_RATE else "quality"
-    tests.p_values["worse", family][name] = rise if -moved > margin + 1e-9 else 1.0
-    tests.p_values["better", family][name] = rise if moved > margin + 1e-9 else 1.0
+    # A metric with too few flips ever to be a finding takes no part of the share (Tarone).
+    flips = len(differences) - differences.count(0)
+    if min(rise, 0.5 ** (flips + 1)) <= ALPHA[family]:
+        tests.p_values["worse", family][name] = rise if -moved > margin + 1e-9 else 1.0
+        tests.p_values["better", family][name] = rise if moved > margin + 1e-9 else 1.0
     return rise
 
 

@@ -19,6 +19,7 @@ def junit(result: GateResult) -> str:
     root = ElementTree.Element("testsuites", totals)
     suite = ElementTree.SubElement(root, "testsuite", totals, name="spanjury", errors="0")
     flips = "\n".join(_newly_failing(result.comparison)) if result.comparison else ""
+    culprits = printable(flips or "\n".join(result.culprits))
     for check in result.checks:
         name, message = printable(check.name), printable(check.message)
         case = ElementTree.SubElement(suite, "testcase", classname=f"gate.{check.kind}", name=name)
@@ -26,8 +27,8 @@ def junit(result: GateResult) -> str:
             ElementTree.SubElement(case, "system-out").text = message
         else:
             failure = ElementTree.SubElement(case, "failure", message=message)
-            about_cases = check.name in ("pass_rate", "newly_failing")
-            failure.text = printable(flips) if about_cases and flips else message
+            about_cases = check.name.endswith(("pass_rate", "newly_failing"))
+            failure.text = culprits if about_cases and culprits else message
     ElementTree.indent(root)
     return ElementTree.tostring(root, encoding="utf-8", xml_declaration=True).decode() + "\n"
 
@@ -47,6 +48,8 @@ def markdown(result: GateResult) -> str:
     blocks.append(markdown_table(("Result", "Check", "Finding"), rows))
     if result.comparison:
         blocks += _comparison(result.comparison)
+    elif result.causes:
+        blocks.append("\n".join(f"- {markdown_code(clip(line, 300))}" for line in result.culprits))
     return "\n\n".join(blocks) + "\n"
 
 

@@ -1,7 +1,7 @@
 """Is the new run better or worse than the base, case by case?"""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.analysis.changes import Change, changes
@@ -65,12 +65,6 @@ def compare(
         for run in (base.run, new.run)
         if run.status != "done"
     ]
-    fewer = [
-        f"{change.name}: scored cases fell from {change.scored_base} to {change.scored_new}."
-        for change in moved
-        if change.scored_new < change.scored_base
-        and (change.kind == "quality" or change.lost_evidence)
-    ]
     return Comparison(
         base_id=base.run.id,
         new_id=new.run.id,
@@ -81,8 +75,21 @@ def compare(
         newly_fixed=_flips(pairing.pairs, ("fail", "pass")),
         added=tuple(case.shown.id for case in pairing.added),
         removed=tuple(case.shown.id for case in pairing.removed),
-        notes=(*unfinished, *fewer),
+        notes=(*unfinished, *_fewer_scored(moved)),
     )
+
+
+def _fewer_scored(moved: Sequence[Change]) -> Iterator[str]:
+    lost = [change for change in moved if change.lost_evidence]
+    others = [change for change in moved if change.kind == "quality" and not change.lost_evidence]
+    for opening, found in (("Too few cases were scored", lost), ("Scored cases fell", others)):
+        falls = [
+            f"{change.name} from {change.scored_base} to {change.scored_new}"
+            for change in found
+            if change.scored_new < change.scored_base
+        ]
+        if falls:
+            yield f"{opening}: {', '.join(falls)}."
 
 
 def _flips(

@@ -1,8 +1,10 @@
 """Whether a run may ship: complete, within its thresholds, and not worse than its baseline."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Literal
+
+from pydantic import ValidationError
 
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.analysis.changes import Change
@@ -11,10 +13,10 @@ from spanjury_evaluator.analysis.figures import check_name, figures, show
 from spanjury_evaluator.analysis.outcomes import RunOutcomes, is_file, load_outcomes, outcomes_of
 from spanjury_evaluator.analysis.settings import GateSettings
 from spanjury_evaluator.analysis.wording import describe_change
-from spanjury_evaluator.model import Record
+from spanjury_evaluator.model import Record, describe
 from spanjury_evaluator.runs.archive import Archive
 from spanjury_evaluator.runs.model import FullRun, Run
-from spanjury_evaluator.runs.summary import Summary
+from spanjury_evaluator.runs.summary import CauseCount, Summary
 
 
 class Check(Record):
@@ -28,11 +30,21 @@ class GateResult(Record):
     passed: bool
     run_id: str
     checks: tuple[Check, ...]
-    comparison: Comparison | None = None
+    causes: tuple[CauseCount, ...]  # of all the run's failures, new or not
+    comparison: Comparison | None
 
     @property
     def failures(self) -> list[Check]:
         return [check for check in self.checks if not check.passed]
+
+    @property
+    def culprits(self) -> list[str]:
+        """A line for each module that broke cases: newly, where there is a baseline."""
+        found = [(c.module, c.cases, c.example_id, c.evidence) for c in self.causes]
+        if self.comparison and self.comparison.newly_failing:
+            flipped = self.comparison.newly_failing.items()
+            found = [(module, len(f), f[0].id, f[0].evidence) for module, f in flipped]
+        return ["{} broke {}, such as {}: {}".format(*each) for each in found]
 
 
 def gate(
@@ -57,27 +69,47 @@ def gate(
             checks.append(Check(kind="evidence", name="paired", passed=False, message=str(error)))
         else:
             checks += _against_baseline(comparison, settings)
-    passed = all(check.passed for check in checks)
-    return GateResult(passed=passed, run_id=new.run.id, checks=tuple(checks), comparison=comparison)
+    return GateResult(
+        passed=all(check.passed for check in checks),
+        run_id=new.run.id,
+        checks=tuple(checks),
+        causes=new.run.summary.causes,
+        comparison=comparison,
+    )
 
 
 def gate_run(
-    archive: Archive, run: FullRun | RunOutcomes, settings: GateSettings, folder: Path = Path()
+    archive: Archive | None, run: FullRun | RunOutcomes, settings: GateSettings, folder: Path
 ) -> GateResult:
     """Gate a run against the baseline in the settings. A file's path starts from `folder`."""
-    new, reference = outcomes_of(run), settings.baseline
+    new, reference = outcomes_of(run), baseline_of(settings, folder)
     if reference is None:
         return gate(new, settings)
-    if is_file(str(folder / reference)):
-        return gate(new, settings, load_outcomes(archive, str(folder / reference)))
     base = load_outcomes(archive, reference)
     # `latest` and a run's name follow the newest run, which would always be compared with itself.
-    follows = reference in ("latest", new.run.name) and not archive.baselines.get(reference)
-    if follows and base.run.id == new.run.id:
+    follows = base.run.id == new.run.id and reference in ("latest", new.run.name)
+    if follows and archive and not archive.baselines.get(reference):
         raise UserError(
             f"the baseline {reference!r} is this very run; pin one with `spanjury baseline set`"
         )
     return gate(new, settings, base)
+
+
+def gate_settings(section: GateSettings | None, changes: Mapping[str, object]) -> GateSettings:
+    """The `gate:` section, if there is one, with some of its keys replaced."""
+    given = {
+        key: str(value) if isinstance(value, Path) else value for key, value in changes.items()
+    }
+    try:
+        return GateSettings.model_validate(dict(section or ()) | given)
+    except ValidationError as error:
+        raise UserError(f"gate: {describe(error)}") from None
+
+
+def baseline_of(settings: GateSettings, folder: Path) -> str | None:
+    if settings.baseline and is_file(path := str(folder / settings.baseline)):
+        return path
+    return settings.baseline
 
 
 def _completeness(run: Run, settings: GateSettings) -> Iterator[Check]:

@@ -6,6 +6,8 @@ import re
 _UNPRINTABLE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+# An underscore inside a word starts no emphasis.
+_MARKUP = re.compile(r"[\\`*\[\]<>|$~&#]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def printable(text: str) -> str:
@@ -17,12 +19,26 @@ def one_line(text: str) -> str:
     return " ".join(printable(text).split())
 
 
+def markdown_text(text: str) -> str:
+    """For the middle of a line or a table's cell."""
+    return _MARKUP.sub(r"\\\g<0>", one_line(text))
+
+
+def markdown_block(text: str) -> str:
+    fence = "`" * max(3, _longest_fence(text) + 1)
+    return f"{fence}text\n{printable(text)}\n{fence}"
+
+
+def _longest_fence(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)
+
+
 def markdown_code(text: str) -> str:
     """A code span, where no renderer makes links, mentions, formulas or emoji of the text."""
     line = one_line(text)
     if not line:
         return ""
-    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
+    fence = "`" * (_longest_fence(line) + 1)
     pad = " " if len(fence) > 1 else ""
     return f"{fence}{pad}{line}{pad}{fence}"
 

@@ -5,8 +5,8 @@ comparison of large runs quick.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from spanjury_collector.errors import UserError
+from spanjury_collector.store import open_store
 from spanjury_evaluator.analysis.figures import PASS_RATE, is_rating
 from spanjury_evaluator.runs.archive import Archive
 from spanjury_evaluator.runs.exchange import parse_run
@@ -47,7 +48,6 @@ class Outcome(Struct, gc=False):
     position: int
     case: Raw
     status: str = "pending"
-    primary: str | None = None
     cause: Blame | None = None
     verdicts: dict[str, Mark] = {}
     measures: Amounts = Amounts()
@@ -125,6 +125,16 @@ def is_file(reference: str) -> bool:
     return reference.endswith(".json") or Path(reference).is_file()
 
 
+@contextmanager
+def archive_for(*references: str | None) -> Iterator[Archive | None]:
+    """The archive, unless every run is in a file: CI then needs no store."""
+    if all(reference is None or is_file(reference) for reference in references):
+        yield None
+    else:
+        with open_store() as store:
+            yield Archive(store)
+
+
 def read_outcomes(path: Path) -> RunOutcomes:
     """The outcomes in an exported run."""
     try:
@@ -142,9 +152,9 @@ def read_outcomes(path: Path) -> RunOutcomes:
     return outcomes_of(parse_run(data, str(path)))
 
 
-def load_outcomes(archive: Archive, reference: str) -> RunOutcomes:
+def load_outcomes(archive: Archive | None, reference: str) -> RunOutcomes:
     """The outcomes in an exported file, or of the stored run that `Archive.find` knows by this."""
-    if is_file(reference):
+    if archive is None or is_file(reference):
         return read_outcomes(Path(reference))
     run = archive.find(reference)
     lines = archive.store.raw(

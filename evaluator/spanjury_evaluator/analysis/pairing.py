@@ -40,6 +40,11 @@ def _yardstick(run: Run, other: Run) -> list[tuple[str, object]]:
         ("basis", run.basis),
         ("scope", run.scope),
         ("profile", run.profile),
+        # Naming metrics changes what decides a case.
+        (
+            "choice of metrics",
+            ", ".join(sorted(run.settings.get("request", {}).get("metrics", ()))),
+        ),
         ("judge", run.judge.model if run.judge else None),
         *((f"judge's prompt for {name}", prompts[name]) for name in shared),
         *(
@@ -52,16 +57,13 @@ def _yardstick(run: Run, other: Run) -> list[tuple[str, object]]:
 def pair(base: RunOutcomes, new: RunOutcomes) -> Pairing:
     """Pair cases by content, whatever their ids and order."""
     if reason := difference(base.run, new.run):
-        raise _unlike(base, new, reason)
+        ids = f"{base.run.id} and {new.run.id}"
+        raise UserError(f"runs {ids} cannot be compared: {reason}; score both the same way")
     before, after = base.cases(), new.cases()
     partners = {case: before.pop(case) for case in after if case in before}
     if before and len(partners) < len(after):
         partners |= _renamed(before, [case for case in after if case not in partners])
     pairs = [(partners[case], outcome) for case, outcome in after.items() if case in partners]
-    for old, current in pairs:
-        deciders = old.shown.primary, current.shown.primary
-        if all(deciders) and deciders[0] != deciders[1]:
-            raise _unlike(base, new, "their deciding metric differs ({} and {})".format(*deciders))
     read = msgspec.json.Decoder(_Grouped).decode
     groups = [read(current.shown.case).group or current.shown.id for _, current in pairs]
     added = [outcome for case, outcome in after.items() if case not in partners]
@@ -77,9 +79,3 @@ def _renamed(before: dict[bytes, CaseOutcome], after: list[bytes]) -> dict[bytes
         waiting[fingerprint(Case.model_validate_json(case))].append(case)
     found = ((case, waiting[fingerprint(Case.model_validate_json(case))]) for case in after)
     return {case: before.pop(same.popleft()) for case, same in found if same}
-
-
-def _unlike(base: RunOutcomes, new: RunOutcomes, reason: str) -> UserError:
-    return UserError(
-        f"runs {base.run.id} and {new.run.id} cannot be compared: {reason}; score both the same way"
-    )

@@ -30,34 +30,43 @@ def counts(comparison: Comparison) -> str:
 
 def change_row(change: Change) -> tuple[str, ...]:
     """The cells under `COLUMNS`."""
-    moved = show_change(change.change, change.unit)
-    if change.relative is not None and abs(change.relative) >= 0.005:
-        moved += f" ({change.relative:+.0%})"
+    moved, low, high = (_step(change, size) for size in (change.change, change.low, change.high))
     p = "" if change.p is None or not change.change else f"{change.p:.3f}"
     return (
         change.name,
         show(change.base, change.unit),
         show(change.new, change.unit),
         moved,
-        _interval(change),
+        "" if change.low is None else f"{low.removesuffix(' pt')} to {high}",
         "<0.001" if p == "0.000" else p,
         str(change.cases),
-        "fewer scored" if change.lost_evidence and change.outcome != "worse" else change.outcome,
+        result_of(change),
     )
 
 
+def _step(change: Change, size: float | None) -> str:
+    """A cost or latency moves by a percentage of the base, and quality by points."""
+    if size is None or change.relative is None or not change.base:
+        return show_change(size, change.unit)
+    return f"{size / change.base:+.0%}" if abs(size / change.base) >= 0.005 else "0%"
+
+
+def result_of(change: Change) -> str:
+    """The outcome. A move that decides nothing is not called level if its interval misses zero."""
+    if change.lost_evidence and change.outcome != "worse":
+        return "fewer scored"
+    if change.outcome != "level" or (change.low or 0) <= 0 <= (change.high or 0):
+        return change.outcome
+    worse = ((change.change or 0) < 0) == (change.kind == "quality")
+    return "leans worse" if worse else "leans better"
+
+
 def describe_change(change: Change) -> str:
-    _, base, new, moved, interval, p, cases, _ = change_row(change)
+    _, base, new, moved, interval, p, cases, result = change_row(change)
     parts = []
     if change.cases:
         facts = [moved, interval and f"95% interval {interval}", p and f"p {p}", f"{cases} cases"]
-        parts.append(f"{change.outcome}: {base} to {new} ({'; '.join(filter(None, facts))})")
+        parts.append(f"{result}: {base} to {new} ({'; '.join(filter(None, facts))})")
     if change.lost_evidence:
         parts.append(f"scored cases fell from {change.scored_base} to {change.scored_new}")
     return "; ".join(parts)
-
-
-def _interval(change: Change) -> str:
-    if change.low is None:
-        return ""
-    return f"{show_change(change.low, change.unit)} to {show_change(change.high, change.unit)}"

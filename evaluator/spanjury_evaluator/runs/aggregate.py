@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from spanjury.attributes import Module
 from spanjury_evaluator import statistics
 from spanjury_evaluator.metrics.verdict import Cause, Verdict
-from spanjury_evaluator.runs.folding import FoldedCase, Tally, fold
+from spanjury_evaluator.runs.folding import VERDICT_PRECEDENCE, FoldedCase, Tally, fold, own_status
 from spanjury_evaluator.runs.model import CaseResult
 from spanjury_evaluator.runs.summary import CauseCount, Rate, Spread, Summary
 
@@ -44,6 +44,7 @@ def summarize(results: Iterable[CaseResult]) -> Summary:
         pass_all_k=_share(cases, [case.share == 1 for case in cases]) if repeated else None,
         causes=_causes(cases),
         metrics=metrics,
+        modules=_modules(cases),
         response_rate=_response_rate(cases) if "user_satisfaction" in metrics else None,
         scenes=_scenes(cases),
         skills=_skills(cases),
@@ -79,7 +80,7 @@ def _rates(tallies: Mapping[str, Tally]) -> dict[str, Rate]:
 def _verdicts(case: FoldedCase, metric: str) -> list[Verdict]:
     """The metric's passes and failures on this case."""
     found = (result.verdicts.get(metric) for result in case.results)
-    return [verdict for verdict in found if verdict and verdict.status in ("pass", "fail")]
+    return [verdict for verdict in found if verdict and own_status(verdict) in ("pass", "fail")]
 
 
 def _metrics(cases: Sequence[FoldedCase]) -> dict[str, Rate]:
@@ -92,6 +93,36 @@ def _metrics(cases: Sequence[FoldedCase]) -> dict[str, Rate]:
         for name, verdicts in by_name.items():
             tallies[name].add_verdicts(case, verdicts)
     return _rates(tallies)
+
+
+def _modules(cases: Sequence[FoldedCase]) -> dict[str, Rate]:
+    from spanjury_evaluator.metrics.catalog import METRICS  # reading runs needs no metric
+
+    owners = {name: metric.module for name, metric in METRICS.items() if metric.module}
+    tallies = {module.value: Tally() for module in Module}
+    for case in cases:
+        repeats = [_module_statuses(result, owners) for result in case.results]
+        for module, tally in tallies.items():
+            tally.add_statuses(case, [each.get(module, "not_applicable") for each in repeats])
+    return _rates(tallies)
+
+
+def _module_statuses(result: CaseResult, owners: Mapping[str, str]) -> dict[str, str]:
+    """A module fails where it is blamed or one of its metrics fails; else it holds if one passes.
+
+    Generation has next to no metric of its own: it holds where the case passes.
+    """
+    found = {"pass": "pass", "fail": "blocked"}.get(result.status, "unscored")
+    statuses: dict[str, str] = {Module.GENERATION: found}
+    rank = VERDICT_PRECEDENCE.index
+    for name, verdict in result.verdicts.items():
+        if verdict.status != "not_applicable" and (module := owners.get(name)):
+            status = own_status(verdict)
+            if module not in statuses or rank(status) < rank(statuses[module]):
+                statuses[module] = status
+    if fault := result.cause or result.lucky:
+        statuses[fault.module] = "fail"
+    return statuses
 
 
 def _response_rate(cases: Sequence[FoldedCase]) -> float:

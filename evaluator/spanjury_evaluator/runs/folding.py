@@ -39,6 +39,11 @@ class FoldedCase:
         return max(causes, key=lambda cause: modules.count(cause.module), default=None)
 
 
+def own_status(verdict: Verdict) -> str:
+    """A failure that came from another module counts against the case, not against the metric."""
+    return "blocked" if verdict.upstream else verdict.status
+
+
 def fold(results: Iterable[CaseResult]) -> list[FoldedCase]:
     cases: dict[tuple[str, int], FoldedCase] = {}
     seen: Counter[tuple[str, int]] = Counter()
@@ -80,8 +85,8 @@ class Tally:
     def add_verdicts(self, case: FoldedCase, verdicts: Sequence[Verdict]) -> None:
         statuses, values, kind = [], [], None
         for verdict in verdicts:
-            statuses.append(verdict.status)
-            if verdict.status in ("pass", "fail"):
+            statuses.append(status := own_status(verdict))
+            if status in ("pass", "fail"):
                 kind = kind or verdict.kind
                 if verdict.value is not None:
                     values.append(verdict.value)
