@@ -151,14 +151,20 @@ def test_with_no_view_of_memory_a_wrong_argument_is_not_pinned_on_the_tool():
     assert "spanjury.memory.context" in scored.cause.evidence
 
 
-def test_a_fact_in_other_words_is_lost_when_memory_is_empty():
-    labels = case(
-        chain=["我住在日本", says("能买吗", expected_tool_calls=[want("check", to="JP")])]
-    )
-    first = turn("我住在日本", "好的", memory(""), chat())
-    for context, module in (("", "memory"), ("用户：我住在日本", "tool")):
-        later = turn("能买吗", "能", memory(context), call("check", {"to": "US"}), chat())
-        assert named(score(labels, first, later))[0] == module
+@pytest.mark.parametrize(
+    ("context", "module"),
+    [
+        ("", "memory"),
+        ("用户：谢谢", "memory"),
+        ("我住在日本 谢谢", "tool"),
+        ("国家=日本", "unknown"),
+    ],
+)
+def test_a_fact_that_the_label_puts_in_other_words(context, module):
+    probe = says("能买吗", expected_tool_calls=[want("check", to="JP")])
+    earlier = [turn(text, "好的", chat()) for text in ("我住在日本", "谢谢")]
+    later = turn("能买吗", "能", memory(context), call("check", {"to": "US"}), chat())
+    assert named(score(case(chain=["我住在日本", "谢谢", probe]), *earlier, later))[0] == module
 
 
 def test_a_forgotten_answer_is_memory_and_an_ignored_one_is_generation():

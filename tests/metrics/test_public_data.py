@@ -105,7 +105,6 @@ def test_identifiers_seldom_alarm_on_successful_tau_bench_runs(tau):
     alarms = [verdict.reason for verdict in verdicts if verdict.status == "fail"]
     checked = sum(verdict.status == "pass" for verdict in verdicts) + len(alarms)
     print(f"tau-bench identifiers: {len(alarms)} alarms in {checked} of {len(verdicts)}", alarms)
-    print([v.reason for v in verdicts if v.status != "pass"])
     assert checked > 30
     assert len(alarms) / checked < 0.05
 

@@ -41,14 +41,14 @@ class Scope:
     dataset_types: tuple[DatasetType, ...]
     metrics: tuple[str, ...]
     primary: str | None = None  # None: each dataset type's own
+    for_knowledge: str | None = None  # takes its place on knowledge questions
 
     def includes(self, case: Case) -> bool:
         return case.type in self.dataset_types
 
     def deciders(self, case: Case) -> tuple[str, ...]:
         """The first of these that applies to the case is its primary metric."""
-        knowledge = self.name == "MEMORY" and case.type is DatasetType.KNOWLEDGE_QA
-        mode = "retrieval_recall" if knowledge else self.primary
+        mode = (case.type is DatasetType.KNOWLEDGE_QA and self.for_knowledge) or self.primary
         whole = "multi_turn_completion" if case.conversation_chain else "task_completion"
         names = (mode, PRIMARY[case.type], whole, "task_completion")
         return tuple(dict.fromkeys(name for name in names if name))
@@ -101,6 +101,7 @@ _TABLE = (
         (_KNOWLEDGE, _MULTI_TURN, _LONG),
         (*_of(Module.MEMORY, Module.RETRIEVAL), "knowledge_coverage"),
         "short_term_retention",
+        "retrieval_recall",
     ),
     Scope("TOOL", "工具模块", (_BASIC, _TOOL_CALL), _of(Module.TOOL), "tool_call_accuracy"),
     Scope("CORE_MODULE", "核心模块", tuple(DatasetType), _of(*Module)),

@@ -4,8 +4,10 @@ import asyncio
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Literal
 
+from pydantic_core import to_jsonable_python
+
 from spanjury_collector.errors import UserError
-from spanjury_evaluator.cases.model import Case
+from spanjury_evaluator.cases.model import Case, DatasetType
 from spanjury_evaluator.judges.question import Question
 from spanjury_evaluator.metrics.catalog import METRICS
 from spanjury_evaluator.metrics.causes.diagnosis import excuse, find_cause, find_luck
@@ -83,6 +85,9 @@ class Scorer:
         return name
 
     async def score(self, case: Case, trace: EvalTrace) -> Score:
+        if self.profile == "production" and case.type is not DatasetType.BASIC_FUNCTION:
+            # One rate of completion covers sessions of any length.
+            case = case.model_copy(update={"dataset_type": DatasetType.BASIC_FUNCTION})
         found = {metric.name: _apply(metric, case, trace) for metric in self._scored}
         primary = self._primary(case, trace, found)
         error = next((turn.error for turn in trace.turns if turn.error), None)
@@ -101,7 +106,9 @@ class Scorer:
         self, case: Case, trace: EvalTrace, found: dict[str, Verdict | Question]
     ) -> str | None:
         """The metric that decides the case; None if it needs an absent judge or was left out."""
-        if self.profile is not None:
+        if self.profile == "rubric":
+            return None
+        if self.profile == "production":
             return "task_completion" if self.judge and "task_completion" in self._asked else None
         for name in self.scope.deciders(case):
             result = found.get(name) or _apply(METRICS[name], case, trace)
@@ -197,6 +204,9 @@ def _apply(metric: Metric, case: Case, trace: EvalTrace) -> Verdict | Question:
         return unscored(f"The metric raised {type(error).__name__}: {clip(str(error), 200)}")
     if not isinstance(result, Verdict | Question):
         return _as_verdict(result)
+    if isinstance(result, Verdict) and result.detail and metric.name not in METRICS:
+        detail = to_jsonable_python(result.detail, fallback=str)  # the run must be storable
+        result = result.model_copy(update={"detail": detail})
     if trace.complete or not metric.needs:
         return result
     applies = isinstance(result, Question) or result.status != "not_applicable"

@@ -19,7 +19,7 @@ def searchable(texts: Iterable[str | None]) -> str:
     joined = "\n".join(filter(None, texts))
     if "\\" in joined:
         joined = _UNICODE_ESCAPES.sub(lambda run: json.loads(f'"{run[0]}"'), joined)
-        joined += " " + joined.replace("\\n", " ").replace("\\t", " ")
+        joined += " " + joined.replace("\\n", " ").replace("\\t", " ").replace('\\"', '"')
     return fold(joined)
 
 

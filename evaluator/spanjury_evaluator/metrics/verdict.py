@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
+from pydantic import Field
+
 from spanjury.attributes import Module
 from spanjury_evaluator.cases.model import Case
 from spanjury_evaluator.model import Record
@@ -21,8 +23,8 @@ class Verdict(Record):
     value: float | None = None  # a share or a rating, where the metric measures one
     kind: str | None = None  # a class that summaries count apart, such as "asked" or "needless"
     span_id: str | None = None
-    turns: dict[int, bool] = {}  # by turn number from 1, where judged turn by turn
-    detail: dict[str, Any] = {}  # JSON values that explain the verdict
+    turns: dict[int, bool] = Field(default_factory=dict)  # by number from 1, where judged apart
+    detail: dict[str, Any] = Field(default_factory=dict)  # JSON values that explain the verdict
     # On a failure that decided its case but came from elsewhere. It counts against the case, and
     # as blocked in the metric's own rate.
     upstream: Module | Literal["unknown"] | None = None

@@ -72,7 +72,7 @@ def _behind_words(
     if cause.kind == "missing_content" and not absent:
         evidence = f"{cause.evidence.rstrip('.')}, although the agent had it at hand."
         return cause.model_copy(update={"evidence": evidence})
-    if not absent and not any(fold(text) in found for text in verdict.detail["forbidden"]):
+    if not absent and not any(fold(text) in found for text in verdict.detail.get("forbidden", ())):
         return cause
     if unfound := _unfound_knowledge(absent, number, case, trace, verdicts):
         return unfound

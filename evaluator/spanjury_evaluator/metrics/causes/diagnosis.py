@@ -81,7 +81,8 @@ def _own_fault(
     verdict = verdicts[decider.name]
     retention = verdicts["short_term_retention"]
     forgot = failing_turn(retention) if retention.status == "fail" else None
-    number = failing_turn(verdict) or forgot or len(trace.turns)
+    number = failing_turn(verdict) or forgot or 0
+    number = number if 0 < number <= len(trace.turns) else len(trace.turns)
     if module is None and number == forgot and not remembers_all(trace, number):
         verdict, module, kind = retention, Module.MEMORY, "not_carried"
     elif module is None:

@@ -56,6 +56,7 @@ _OTHERS = (
     ("retrieval_decision_accuracy", Module.PLANNING, "no_retrieval"),
     ("retrieval_recall", Module.RETRIEVAL, "missed_knowledge"),
     ("parameter_accuracy", Module.TOOL, "wrong_argument"),
+    ("rubric_tool_usage", Module.TOOL, "failed_metric"),
 )
 _OMISSIONS = {"tool_not_called", "no_retrieval", "missing_call", "wrong_order"}
 _TIMED_OUT = re.compile(r"(?i)timed?[ -]?out|no answer (?:with)?in")
@@ -87,12 +88,12 @@ def broken_labels(case: Case, trace: EvalTrace, verdicts: Verdicts) -> Iterator[
     for name, rule, module, stage in _RULES:
         for number, verdict in rule.each(case, trace) if has_failed(verdicts, name) else ():
             if verdict.status == "fail":
-                explained |= {name, "parameter_accuracy"} if module is Module.TOOL else {name}
+                explained.add(module)
                 span_id = verdict.detail.get("call_span_id", verdict.span_id)
                 cause = cause_of(verdict, module, number)
                 yield _placed(cause, stage, trace.turns[number - 1], span_id, mishap=False)
     for name, module, kind in _OTHERS:
-        if has_failed(verdicts, name) and name not in explained and trace.turns:
+        if has_failed(verdicts, name) and module not in explained and trace.turns:
             verdict = verdicts[name]
             number, span_id = _where(verdict, module, trace)
             cause = cause_of(verdict, module, number, kind).model_copy(update={"span_id": span_id})
@@ -183,14 +184,15 @@ def _deepest_failure(turn: Turn, error: str) -> Step | None:
     failing = [step for step in turn.steps if step.error is not None]
     last_start = max((step.start_ms for step in turn.steps), default=0.0)
 
-    def end(step: Step) -> float:
-        return step.start_ms + (step.duration_ms or 0.0)
-
     def same_error(step: Step) -> bool:
         message = (step.error or "").split(": ", 1)[-1]
         return bool(message) and message in error
 
-    fatal = [step for step in failing if same_error(step) or end(step) >= last_start]
+    fatal = [step for step in failing if same_error(step) or _end(step) >= last_start]
     parents = {step.parent_id for step in fatal}
     origins = [step for step in fatal if step.span_id not in parents]
-    return max(origins, key=lambda s: (same_error(s), end(s), s.depth), default=None)
+    return max(origins, key=lambda s: (same_error(s), _end(s), s.depth), default=None)
+
+
+def _end(step: Step) -> float:
+    return step.start_ms + (step.duration_ms or 0.0)

@@ -45,10 +45,15 @@ def recall(trace: EvalTrace, number: int) -> Recall | None:
     return next((Recall("", "memory, which failed", step.span_id) for step in broken), None)
 
 
-def remembers_all(trace: EvalTrace, number: int) -> bool | None:
-    """Whether the turn was given every earlier message of the user's."""
+def dropped(given: Recall, trace: EvalTrace, number: int) -> list[int]:
+    """The earlier turns whose message this one was not given word for word."""
+    earlier = enumerate(trace.turns[: number - 1], 1)
+    return [n for n, turn in earlier if fold(turn.input or "") not in given.text]
+
+
+def remembers_all(trace: EvalTrace, number: int) -> bool:
     given = recall(trace, number)
-    return given and all(fold(turn.input or "") in given.text for turn in trace.turns[: number - 1])
+    return given is not None and not dropped(given, trace, number)
 
 
 def forgetting(fault: Fault, case: Case, trace: EvalTrace, verdicts: Verdicts) -> Cause | None:
@@ -56,26 +61,55 @@ def forgetting(fault: Fault, case: Case, trace: EvalTrace, verdicts: Verdicts) -
     number, kind = fault.turn, fault.cause.kind
     if number == 1 or kind in _UNRELATED or not trace.complete or _before_memory(fault, trace):
         return None
-    turn, given = trace.turns[number - 1], recall(trace, number)
-    unmet = _unmet(fault, case, trace)
-    earlier = [need for need in unmet if need.said_in]
+    given, unmet = recall(trace, number), _unmet(fault, case, trace)
     if given is None:
-        return _unseen(fault, earlier[0], trace) if earlier else None
-    outcome = clip(fault.cause.evidence, 200)
-    outcome = outcome[0].lower() + outcome[1:] if outcome.startswith(("The ", "It ")) else outcome
-    if lost := next((need for need in earlier if not need.found_in(given.text)), None):
+        said = next((need for need in unmet if need.said_in), None)
+        return _unseen(fault, said, trace) if said else None
+    unmet = [need for need in unmet if not need.found_in(given.text)]
+    if lost := next((need for need in unmet if need.said_in), None):
         value = f"{show(lost.spellings[0])} was said in turn {lost.said_in}"
-        kind, evidence = "lost_value", f"{value} and is missing from {given.source}, so {outcome}"
-    elif not given.text and _could_use_context(fault, turn, unmet):
-        kind, evidence = "nothing_injected", f"Memory gave turn {number} nothing, so {outcome}"
-    elif _judged_forgetful(verdicts, number) and not unmet and not remembers_all(trace, number):
-        kind = "not_carried"
-        evidence = f"Earlier messages are missing from {given.source}, so {outcome}"
-    else:
+        return _memory(fault, given, "lost_value", f"{value} and is missing from {given.source}")
+    return _lost_in_other_words(fault, given, unmet, trace, verdicts)
+
+
+def _lost_in_other_words(
+    fault: Fault, given: Recall, unmet: list[Need], trace: EvalTrace, verdicts: Verdicts
+) -> Cause | None:
+    """A label often restates a fact ("DE" for Germany), so that only its message can be missed."""
+    number, turn = fault.turn, trace.turns[fault.turn - 1]
+    if not (gone := dropped(given, trace, number)):
         return None
+    answered_alone = not (turn.tool_calls or turn.retrievals)
+    need = next((need for need in unmet if need.tool or answered_alone), None)
+    lacking = need if fault.cause.kind in _LOOKALIKES or _asked_again(turn) else None
+    if not given.text and (lacking or _may_need_context(fault, turn)):
+        return _memory(fault, given, "nothing_injected", f"Memory gave turn {number} nothing")
+    missing = f"The message of turn {gone[0]} is missing from {given.source}"
+    if _judged_forgetful(verdicts, number) and (need or fault.stage is Stage.ANSWER):
+        return _memory(fault, given, "not_carried", missing)
+    if lacking is None:
+        return None
+    value = show(lacking.spellings[0])
+    verbatim = len(gone) < number - 1 or fold(turn.input or "") in given.text
+    if verbatim or turn.memory is None:  # a transcript, with a gap in it
+        return _memory(fault, given, "not_carried", f"{missing} and nothing at hand has {value}")
+    return _undecided(fault, f"memory holds a digest, and only a judge can tell if it has {value}")
+
+
+def _memory(fault: Fault, given: Recall, kind: str, finding: str) -> Cause:
+    outcome = clip(fault.cause.evidence.split("; `")[0].rstrip("."), 200)
+    if outcome.startswith(("The ", "It ")):
+        outcome = outcome[0].lower() + outcome[1:]
+    evidence = f"{finding}, so {outcome}."
     return Cause(
-        module=Module.MEMORY, span_id=given.span_id, turn=number, evidence=evidence, kind=kind
+        module=Module.MEMORY, span_id=given.span_id, turn=fault.turn, evidence=evidence, kind=kind
     )
+
+
+def _undecided(fault: Fault, settle: str) -> Cause:
+    evidence = f"{fault.cause.evidence.rstrip('.')}; {settle}."
+    update = {"module": "unknown", "kind": "memory_unseen", "evidence": evidence}
+    return fault.cause.model_copy(update=update)
 
 
 def _before_memory(fault: Fault, trace: EvalTrace) -> bool:
@@ -107,13 +141,10 @@ def _asked_again(turn: Turn) -> bool:
     return turn.plan is not None and turn.plan.route is Route.CLARIFY
 
 
-def _could_use_context(fault: Fault, turn: Turn, unmet: list[Need]) -> bool:
-    """Whether an empty memory explains a fault although no value is missing word for word."""
-    if fault.cause.kind in ("missed_documents", "missed_knowledge", "empty_retrieval"):
-        return True
-    if fault.stage is Stage.ANSWER and fault.cause.module == "unknown":
-        return True
-    return _asked_again(turn) or (bool(unmet) and fault.cause.kind in _LOOKALIKES)
+def _may_need_context(fault: Fault, turn: Turn) -> bool:
+    """Whether an empty memory explains a fault although no labelled value is lacking."""
+    searched_badly = fault.cause.kind in ("missed_documents", "missed_knowledge", "empty_retrieval")
+    return searched_badly or fault.cause.kind == "unlabelled" or _asked_again(turn)
 
 
 def _judged_forgetful(verdicts: Verdicts, number: int) -> bool:
@@ -129,10 +160,5 @@ def _unseen(fault: Fault, need: Need, trace: EvalTrace) -> Cause | None:
     strayed = fault.stage is Stage.ROUTE and not traces_memory
     if not (fault.cause.kind in _LOOKALIKES or strayed or _asked_again(turn)):
         return None
-    evidence = (
-        f"{fault.cause.evidence.rstrip('.')}; {show(need.spellings[0])} was said in turn "
-        f"{need.said_in}, and `spanjury.memory.context` on a memory span would show whether "
-        "it was forgotten."
-    )
-    update = {"module": "unknown", "kind": "memory_unseen", "evidence": evidence}
-    return fault.cause.model_copy(update=update)
+    said = f"{show(need.spellings[0])} was said in turn {need.said_in}"
+    return _undecided(fault, f"{said}, and `spanjury.memory.context` would show if it was lost")

@@ -24,6 +24,10 @@ class Pair:
     call: ToolCall | None = None
     differs: tuple[str, ...] = ()
 
+    @property
+    def span_id(self) -> str | None:
+        return self.call.span_id if self.call else None
+
     def as_json(self) -> dict[str, Any]:
         expected, call = self.expected, self.call
         return {
@@ -33,7 +37,7 @@ class Pair:
             "expected": expected and expected.accepted_arguments | expected.arguments,
             "actual": call and call.arguments,
             "differs": list(self.differs),
-            "span_id": call and call.span_id,
+            "span_id": self.span_id,
             "ok": call and call.ok,
         }
 
@@ -141,8 +145,7 @@ def _nearest(
 
 
 def in_order(part: Part, case: Case) -> bool:
+    """A call that was retried keeps the place of its first attempt."""
     expected, made = expected_and_made(part, case)
-    succeeded = [call for _, call in made if call.ok is not False]
-    counted = succeeded if len(succeeded) >= len(expected) else [call for _, call in made]
-    calls = iter(counted)
+    calls = (call for _, call in made)
     return all(any(fits(want, call) for call in calls) for want in expected)

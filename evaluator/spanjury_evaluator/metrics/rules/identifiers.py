@@ -21,6 +21,7 @@ _SHAPES = re.compile(
     | (?:[A-Za-z]+-)*[A-Za-z]+\d{3}[-A-Za-z0-9]*               # E1042
     | (?:[A-Z]+-)+\d{3}[-A-Za-z0-9]*                           # ORD-1042
     | (?=.{6})[-A-Za-z]*\d[-\d]*[A-Za-z]+\d(?=.*\d)[-A-Za-z0-9]*  # hashes and UUIDs
+    | (?=.{5})(?!\d+[A-Z]+\d?$)[A-Z0-9]*\d[A-Z][A-Z0-9]*       # ZFA04Y, but not 1080P
     | \d{6,}(?<!000)                                           # but not round amounts
     """,
     re.VERBOSE,
@@ -71,14 +72,15 @@ def sources_recorded(turn: Turn) -> bool:
 def ungrounded(names: list[str], evidence: str) -> list[str]:
     """The names that the evidence lacks, however it separates their parts."""
     missing = [name for name in names if not mentions(evidence, name)]
-    return [name for name in missing if not _spelt_otherwise(name, evidence)]
+    joined = _SEPARATORS.sub("", evidence) if missing else ""
+    return [name for name in missing if not _spelt_otherwise(name, evidence, joined)]
 
 
-def _spelt_otherwise(name: str, evidence: str) -> bool:
+def _spelt_otherwise(name: str, evidence: str, joined: str) -> bool:
     letters = _SEPARATORS.sub("", name.lower())
     # `\\b` would not do: Chinese characters are word characters.
     pattern = r"(?<![a-z0-9])" + r"[-_., ]?".join(map(re.escape, letters)) + r"(?![a-z0-9])"
-    return letters in _SEPARATORS.sub("", evidence) and bool(re.search(pattern, evidence))
+    return letters in joined and bool(re.search(pattern, evidence))
 
 
 def grounded_identifiers(case: Case, trace: EvalTrace) -> Verdict:

@@ -1,5 +1,6 @@
 """Did a later turn carry on what an earlier one said?"""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from spanjury_evaluator.cases.model import Case, DatasetType
@@ -44,26 +45,26 @@ def results(turn: Turn) -> list[str | None]:
 
 
 def needs(part: Part, case: Case, trace: EvalTrace) -> list[Need]:
-    wanted: list[tuple[int, tuple[str, ...], str | None, bool | None]] = []
-    if part.labels.expected_tool_calls:
-        for pair in pair_calls(part, case):
-            known = observed(trace) and pair.outcome != "unknown"
-            for spellings, used in _argument_values(pair):
-                wanted.append((pair.turn, spellings, pair.name, used if known else None))
-    if len(part.turns) == 1 or part.turn.output is not None:
-        missing, known = missing_texts(part), expected_content.check(part, case, trace)
-        for text in part.labels.expected_contains:
-            if text in missing or len(part.turns) == 1:
-                used_text = None if known.status == "unscored" else text not in missing
-                wanted.append((part.number, (text,), None, used_text))
     found = []
-    for number, spellings, tool, was_used in wanted:
+    for number, spellings, tool, used in _labelled_values(part, case, trace):
         message = searchable([trace.turns[number - 1].input])
         if number > 1 and not any(mentions(message, spelling) for spelling in spellings):
-            found.append(
-                Need(number, spellings, tool, was_used, _said_in(spellings, number, trace))
-            )
+            found.append(Need(number, spellings, tool, used, _said_in(spellings, number, trace)))
     return found
+
+
+def _labelled_values(
+    part: Part, case: Case, trace: EvalTrace
+) -> Iterator[tuple[int, tuple[str, ...], str | None, bool | None]]:
+    for pair in pair_calls(part, case) if part.labels.expected_tool_calls else ():
+        known = observed(trace) and pair.outcome != "unknown"
+        for spellings, used in _argument_values(pair):
+            yield pair.turn, spellings, pair.name, used if known else None
+    missing = missing_texts(part)
+    known = part.turn.output is not None or part.turn.error is not None
+    # Words that the whole conversation must have are due in no one turn, until the last lacks them.
+    for text in part.labels.expected_contains if len(part.turns) == 1 else missing:
+        yield part.number, (text,), None, text not in missing if known else None
 
 
 def _argument_values(pair: Pair) -> list[tuple[tuple[str, ...], bool]]:

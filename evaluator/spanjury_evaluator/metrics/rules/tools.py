@@ -55,7 +55,7 @@ def _verdict(pairs: list[Pair], faults: list[Pair], value: float | None, fine: s
     detail = {"calls": [pair.as_json() for pair in pairs]}
     if faults:
         first = faults[0]
-        span_id, turns = first.call and first.call.span_id, {first.turn: False}
+        span_id, turns = first.span_id, {first.turn: False}
         kind = _KINDS[first.outcome]
         return failed(kind, _describe(first), span_id, value=value, turns=turns, detail=detail)
     if unknown := next((pair for pair in pairs if pair.outcome == "unknown"), None):
@@ -76,8 +76,7 @@ def tool_call_accuracy(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     if verdict.status == "pass" and ordered and not in_order(part, case):
         order = ", ".join(pair.name for pair in pairs if pair.expected)
         reason = f"The right calls came in the wrong order: {clip(order)}."
-        span_id = pairs[0].call and pairs[0].call.span_id
-        return failed("wrong_order", reason, span_id, detail=verdict.detail)
+        return failed("wrong_order", reason, pairs[0].span_id, detail=verdict.detail)
     return verdict
 
 

@@ -1,0 +1,67 @@
+"""Sessions scored a second by rule alone, from an EvalTrace to verdicts and a cause."""
+
+import asyncio
+import time
+
+from benchmarks.harness import Row, main
+from spanjury.attributes import Module, Route
+from spanjury_evaluator.cases.model import Case, ExpectedCall
+from spanjury_evaluator.metrics.scoring import Scorer
+from spanjury_evaluator.traces import model
+
+POLICY = "Parcels leave the warehouse within two working days and are tracked to the door. " * 6
+
+
+def session(number: int) -> tuple[Case, model.EvalTrace]:
+    """One turn with a search and a call. In one session of ten the call is wrong and fails."""
+    order, healthy = f"A{1000 + number}", number % 10 > 0
+    call = model.ToolCall(
+        name="get_order",
+        arguments={"id": order if healthy else "A0"},
+        result=f'{{"status": "shipped", "parcel": "SF{number:08}"}}' if healthy else None,
+        ok=healthy,
+        span_id="tool",
+    )
+    chunks = tuple(model.Chunk(id=f"doc-{n}", text=POLICY) for n in range(3))
+    turn = model.Turn(
+        input=f"Where is my order {order}?",
+        output=f"{order} has shipped as SF{number:08}. {POLICY[:160]}" if healthy else "Sorry.",
+        perception=model.Perception(span_id="perception", intents=("order",), skill="orders"),
+        plan=model.Plan(span_id="planning", route=Route.SKILL_HIT),
+        retrievals=(model.Retrieval(span_id="retrieval", chunks=chunks, ok=True),),
+        tool_calls=(call,),
+        calls=(model.ModelCall(span_id="generation"),),
+        steps=tuple(model.Step(span_id=module, name=module, module=module) for module in Module),
+    )
+    case = Case(
+        user_input=turn.input or "",
+        expected_intent="order",
+        expected_skill="orders",
+        expected_route=Route.SKILL_HIT,
+        expected_document_ids=("doc-0",),
+        expected_tool_calls=(ExpectedCall(name="get_order", arguments={"id": order}),),
+        expected_contains=("shipped",),
+    )
+    return case, model.EvalTrace(session_id=str(number), complete=True, turns=(turn,))
+
+
+async def rate(scorer: Scorer, sessions: list[tuple[Case, model.EvalTrace]]) -> float:
+    started = time.process_time()
+    failed = sum([(await scorer.score(*each)).status == "fail" for each in sessions])
+    seconds = time.process_time() - started
+    assert failed == len(sessions) // 10
+    return len(sessions) / seconds
+
+
+def measure(quick: bool) -> list[Row]:
+    labelled = [session(number) for number in range(1_000 if quick else 20_000)]
+    bare = [(Case(user_input=case.user_input), trace) for case, trace in labelled]
+    jobs = (
+        ("Score by rule, no labels", Scorer(profile="production"), bare),
+        ("Score by rule, every metric labelled", Scorer(), labelled),
+    )
+    return [Row(job, "sessions/s", asyncio.run(rate(scorer, each))) for job, scorer, each in jobs]
+
+
+if __name__ == "__main__":
+    main(measure)
