@@ -39,11 +39,20 @@ _NAME_HINTS = (
     *("密码", "口令", "密钥", "\\u5bc6\\u7801"),
 )
 # A quoted value ends at a quote escaped as deeply as its first, however often it was encoded.
-_QUOTED = r"""(?P<quote>(?P<escape>\\*+)["'])(?:(?P=escape)\\(?P=escape).|(?!(?P=quote)).)*+"""
+# Without that quote only its first word is taken, since the rest may lie outside its JSON string.
+_QUOTED = (
+    r"""(?P<quote>(?P<escape>\\*+)["'])(?:"""
+    r"""(?:(?P=escape)\\(?P=escape).|(?!(?P=quote))(?:\\++(?!")|[^"\\]))*+(?=(?P=quote))"""
+    r"""|[^\s"'\\]*+)"""
+)
 _BARE = r"""(?:(?:basic|bearer)\ )?(?:(?![\s"'\\,;&<>()\[\]{}])[!-~])++"""
+# "page_token" and its like are positions in a list, which an evaluation needs to see.
+_NOT_A_CURSOR = "".join(
+    rf"(?<!{word})(?<!{word}[_-])" for word in ("page", "next", "continuation", "cursor")
+)
 _FIELD = (
     r"(?isx)(?=[abciprst密口\\])"  # the names' first letters, to pass over other text quickly
-    rf"""(?P<lead>(?:{_NAMES}|(?<![\w-])(?P<token>token))(?P<close>\\*+["'])?"""
+    rf"""(?P<lead>(?:{_NAMES}|{_NOT_A_CURSOR}(?P<token>token))(?P<close>(?:\\(?:\\\\)*)?["'])?"""
     rf"""(?P<sign>{_SIGN})\ *+)(?:{_QUOTED}|(?P<bare>{_BARE}))"""
 )
 
@@ -76,6 +85,7 @@ def _is_secret_in_prose(sign: str, value: str) -> bool:
 
 
 _CREDENTIALS = (
+    _Rule(("cookie: ",), r"""(?i)(cookie: )[\w.-]++=[^\r\n"'\\]+""", rf"\1{MASK}"),
     _Rule(
         ("private key",),
         r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[\w\s+/=:,]|\\+[nr/]|-(?!-))*+"

@@ -25,8 +25,8 @@ from spanjury.values import plain, same_json, to_json
 Rule = Mapping[str, Any]
 Spec = Mapping[str, Sequence[Rule]]
 
-# Holds the id of a process that is running mocked cases, for the processes that it starts.
-MOCKING_PROCESS = "SPANJURY_MOCKING_PROCESS"
+# Set while mocked cases run, for the processes that they start.
+MOCKING_VARIABLE = "SPANJURY_MOCKING"
 
 _SCOPE = create_key("spanjury.mocks")
 _decorated: set[str] = set()
@@ -117,7 +117,7 @@ def mocks_for(tool: str) -> Mocks | None:
         if scope.open and scope.process == os.getpid():
             return scope.mocks
         if scope.mocks:
-            raise NoMock(f"{tool} was called after its mocked case had ended, or in a fork of it")
+            raise NoMock(f"{tool} was called in a fork, or a thread whose mocked case had ended")
         if scope.open:
             return None
     if running := tuple(_running):
@@ -129,7 +129,7 @@ def mocks_for(tool: str) -> Mocks | None:
     return None
 
 
-_started_by_mocked_case = os.environ.get(MOCKING_PROCESS) == str(os.getppid())
+_started_by_mocked_case = MOCKING_VARIABLE in os.environ
 
 
 def declare_tool(name: str) -> None:

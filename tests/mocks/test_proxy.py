@@ -13,17 +13,10 @@ from mcp import Client, StdioServerParameters
 import spanjury
 from spanjury.testing import redirect
 from spanjury_collector.errors import UserError
-from spanjury_collector.server import load_config, receiving
 from spanjury_evaluator.mocks.delivery import open_delivery
 from spanjury_evaluator.traces.rebuild import read_traces
 
 PROXY = [sys.executable, "-m", "spanjury_cli", "mcp-proxy"]
-
-
-@pytest.fixture
-def collector(store):
-    with receiving(store, load_config(grpc_port=0, http_port=0)) as listening:
-        yield listening
 
 
 @pytest.fixture

@@ -1,8 +1,10 @@
 import asyncio
+import json
 import os
 import socket
 import threading
 from contextlib import contextmanager
+from pathlib import Path
 from wsgiref.simple_server import make_server
 
 import httpx2
@@ -127,4 +129,18 @@ def test_an_agent_that_has_not_opted_in_stops_the_run(monkeypatch):
         replay(url, {"refund": 1})
     with asgi(starlette_agent()) as url, pytest.raises(UserError, match="does not take mocks"):
         replay(url, {"refund": 1})
+    assert not real_calls
+
+
+def test_a_run_from_the_command_line(cli, url):
+    listen = {"protocols": {"http": {"endpoint": "127.0.0.1:0"}}}
+    Path("otel-config.yaml").write_text(json.dumps({"receivers": {"otlp": listen}}))
+    agent = {"target": url, "http": {"traced": False}}
+    Path("spanjury.yaml").write_text(json.dumps({"agents": {"shop": agent}}))
+    Path("mocks.json").write_text(json.dumps({"M": {"mockResponse": {"refund": "refunded"}}}))
+    case = {"userInput": "money back", "mockDataId": "M", "expectedContains": ["refunded"]}
+    Path("cases.json").write_text(json.dumps([case]))
+    run = ("run", "--agent", "shop", "--dataset", "cases.json", "--json")
+    assert json.loads(cli(*run).stdout)["summary"]["passed"] == 1
+    assert "refuses mocks" in cli(*run, status=2, env={"SPANJURY_MOCK_SECRET": "other"}).stderr
     assert not real_calls

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import pytest
 
-from spanjury_collector.server import load_config, receiving
 from spanjury_evaluator.mocks.files import load_mocks
 from spanjury_evaluator.traces.rebuild import read_traces
 from tests.scripted_model import Reply, scripted_model
@@ -36,12 +35,6 @@ def repeat_the_tool(request):
     if last["role"] == "tool":
         return Reply(last["content"])
     return Reply(tool_calls=[("get_order", {"id": "A1"})])
-
-
-@pytest.fixture
-def collector(store):
-    with receiving(store, load_config(grpc_port=0, http_port=0)) as listening:
-        yield listening
 
 
 @pytest.fixture

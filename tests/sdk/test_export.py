@@ -35,13 +35,13 @@ def spans_in(requests):
 @given(attributes, st.sampled_from(trace.SpanKind))
 def test_spans_are_encoded_as_the_stock_exporter_does(attributes, kind):
     sent, tracer = [], trace.get_tracer("t", "1")
-    with redirect(lambda _, request: sent.append(request)):
-        with tracer.start_as_current_span("parent") as parent:
-            link = trace.Link(parent.get_span_context(), attributes)
-            child = tracer.start_span("child", kind=kind, attributes=attributes, links=[link])
-            child.add_event("event", attributes)
-            child.set_status(trace.StatusCode.ERROR, "why")
-            child.end()
+    sending = redirect(lambda _, request: sent.append(request))
+    with sending, tracer.start_as_current_span("parent") as parent:
+        link = trace.Link(parent.get_span_context(), attributes)
+        child = tracer.start_span("child", kind=kind, attributes=attributes, links=[link])
+        child.add_event("event", attributes)
+        child.set_status(trace.StatusCode.ERROR, "why")
+        child.end()
     ours, stock = spans_in(sent), spans_in([encode_spans([child, parent]).SerializeToString()])
     for span in ours + stock:
         for flagged in (span, *span.links):

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from opentelemetry import trace
 
@@ -19,6 +19,7 @@ KEY = "sk-" + "a1B2" * 6
         "https://host/path?access_token={}&page=2",
         "postgres://app:{}@db/main",
         "DB_PASSWORD={}",
+        "GITLAB_TOKEN={}",
         "login(user='li', password='{}')",
         "{{'client_secret': '{}'}}",
         '{{"accessKeySecret": "{}"}}',
@@ -95,6 +96,8 @@ documents = st.recursive(
 
 
 @given(documents, st.booleans())
+@example(["password='a", "it's"], False)
+@example({"a": 'password:"', "b": '"'}, False)
 def test_json_stays_json(document, ascii_only):
     json.loads(mask(json.dumps(document, ensure_ascii=ascii_only)))
 
@@ -108,6 +111,10 @@ def test_a_password_field_is_masked_however_often_it_is_encoded(secret, depth):
     for _ in range(depth):
         value = json.loads(value)
     assert value == {"password": MASK, "id": "A1"}
+
+
+def test_all_of_a_cookie_header_is_masked():
+    assert mask("Cookie: a=1; sid=x9Kq\nHost: h") == f"Cookie: {MASK}\nHost: h"
 
 
 def test_personal_data_is_a_setting():

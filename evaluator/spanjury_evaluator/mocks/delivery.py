@@ -12,7 +12,7 @@ from opentelemetry import baggage, context
 
 from spanjury.masking import mask
 from spanjury.mock_wire import CASE, ERROR_HEADER, HEADER, SECRET_VARIABLE, inline_ticket, sign
-from spanjury.mocks import MOCKING_PROCESS, Mocks, decorated_tools, real_tools
+from spanjury.mocks import MOCKING_VARIABLE, Mocks, decorated_tools, real_tools
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.mocks.files import Spec, parse_spec
 
@@ -101,14 +101,14 @@ class Delivery:
     def _mocking(self, spec: Spec) -> Iterator[None]:
         mocks = Mocks(spec)
         self._mocked_cases += 1
-        os.environ[MOCKING_PROCESS] = str(os.getpid())
+        os.environ[MOCKING_VARIABLE] = "1"
         try:
             with mocks.active():
                 yield
         finally:
             self._mocked_cases -= 1
             if not self._mocked_cases:
-                os.environ.pop(MOCKING_PROCESS, None)
+                os.environ.pop(MOCKING_VARIABLE, None)
             _stop_for(mocks.strays)
 
 

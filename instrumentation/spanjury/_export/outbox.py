@@ -48,6 +48,8 @@ class Outbox:
     def put(self, item: Item) -> None:
         with self._progress:
             if len(self._queue) >= self._capacity:
+                if not self._lost:
+                    log.warning("spanjury: the export queue is full, so spans are being dropped")
                 self._lost += 1
                 return
             self._queue.append(item)

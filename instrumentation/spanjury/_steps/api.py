@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Literal, NoReturn, TypeVar, cast, overload
 
 from spanjury import attributes as names
-from spanjury._context import session
+from spanjury._context import log, session
 from spanjury._steps import kinds
 from spanjury._steps.calls import traced
 from spanjury._steps.kinds import Kind
@@ -28,6 +28,9 @@ class Block:
     def __call__(self, function: Function) -> Function:
         if isinstance(function, staticmethod | classmethod):
             return cast(Function, type(function)(self(function.__func__)))
+        if isinstance(function, type) or not callable(function):
+            log.warning("spanjury: %s is not traced: decorate the function itself", type(function))
+            return cast(Function, function)
         kind = self._kind
         name = self._name or str(getattr(function, "__name__", type(function).__name__))
         parameters = Parameters(function, self._ignore)
