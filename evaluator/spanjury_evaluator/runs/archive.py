@@ -89,8 +89,10 @@ class Archive:
         values = {"Agent": agent, "Scope": scope}
         where = " AND ".join(["Kind IN {kinds:Array(String)}", *_equalities(values)])
         parameters = {**values, "kinds": list(kinds)}
-        total = self._count("eval_runs", where, parameters)
-        return Page(self._runs(where, parameters, limit, offset), total)
+        [found] = self.store.query(
+            f"SELECT count() AS total FROM eval_runs FINAL WHERE {where}", parameters
+        )
+        return Page(self._runs(where, parameters, limit, offset), found["total"])
 
     def agents(self) -> list[str]:
         """The agents that have runs."""
@@ -126,8 +128,21 @@ class Archive:
         if search:
             conditions.append("positionCaseInsensitiveUTF8(Text, {search:String}) > 0")
         where, parameters = " AND ".join(conditions), {**values, "search": search}
-        items = self._results(where, parameters, traces, f"LIMIT {limit:d} OFFSET {offset:d}")
-        return Page(items, self._count("eval_results", where, parameters))
+        # Positions first: FINAL would read the large columns of every row before it filtered.
+        [found] = self.store.query(
+            f"SELECT arraySlice(arraySort(groupArray(Position)), {offset + 1:d}, {limit:d}) AS page,"
+            f" count() AS total FROM eval_results FINAL WHERE {where}",
+            parameters,
+        )
+        return Page(list(self.at(run_id, found["page"], traces=traces).values()), found["total"])
+
+    def at(
+        self, run_id: str, positions: Sequence[int], *, traces: bool = True
+    ) -> dict[int, CaseResult]:
+        """The results at these positions, in order."""
+        where = "RunId = {run:String} AND Position IN {positions:Array(UInt32)}"
+        found = self._results(where, {"run": run_id, "positions": list(positions)}, traces)
+        return {result.position: result for result in found}
 
     def full(self, run: Run, *, traces: bool = True) -> FullRun:
         results = self.results(run.id, traces=traces)
@@ -137,10 +152,6 @@ class Archive:
         # The stored figures of a run that is under way, or that died, may lag behind its results.
         finished = sum(result.status != "pending" for result in results)
         return full.model_copy(update={"summary": summarize(results), "finished": finished})
-
-    def _count(self, table: str, where: str, parameters: dict[str, Any]) -> int:
-        sql = f"SELECT count() AS total FROM {table} FINAL WHERE {where}"
-        return int(self.store.query(sql, parameters)[0]["total"])
 
     def _runs(
         self, where: str, parameters: dict[str, Any], limit: int, offset: int = 0
@@ -152,13 +163,10 @@ class Archive:
         )
         return [_as_it_stands(Run.model_validate_json(row["Body"])) for row in rows]
 
-    def _results(
-        self, where: str, parameters: dict[str, Any], traces: bool, limit: str = ""
-    ) -> list[CaseResult]:
+    def _results(self, where: str, parameters: dict[str, Any], traces: bool) -> list[CaseResult]:
         body = """concat('{"trace":', Trace, ',', substring(Body, 2))""" if traces else "Body"
         rows = self.store.query(
-            f"SELECT {body} AS Json FROM eval_results FINAL WHERE {where}"
-            f" ORDER BY Position {limit}",
+            f"SELECT {body} AS Json FROM eval_results FINAL WHERE {where} ORDER BY Position",
             parameters,
         )
         return [CaseResult.model_validate_json(row["Json"]) for row in rows]
