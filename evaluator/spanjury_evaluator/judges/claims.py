@@ -19,8 +19,12 @@ _BOUNDARY = re.compile(
 _WORD = re.compile(r"[^\W_]")
 
 
+def sentences(text: str) -> list[str]:
+    return [piece.strip() for piece in _BOUNDARY.split(text) if _WORD.search(piece)]
+
+
 def split_claims(answer: str) -> list[str]:
-    pieces = [piece.strip() for piece in _BOUNDARY.split(answer) if _WORD.search(piece)]
+    pieces = sentences(answer)
     size = math.ceil(len(pieces) / MOST_CLAIMS) or 1
     return [" ".join(pieces[start : start + size]) for start in range(0, len(pieces), size)]
 

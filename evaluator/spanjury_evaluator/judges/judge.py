@@ -2,13 +2,14 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import replace
 from hashlib import sha256
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakValueDictionary
 
+from spanjury_collector.errors import UserError
 from spanjury_collector.home import make_home
 from spanjury_evaluator.judges.cache import Cache
 from spanjury_evaluator.judges.completions import Spend
@@ -25,7 +26,15 @@ from spanjury_evaluator.runs.prices import Prices
 if TYPE_CHECKING:
     from spanjury_evaluator.judges.endpoint import Endpoint
 
-__all__ = ["Judge", "JudgeSettings", "JudgeStopped", "open_judge", "prompts_in_use"]
+__all__ = [
+    "Judge",
+    "JudgeSettings",
+    "JudgeStopped",
+    "all_of",
+    "need_judge",
+    "open_judge",
+    "prompts_in_use",
+]
 
 T = TypeVar("T")
 
@@ -48,6 +57,27 @@ async def open_judge(
             yield Judge(endpoint, cache, settings, prices or Prices())
     finally:
         await endpoint.close()
+
+
+@asynccontextmanager
+async def need_judge(settings: JudgeSettings, prices: Prices) -> AsyncIterator["Judge"]:
+    async with open_judge(settings, prices) as judge:
+        if judge is None:
+            raise UserError(
+                "this needs a model: set SPANJURY_JUDGE_MODEL, with SPANJURY_JUDGE_BASE_URL and"
+                " SPANJURY_JUDGE_API_KEY as its endpoint requires"
+            )
+        yield judge
+
+
+async def all_of(jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    """Run them together. The first error, such as JudgeStopped, ends the rest and is raised."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(job) for job in jobs]
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+    return [task.result() for task in tasks]
 
 
 def prompts_in_use(settings: JudgeSettings) -> dict[str, Prompt]:
@@ -78,7 +108,7 @@ class Judge:
         self._versions[prompt.name] = prompt.version
         listed = [{"id": number, "text": item.text} for number, item in items.items()]
         data = quote({**question.data(), "items": listed or None})
-        language = language_of(question.language_of)
+        language = language_of(question.language_of, "the language of the user's messages")
         user = f"{data}\n\nJudge the data above. Write your reasoning in {language}."
         shape = prompt.shape
         try:

@@ -33,13 +33,13 @@ def _as_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def language_of(text: str) -> str:
+def language_of(text: str, otherwise: str = "") -> str:
     """A name for a text's language. Models drift from Chinese to English unless it is named."""
     start = text[:2000]
     han = len(_HAN.findall(start))
     if han and 2 * han >= len(_WORD.findall(start)) and not _KANA_OR_HANGUL.search(start):
         return "Chinese"
-    return "the language of the user's messages"
+    return otherwise
 
 
 def given(fields: Mapping[str, Any]) -> dict[str, Any]:

@@ -71,9 +71,12 @@ def no_answer(case: Case, trace: EvalTrace) -> Verdict | None:
     return None
 
 
-def unknown_chunks(trace: EvalTrace) -> Verdict | None:
+def unknown_chunks(trace: EvalTrace, *, tools_will_do: bool = False) -> Verdict | None:
+    """`tools_will_do`: a search made inside a tool shows its text in that tool's result."""
     for turn in trace.turns:
         for search in turn.retrievals:
+            if tools_will_do and _inside_a_tool(search.span_id, turn):
+                continue
             hidden = search.chunks is None and search.ok is not False
             if hidden or any(chunk.text is None for chunk in search.chunks or ()):
                 return unscored("The trace does not hold the text that was retrieved.")
@@ -101,6 +104,14 @@ def labelled_anywhere(case: Case, field: str) -> bool:
 def chunk_texts(turn: Turn) -> list[str]:
     chunks = (chunk for search in turn.retrievals for chunk in search.chunks or ())
     return list(dict.fromkeys(chunk.text for chunk in chunks if chunk.text))
+
+
+def _inside_a_tool(span_id: str | None, turn: Turn) -> bool:
+    inside = {call.span_id for call in turn.tool_calls} - {None}
+    for step in turn.steps:  # parents come first
+        if step.parent_id in inside:
+            inside.add(step.span_id)
+    return span_id in inside
 
 
 def _labels(labels: Expectations, fields: tuple[str, ...]) -> dict[str, Any]:

@@ -32,7 +32,7 @@ _NOT_TASKS = (DatasetType.ABNORMAL_INPUT, DatasetType.AMBIGUOUS_INTENT)
 
 def task_completion(case: Case, trace: EvalTrace) -> Verdict | Question:
     if case.type in _CONVERSATIONS:
-        return not_applicable("A conversation is judged by multi_turn_completion.")
+        return multi_turn_completion(case, trace)  # the same question, so it is paid for once
     if case.type in _NOT_TASKS:
         return not_applicable("The case has no clear request to meet.")
     return _completion("task_completion", case, trace)
@@ -58,7 +58,7 @@ def faithfulness(case: Case, trace: EvalTrace) -> Verdict | Question:
         missing = no_answer(case, trace)
         unknown = missing if missing and missing.status == "unscored" else None
         return unknown or not_applicable("The agent made no claim.")
-    if unknown := untraced(trace) or unknown_chunks(trace):
+    if unknown := untraced(trace) or unknown_chunks(trace, tools_will_do=True):
         return unknown
     if any(call.result is None and call.ok is not False for call in trace.tool_calls):
         return unscored("The trace does not hold every tool's result.")

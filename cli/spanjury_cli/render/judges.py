@@ -1,0 +1,104 @@
+"""Calibrations and generated drafts, for a terminal."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.table import Table
+
+from spanjury_cli.output import console
+from spanjury_evaluator.generation.tasks import Generated
+from spanjury_evaluator.judges.calibration.agreement import Agreement, Estimate
+from spanjury_evaluator.judges.calibration.calibrate import Calibration
+from spanjury_evaluator.metrics.text import clip
+from spanjury_evaluator.runs.model import JudgeRecord
+
+MOST_SHOWN = 10
+
+
+@contextmanager
+def counting(doing: str) -> Iterator[Callable[[int, int], None]]:
+    with console(stderr=True).status(doing) as status:
+        yield lambda done, total: status.update(f"{doing} {done} of {total}")
+
+
+def spend_line(record: JudgeRecord) -> str:
+    parts = [f"{record.calls} calls to {record.model}", f"{record.cache_hits} from the cache"]
+    if record.input_tokens is not None and record.output_tokens is not None:
+        parts.append(f"{record.input_tokens:,} tokens in and {record.output_tokens:,} out")
+    return ", ".join([*parts, "cost unknown" if record.usd is None else f"${record.usd:.4f}"]) + "."
+
+
+def print_calibration(found: Calibration) -> None:
+    out = console()
+    out.print(
+        f"{found.metric}: {found.rows} rows in {found.groups} groups,"
+        f" {found.labelled_fail} labelled as failures",
+        style="bold",
+    )
+    named = {found.model or "": found.judge, "word overlap": found.baseline}
+    columns = {name: _figures(column) for name, column in named.items() if column}
+    table = Table("", *columns, box=None, pad_edge=False)
+    for row in next(iter(columns.values())):
+        table.add_row(row, *(figures[row] for figures in columns.values()))
+    out.print(table)
+    for note in _notes(found):
+        out.print(note)
+    for each in found.disagreements[:MOST_SHOWN]:
+        out.print(f"\n{clip(each.id)}: labelled {each.label}, judged {each.verdict}", style="bold")
+        out.print(f"  answer: {clip(each.answer, 200)}\n  judge:  {clip(each.reason, 300)}")
+    if (more := len(found.disagreements) - MOST_SHOWN) > 0:
+        out.print(f"\n{more} more disagreements are in --json.")
+    out.print()
+
+
+def print_generated(done: Generated) -> None:
+    out = console()
+    table = Table("draft", "type", "user", "from", box=None, pad_edge=False)
+    for draft in done.drafts:
+        case = draft.case
+        kind = case.category or case.type
+        table.add_row(draft.id, kind, clip(" / ".join(case.messages), 80), clip(case.source or ""))
+    if done.drafts:
+        out.print(table)
+    for why, number in done.dropped.items():
+        out.print(f"Dropped {number} that {why}.")
+    for why, number in done.faults.items():
+        out.print(f"{number} calls failed: {why}")
+    out.print(spend_line(done.spend))
+    advice = " Review them with `spanjury drafts list` or in the dashboard." * bool(done.drafts)
+    out.print(f"{len(done.drafts)} model-written drafts were added.{advice}")
+
+
+def _figures(found: Agreement) -> dict[str, str]:
+    return {
+        "accuracy": _interval(found.accuracy, ".1%"),
+        "precision": _interval(found.precision, ".1%"),
+        "recall": _interval(found.recall, ".1%"),
+        "kappa": _interval(found.kappa, ".2f"),
+        "failures caught": str(found.caught),
+        "failures missed": str(found.missed),
+        "false alarms": str(found.false_alarms),
+        "unscored": str(found.unscored),
+    }
+
+
+def _notes(found: Calibration) -> Iterator[str]:
+    yield "\nPrecision and recall are of failures. Intervals are 95%. Unscored rows count as wrong."
+    if found.threshold is not None:
+        yield f"Word overlap passes from {found.threshold:.3f}, a threshold fitted on these rows."
+    if found.judge is None:
+        yield "No judge is set (SPANJURY_JUDGE_MODEL), so only the baseline is shown."
+    if lead := found.lead:
+        ahead, behind = (lead.low or 0) > 0, (lead.high or 0) < 0
+        standing = "beats" if ahead else "is worse than" if behind else "is not shown to beat"
+        yield (
+            f"The judge {standing} word overlap: accuracy {_interval(lead, '+.1%')}. It is right on"
+            f" {found.judge_right_there} of the {found.baseline_wrong} that overlap gets wrong."
+        )
+
+
+def _interval(estimate: Estimate, form: str) -> str:
+    if estimate.value is None:
+        return "n/a"
+    ends = "" if estimate.low is None else f" ({estimate.low:{form}} to {estimate.high:{form}})"
+    return f"{estimate.value:{form}}{ends}"

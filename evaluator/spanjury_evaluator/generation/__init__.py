@@ -1,0 +1,1 @@
+"""Cases that a model writes, for people to review."""

@@ -1,0 +1,1 @@
+"""Scoring a judge against the labels that people gave."""
