@@ -41,7 +41,7 @@ def _totals(trace: EvalTrace) -> str:
     if trace.model_calls:
         tokens = _tokens(trace.input_tokens, trace.output_tokens, trace.cached_input_tokens)
         some = 0 < trace.calls_with_usage < trace.model_calls
-        parts.append(tokens + (f", reported by {trace.calls_with_usage} calls" if some else ""))
+        parts.append(tokens + (f" in {trace.calls_with_usage} of the calls" if some else ""))
     return "   ".join(parts)
 
 

@@ -18,6 +18,11 @@ def _first_known(expressions: Iterable[str]) -> str:
     return f"coalesce({', '.join(expressions)})"
 
 
+def model() -> str:
+    requested = f"JSONExtractString(SpanAttributes['{keys.REQUEST_PARAMETERS}'], 'model')"
+    return f"nullIf({first_filled([attribute(*keys.MODEL), requested])}, '')"
+
+
 def tokens(name: str) -> str:
     def stated(count: str) -> str:
         return f"accurateCastOrNull(toFloat64OrNull({attribute(*keys.TOKENS[count])}), 'UInt64')"
@@ -75,8 +80,8 @@ def tool_failed() -> str:
 
 
 def tool_name() -> str:
-    """MCP spans are named `tools/call NAME`."""
-    return first_filled([attribute(*keys.TOOL_NAME), "replaceOne(SpanName, 'tools/call ', '')"])
+    named = f"replaceRegexpOne(SpanName, '^.*{keys.MCP_CALL}', '')"
+    return first_filled([attribute(*keys.TOOL_NAME), named])
 
 
 def tool_arguments() -> str:

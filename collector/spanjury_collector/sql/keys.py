@@ -73,10 +73,12 @@ ROLES: dict[str, dict[str, Role]] = {
     "mcp.method.name": {"tools/call": Role.TOOL},
 }  # fmt: skip
 
+HANDOFF = "handoff to "
+
 # Spans whose name says more than their attributes: (part of the name, role).
 NAMED_ROLES: tuple[tuple[str, Role | None], ...] = (
     ("._prepare_chat", None),  # LlamaIndex calls the building of a request an LLM span
-    ("handoff to ", Role.PLAN),  # the Agents SDK calls a hand-off a tool
+    (HANDOFF, Role.PLAN),  # the Agents SDK calls a hand-off a tool
     ("spring.ai.alibaba.graph.graph-execution", Role.AGENT),
 )
 
@@ -110,6 +112,7 @@ MODEL = (
     "gen_ai.request.model",
     "ai.model.id",
 )
+REQUEST_PARAMETERS = "llm.invocation_parameters"  # JSON; all that names a failed call's model
 
 TOKENS = {
     "input_tokens": (
@@ -204,7 +207,8 @@ TOOL_RESULT = (
 )
 # Frameworks deliver the answer through these. They are not tool calls.
 ANSWER_TOOLS = ("final_answer", "final_result")
-HANDOFF_PREFIX = "transfer_to_"
+# An MCP span may name its tool only in its own name, after these words.
+MCP_CALL = "tools/call "
 
 # Besides the status: a key that any failure sets, and keys with the value that means failure.
 ERROR_TYPE = "error.type"

@@ -73,7 +73,7 @@ SELECT Timestamp, {_SESSION} AS SessionId, TraceId, SpanId, ServiceName, Model,
     if(Waited > Lasted, NULL, Lasted) AS DurationMs, Ok,
     CAST(if(empty(Asked), Logged, Asked), 'Array(Tuple(Tool String, Arguments String))') AS Requests
 FROM (
-    SELECT {_PLACE}, toString(Module) AS Own, nullIf({span.attribute(*keys.MODEL)}, '') AS Model,
+    SELECT {_PLACE}, toString(Module) AS Own, {span.model()} AS Model,
         {counts}, {span.first_token_ms()} AS Waited, {span.DURATION_MS} AS Lasted,
         toBool(NOT {span.failed()}) AS Ok, {span.requests()} AS Asked,
         {span.START} AS Begins, {span.END} AS Ends
@@ -124,9 +124,9 @@ SELECT Timestamp, SessionId, TraceId, NULL, ServiceName, asked.Tool, asked.Argum
     false, NULL
 FROM model_calls ARRAY JOIN Requests AS asked
 WHERE Module = 'generation' AND asked.Tool NOT IN ({quoted(keys.ANSWER_TOOLS)})
-    AND NOT startsWith(asked.Tool, '{keys.HANDOFF_PREFIX}')
     AND SessionId NOT IN (
-        SELECT {_SESSION} FROM otel_traces LEFT JOIN {_TRACE_SESSIONS} WHERE Role = 'tool'
+        SELECT {_SESSION} FROM otel_traces LEFT JOIN {_TRACE_SESSIONS}
+        WHERE Role = 'tool' OR startsWith(SpanName, '{keys.HANDOFF}')
     )
 """
 

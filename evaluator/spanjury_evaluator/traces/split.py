@@ -21,6 +21,13 @@ def is_replayed(node: Node) -> bool:
     return RUN_ID in node.span.attributes
 
 
+def is_entry(node: Node) -> bool:
+    """An agent, or a graph or chain that was given input."""
+    if node.role or node.module or _is_load(node):
+        return node.role is Role.AGENT
+    return bool(node.children) and node.read.input() is not None
+
+
 def own_spans(tops: list[Node], session_id: str, keys: Sequence[str]) -> list[Node]:
     """Leave out other sessions' work, where one trace holds several sessions."""
 
@@ -44,31 +51,31 @@ def is_whole(top: Node) -> bool:
     span = top.span
     if not span.parent_id or is_replayed(top):
         return True
-    if top.module or span.remote_parent is False:
+    if top.role is Role.TOOL:  # a tool's server: the agent's own spans are still to come
         return False
-    return span.remote_parent or span.kind in ("Server", "Consumer") or top.role is Role.AGENT
+    if span.remote_parent is not None:
+        return span.remote_parent
+    return span.kind in ("Server", "Consumer") or _is_agent(top)
 
 
 def split_turns(tops: list[Node]) -> list[TurnSpans]:
-    replayed = outermost(tops, is_replayed)
-    roots: list[Node] = []
-    loose: list[Node] = []
-    for top in tops:
-        found = outermost([top], is_replayed) if replayed else _turn_roots(top)
-        roots += found
-        loose += _work_outside(top, set(found))
-    turns = [TurnSpans(root, [root]) for root in sorted(roots, key=in_order)]
-    starts = [turn.tops[0].start for turn in turns]
+    """Where the evaluator or our SDK marks turns there are no others: they adopt all the rest."""
+    marked = outermost(tops, is_replayed) or outermost(tops, _is_marked)
+    roots = sorted(marked or [root for top in tops for root in _turn_roots(top)], key=in_order)
+    turns = [TurnSpans(root, [root]) for root in roots]
+    starts = [root.start for root in roots]
     homeless = []
-    for node in sorted(loose, key=in_order):
-        turn = turns[max(bisect_right(starts, node.start) - 1, 0)] if turns else None
-        if turn and (
-            replayed or node.parent or turn.tops[0].start <= node.start <= turn.tops[0].end
-        ):
-            turn.tops.append(node)
+    for node in sorted(_work_outside(tops, roots), key=in_order):
+        at = max(bisect_right(starts, node.start) - 1, 0)
+        if roots and (marked or node.parent or starts[at] <= node.start <= roots[at].end):
+            turns[at].tops.append(node)
         else:
             homeless.append(node)
     return sorted(turns + _turns_without_root(homeless), key=lambda turn: in_order(turn.tops[0]))
+
+
+def _is_marked(node: Node) -> bool:
+    return _is_agent(node) and node.span.scope == "spanjury"
 
 
 def _is_load(node: Node) -> bool:
@@ -85,15 +92,12 @@ def _is_work(node: Node) -> bool:
 
 def _turn_roots(top: Node) -> list[Node]:
     agents = outermost([top], _is_agent)
-    if marked := [node for node in agents if node.span.scope.startswith("spanjury")]:
-        return marked
     if top.module and not agents:
         return []
     if len(agents) > 1 and all(_is_next_turn(*pair) for pair in pairwise(agents)):
         return agents
     works = any(map(_is_work, walk([top], _is_load)))
-    is_graph = bool(top.children) and not _is_load(top) and top.read.input() is not None
-    return [top] if works or is_graph else []
+    return [top] if works or is_entry(top) else []
 
 
 def _is_next_turn(earlier: Node, later: Node) -> bool:
@@ -106,11 +110,18 @@ def _is_next_turn(earlier: Node, later: Node) -> bool:
     )
 
 
-def _work_outside(top: Node, roots: set[Node]) -> list[Node]:
-    def stop(node: Node) -> bool:
-        return node in roots or _is_load(node) or _is_agent(node) or node.module is not None
+def _work_outside(tops: list[Node], roots: list[Node]) -> list[Node]:
+    taken = set(roots)
+    above: set[Node] = set()
+    for node in roots:
+        while node.parent and node.parent not in above:
+            above.add(node := node.parent)
 
-    return [node for node in outermost([top], stop) if node not in roots and not _is_load(node)]
+    def stop(node: Node) -> bool:
+        is_step = node.role or node.module or _is_load(node)
+        return node in taken or (node not in above and bool(is_step))
+
+    return [node for node in outermost(tops, stop) if node not in taken and not _is_load(node)]
 
 
 def _turns_without_root(tops: list[Node]) -> list[TurnSpans]:

@@ -98,11 +98,13 @@ class GenAI:
         return last_text(read_messages({"role": "system", "parts": parts}), "system")
 
     def keeps_history(self) -> bool:
-        """Whether the server holds earlier messages that the prompt does not show."""
-        return any("previous_response" in key for key in self.attributes)
+        """Whether the server may hold earlier messages that the prompt does not show."""
+        is_responses_api = self.get("openai.api.type") == "responses"
+        return is_responses_api and sum(each.role == "user" for each in self.prompt or ()) < 2
 
     def model(self) -> str | None:
-        return next(filter(None, map(self.attributes.get, keys.MODEL)), None)
+        named = next(filter(None, map(self.attributes.get, keys.MODEL)), None)
+        return named or as_text(dig(decoded(self.get(keys.REQUEST_PARAMETERS)), "model"))
 
     @cached_property
     def usage(self) -> dict[str, int]:
@@ -127,7 +129,8 @@ class GenAI:
     # A tool call
 
     def tool_name(self) -> str | None:
-        return self.get(*keys.TOOL_NAME)
+        _, is_mcp, named = self.span.name.rpartition(keys.MCP_CALL)
+        return self.get(*keys.TOOL_NAME) or (named if is_mcp else None)
 
     def tool_call_id(self) -> str | None:
         return self.get(*keys.TOOL_CALL_ID)

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from spanjury_collector.sql import keys
 from spanjury_evaluator.traces.dialects.genai import GenAI
 from spanjury_evaluator.traces.dialects.payloads import (
     call_arguments,
@@ -56,7 +57,8 @@ class OpenInference(GenAI):
         )
 
     def keeps_history(self) -> bool:
-        return '"previous_response_id": "' in (self.get("llm.invocation_parameters") or "")
+        request = decoded(self.get(keys.REQUEST_PARAMETERS))
+        return bool(dig(request, "previous_response_id") or dig(request, "conversation"))
 
     def tool_call_id(self) -> str | None:
         in_metadata = dig(decoded(self.get("metadata")), "lc_tool_call_id")

@@ -5,13 +5,16 @@ from spanjury_collector.sql.keys import Role
 from spanjury_evaluator.traces.messages import last_text
 from spanjury_evaluator.traces.model import ModelCall, Plan, Step, Turn
 from spanjury_evaluator.traces.rules import TraceRules
-from spanjury_evaluator.traces.split import TurnSpans, is_replayed
-from spanjury_evaluator.traces.tree import Node, walk
+from spanjury_evaluator.traces.split import TurnSpans, is_entry, is_replayed
+from spanjury_evaluator.traces.tree import Node, outermost, walk
 from spanjury_evaluator.traces.turn import decisions, exchange
 from spanjury_evaluator.traces.turn.duplicates import distinct_calls
 from spanjury_evaluator.traces.turn.searches import retrievals
 from spanjury_evaluator.traces.turn.timing import module_ms
 from spanjury_evaluator.traces.turn.tools import tool_calls
+from spanjury_evaluator.traces.values import as_text
+
+_MOST_COVERS = 4
 
 
 def assemble(spans: TurnSpans, rules: TraceRules, *, is_first: bool) -> Turn:
@@ -19,7 +22,6 @@ def assemble(spans: TurnSpans, rules: TraceRules, *, is_first: bool) -> Turn:
     nodes = list(walk(spans.tops))
     start, end = head.start, root.end if root else max(node.end for node in nodes)
     timed = any(node.span.duration_ns is not None for node in ([root] if root else nodes))
-    replayed = root is not None and is_replayed(root)
 
     found = distinct_calls(nodes)
     tool_around = _tool_around(nodes)
@@ -29,15 +31,7 @@ def assemble(spans: TurnSpans, rules: TraceRules, *, is_first: bool) -> Turn:
 
     direct = [c for c in found[Role.MODEL] if not any(map(tool_around.get, (c, *c.copies)))]
     answering = [call for call in direct if call.module is Module.GENERATION]
-    agents = [node for node in nodes if node.role is Role.AGENT and not tool_around[node]]
-    covers = [root] if root else []
-    error = (root or spans.tops[-1]).error
-    if root and replayed:
-        said, answered = root.read.input(), root.read.output()
-    else:
-        said = exchange.question(covers + agents[:3], answering or direct)
-        last_agents = sorted(agents, key=lambda node: -node.end)[:3]
-        answered = exchange.answer(covers + last_agents, [] if error else answering)
+    said, answered, error = _exchange(spans, direct, answering)
 
     perception = decisions.perception(nodes, rules)
     plan = decisions.stated_plan(nodes, rules)
@@ -74,6 +68,34 @@ def assemble(spans: TurnSpans, rules: TraceRules, *, is_first: bool) -> Turn:
         steps=_steps(nodes, start),
         module_ms=module_ms(nodes, start, end) if timed else {},
     )
+
+
+def _exchange(
+    spans: TurnSpans, direct: list[Node], answering: list[Node]
+) -> tuple[str | None, str | None, str | None]:
+    """The turn's input, output and error."""
+    root = spans.root
+    if root and is_replayed(root):
+        return as_text(root.read.input()), as_text(root.read.output()), root.error
+    error = (root or spans.tops[-1]).error
+    firsts, lasts = _covers(root, 0), _covers(root, -1)
+    answered = exchange.answer(lasts, [] if error else answering)
+    if answered is None:  # a web framework's span may succeed around an agent that crashed
+        error = error or next((node.error for node in lasts if node.role is Role.AGENT), None)
+    return exchange.question(firsts, answering or direct), answered, error
+
+
+def _covers(root: Node | None, end: int) -> list[Node]:
+    """The spans that may state the turn's input (at `end` 0) or output (-1), outermost first."""
+    covers = [root] if root else []
+    while covers and len(covers) < _MOST_COVERS:
+        inside = outermost(covers[-1].children, lambda node: bool(node.module) or is_entry(node))
+        entries = [node for node in inside if not node.module]
+        # Inside a graph that states its input, only a further agent can know better.
+        if not entries or (entries[end].role is None and is_entry(covers[-1])):
+            break
+        covers.append(entries[end])
+    return covers
 
 
 def _tool_around(nodes: list[Node]) -> dict[Node | None, Node | None]:

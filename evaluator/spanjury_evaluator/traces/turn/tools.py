@@ -8,11 +8,13 @@ from itertools import takewhile
 from typing import Any
 
 from spanjury.attributes import MOCKED, Module
-from spanjury_collector.sql.keys import ANSWER_TOOLS, HANDOFF_PREFIX
+from spanjury_collector.sql.keys import ANSWER_TOOLS
 from spanjury_evaluator.traces.messages import Request
 from spanjury_evaluator.traces.model import ToolCall
 from spanjury_evaluator.traces.tree import Node
 from spanjury_evaluator.traces.values import as_list, shallow
+
+_HANDED_OFF = '{"assistant": '  # what the Agents SDK answers a hand-off with
 
 # From the surest sign that a span ran a request to the weakest.
 _SIGNS: tuple[Callable[[Request], Hashable], ...] = (
@@ -32,7 +34,6 @@ class _Asked:
 
 
 def tool_calls(spans: list[Node], model_calls: list[Node]) -> list[ToolCall]:
-    """In the order that the model asked, which parallel calls need not run in."""
     asked = [
         _Asked(request, call)
         for call in model_calls
@@ -45,15 +46,28 @@ def tool_calls(spans: list[Node], model_calls: list[Node]) -> list[ToolCall]:
     if len(answers) < len(asked) or any(results[run] is None for run in answers.values()):
         _find_results(asked, model_calls)
 
-    timed: list[tuple[int, ToolCall]] = []
+    timed: list[tuple[int, int, ToolCall]] = []
     for each in asked:
         if run := answers.get(each.request):
-            timed.append((each.call.start, _from_span(ran.pop(run), run, results[run], each)))
+            span = ran.pop(run)
+            timed.append((span.start, span.end, _from_span(span, run, results[run], each)))
         elif _ran_unseen(each, has_spans=bool(spans)):
-            timed.append((each.call.start, _from_messages(each)))
-    timed += [(span.start, _from_span(span, run, results[run], None)) for run, span in ran.items()]
-    timed.sort(key=lambda pair: pair[0])
-    return [call for _, call in timed if call.name not in ANSWER_TOOLS]
+            timed.append((each.call.end, each.call.end, _from_messages(each)))
+    timed += [(s.start, s.end, _from_span(s, run, results[run], None)) for run, s in ran.items()]
+    return [call for call in _in_order(timed) if call.name not in ANSWER_TOOLS]
+
+
+def _in_order(timed: list[tuple[int, int, ToolCall]]) -> list[ToolCall]:
+    """By start time, except that one request's calls which run side by side keep their order."""
+    places = {}
+    batch, busy_until, asker = 0, 0, None
+    for index in sorted(range(len(timed)), key=lambda index: timed[index][0]):
+        start, end, call = timed[index]
+        if start >= busy_until or call.asked_by != asker:
+            batch, busy_until, asker = batch + 1, end, call.asked_by
+        busy_until = max(busy_until, end)
+        places[index] = batch, index
+    return [timed[index][2] for index in sorted(places, key=places.__getitem__)]
 
 
 def _as_request(span: Node) -> Request:
@@ -105,7 +119,7 @@ def _find_results(asked: list[_Asked], model_calls: list[Node]) -> None:
 
 def _ran_unseen(asked: _Asked, *, has_spans: bool) -> bool:
     """With no result, a request may be a classifier's answer or a call that was never made."""
-    if asked.request.name.startswith(HANDOFF_PREFIX) and "assistant" in (asked.result or ""):
+    if (asked.result or "").startswith(_HANDED_OFF):
         return False
     return asked.result is not None or (not has_spans and asked.call.module is Module.GENERATION)
 
