@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from spanjury_cli.output import say
+from spanjury_cli.output import one_line, say
 from spanjury_collector.errors import UserError
 
 app = typer.Typer()
@@ -32,6 +32,7 @@ def serve(
     from spanjury_collector.store import open_store
     from spanjury_collector.store.erasure import set_retention
     from spanjury_dashboard.launch import dashboard
+    from spanjury_evaluator.api import routes
 
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -53,7 +54,7 @@ def serve(
             page = stack.enter_context(
                 dashboard(like.host, dashboard_port, settings.token or None, tls)
             )
-        listening = stack.enter_context(receiving(store, settings))
+        listening = stack.enter_context(receiving(store, settings, routes(store)))
         places = {
             "OTLP/gRPC": listening.grpc,
             "OTLP/HTTP": listening.http,
@@ -85,7 +86,7 @@ def import_(
         say(f"warning: {warning}")
     print(f"Imported {done.stored['traces']:,} spans and {done.stored['logs']:,} log records.")
     if done.sessions:
-        names = [name if name.isprintable() else repr(name) for name in done.sessions[:5]]
+        names = [one_line(name) for name in done.sessions[:5]]
         more = ", ..." if len(done.sessions) > 5 else ""
         print(f"Sessions: {', '.join(names)}{more} (`spanjury trace SESSION_ID` shows one)")
     if done.faults:
@@ -102,15 +103,19 @@ def delete(
     ] = None,
 ) -> None:
     """Delete sessions for good: spans, logs, and the results and drafts made from them."""
+    from spanjury_collector.home import home_folder
     from spanjury_collector.store import open_store
     from spanjury_collector.store.erasure import erase
+    from spanjury_evaluator.judges import cache
+    from spanjury_evaluator.settings import load_settings
 
     if not session and not user:
         raise UserError("say what to delete with --session ID or --user ID")
     with open_store() as store:
-        rows = erase(store, session or (), user or ())
+        rows = erase(store, session or (), user or (), load_settings().traces.session_keys)
     if not rows:
         raise UserError("nothing is stored under those ids, so nothing was deleted")
+    cache.clear(home_folder())  # a judge's replies quote what it was shown
     print(f"Deleted {_rows(rows)}.")
 
 

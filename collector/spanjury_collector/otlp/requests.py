@@ -54,7 +54,12 @@ def _prepare(signal: Signal, request: bytes) -> tuple[bytes, Receipt]:
 
 
 def _count_if_fit(request: bytes) -> int:
-    resource = messages.merged().FromString(request).resource_spans
+    survey = messages.merged().FromString(request)
+    size = survey.ByteSize()
+    survey.DiscardUnknownFields()
+    if survey.ByteSize() != size:  # a field of the wrong wire type could mislead ClickHouse
+        return 0
+    resource = survey.resource_spans
     span = resource.scope_spans.spans
     for owner in (resource.resource, span, span.events, span.links):
         if any(getattr(owner.attributes.value, kind) for kind in messages.COMPOSITE):

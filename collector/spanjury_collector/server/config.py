@@ -24,7 +24,7 @@ from spanjury_collector.errors import UserError
 from spanjury_collector.store.connection import Server
 
 DEFAULT_FILE = Path("otel-config.yaml")
-_VARIABLE = re.compile(r"\$\$|\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
+_VARIABLE = re.compile(r"\$\$|\$\{(?:env:)?(\w+)(?::-([^}]*))?\}|\$\{[^}]*\}")
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
 
@@ -157,7 +157,7 @@ class BearerToken(_Block):
 
 
 class Extensions(_Block):
-    bearertokenauth: BearerToken = BearerToken()
+    bearertokenauth: BearerToken | None = None
 
 
 class Pipeline(_Block):
@@ -187,7 +187,8 @@ class Config(_Block):
 
     @property
     def token(self) -> str:
-        return (os.environ.get("SPANJURY_TOKEN") or self.extensions.bearertokenauth.token).strip()
+        own = self.extensions.bearertokenauth or BearerToken()
+        return (os.environ.get("SPANJURY_TOKEN") or own.token).strip()
 
 
 def load_config(
@@ -205,6 +206,8 @@ def load_config(
         protocols.http.endpoint = protocols.http.at(http_port)
     if not (listeners := [each for each in (protocols.grpc, protocols.http) if each]):
         raise UserError(f"{path}: receivers.otlp.protocols names neither grpc nor http")
+    if config.extensions.bearertokenauth and not config.token:
+        raise UserError(f"{path}: extensions.bearertokenauth.token is empty; set SPANJURY_TOKEN")
     for listener in listeners:
         if not config.token and (listener.auth or not is_loopback(listener.host)):
             raise UserError(f"listening on {listener.endpoint} needs a token: set SPANJURY_TOKEN")
@@ -218,9 +221,23 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, of which YAML would keep only the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if (name := str(key.value)) in seen:
+                raise yaml.MarkedYAMLError(
+                    problem=f"{name} is given twice", problem_mark=key.start_mark
+                )
+            seen.add(name)
+        return super().construct_mapping(node, deep)
+
+
 def _read(path: Path) -> Config:
     try:
-        return Config.model_validate(_expand(yaml.safe_load(path.read_bytes())) or {})
+        return Config.model_validate(_expand(yaml.load(path.read_bytes(), _Loader)) or {})
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
     except (yaml.YAMLError, RecursionError) as error:
@@ -256,4 +273,6 @@ def _expand(value: object) -> object:
 
 
 def _variable(found: re.Match[str]) -> str:
+    if not found[1] and found[0] != "$$":
+        raise yaml.MarkedYAMLError(problem=f"{found[0]} is not supported, only ${{env:NAME}}")
     return (os.environ.get(found[1]) or found[2] or "") if found[1] else "$"

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from spanjury_collector.errors import BadRequest, QueryError, StoreUnavailable
+from spanjury_collector.errors import BadRequest, QueryError, StoreUnavailable, TooLarge
 from spanjury_collector.otlp.requests import prepare
 from spanjury_collector.records import Receipt, Signal
 from spanjury_collector.store.rows import insert_statement
@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from spanjury_collector.store import Store
 
 _COMMIT_BYTES = 24 << 20
-_UNREADABLE = 444  # ClickHouse's UNKNOWN_PROTOBUF_FORMAT
+_WRITERS = 2
+_WORTH_A_SECOND_COMMIT = 5 << 20  # waiting bytes
+_UNREADABLE, _OUT_OF_MEMORY = 444, 241  # ClickHouse's error codes
 
 
 @dataclass
@@ -32,8 +34,10 @@ class Committer:
         self._queue: deque[_Waiting] = deque()
         self._changed = threading.Condition()
         self._closed = False
-        self._writer = threading.Thread(target=self._write, name=f"commit {signal}", daemon=True)
-        self._writer.start()
+        self._waiting_bytes = self._writing = 0
+        self._writers = [threading.Thread(target=self._write, daemon=True) for _ in range(_WRITERS)]
+        for writer in self._writers:
+            writer.start()
 
     def submit(self, request: bytes) -> Future[Receipt]:
         waiting = _Waiting(*prepare(self._signal, request))
@@ -45,7 +49,9 @@ class Committer:
             if self._closed:
                 raise StoreUnavailable("the store is closed")
             self._queue.append(waiting)
-            self._changed.notify()
+            self._waiting_bytes += len(waiting.request)
+            if self._due():
+                self._changed.notify()
         return waiting.done
 
     def close(self) -> None:
@@ -53,24 +59,32 @@ class Committer:
         with self._changed:
             self._closed = True
             self._changed.notify_all()
-        self._writer.join()
+        for writer in self._writers:
+            writer.join()
 
     def _write(self) -> None:
-        while self._commit(self._take()):
-            pass
+        while batch := self._take():
+            self._commit(batch)
+            batch.clear()
+            with self._changed:
+                self._writing -= 1
+
+    def _due(self) -> bool:
+        least = _WORTH_A_SECOND_COMMIT if self._writing else 1
+        return self._waiting_bytes >= least or self._closed
 
     def _take(self) -> list[_Waiting]:
         with self._changed:
-            self._changed.wait_for(lambda: self._queue or self._closed)
+            self._changed.wait_for(self._due)
+            self._writing += 1
             batch, size = [], 0
             while self._queue and size < _COMMIT_BYTES:
                 batch.append(self._queue.popleft())
                 size += len(batch[-1].request)
+            self._waiting_bytes -= size
             return batch
 
-    def _commit(self, batch: list[_Waiting]) -> bool:
-        if not batch:
-            return False
+    def _commit(self, batch: list[_Waiting]) -> None:
         sql, settings = insert_statement(self._signal)
         parts = [part for one in batch for part in (_varint(len(one.request)), one.request)]
         try:
@@ -85,13 +99,15 @@ class Committer:
         else:
             for one in batch:
                 one.done.set_result(one.receipt)
-        return True
 
 
 def _blame(error: Exception) -> Exception:
     """Unless the request itself is at fault, the sender must keep it and try again."""
-    if isinstance(error, QueryError) and error.code == _UNREADABLE:
+    code = error.code if isinstance(error, QueryError) else None
+    if code == _UNREADABLE:
         return BadRequest("the request is not valid protobuf")
+    if code == _OUT_OF_MEMORY and str(error).startswith("Query memory"):  # not the server's
+        return TooLarge("the request takes over 1 GiB as rows; send fewer spans at a time")
     return StoreUnavailable(str(error))
 
 

@@ -110,7 +110,13 @@ class Connection:
             names = ("host", "port", "secure", "username", "password")
             return {name: getattr(server, name) for name in names}
         port, token = server.address()
-        return {"host": "127.0.0.1", "port": port, "access_token": token, "compress": False}
+        return {
+            "host": "127.0.0.1",
+            "port": port,
+            "username": "default",
+            "password": token,
+            "compress": False,
+        }
 
     def _connect(self) -> "Client":
         with self._lock:

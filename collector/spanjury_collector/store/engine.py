@@ -4,6 +4,7 @@ Only one process can open a chDB folder, so every command goes through this one.
 starts it in the store's folder, and it ends when no client holds a lease.
 """
 
+import base64
 import fcntl
 import hmac
 import os
@@ -61,10 +62,8 @@ class Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self) -> None:
-        expected = f"Bearer {os.environ['SPANJURY_STORE_TOKEN']}"
-        if not hmac.compare_digest(
-            self.headers.get("Authorization", "").encode(), expected.encode()
-        ):
+        expected = b"Basic " + base64.b64encode(b"default:" + os.environb[b"SPANJURY_STORE_TOKEN"])
+        if not hmac.compare_digest(self.headers.get("Authorization", "").encode(), expected):
             self.close_connection = True
             self._reply(401, b"Code: 516. Wrong token")
             return

@@ -6,4 +6,10 @@
     <index_mark_cache_size>33554432</index_mark_cache_size>
     <columns_cache_size>0</columns_cache_size>
     <database_atomic_delay_before_drop_table_sec>0</database_atomic_delay_before_drop_table_sec>
+    <merge_tree>
+        <!-- A merge compresses everything again. With this cap, a busy store merges a span once. -->
+        <max_bytes_to_merge_at_max_space_in_pool>201326592</max_bytes_to_merge_at_max_space_in_pool>
+        <parts_to_delay_insert>10000</parts_to_delay_insert>
+        <parts_to_throw_insert>20000</parts_to_throw_insert>
+    </merge_tree>
 </clickhouse>

@@ -1,19 +1,43 @@
 """The one mapping from OTLP requests to rows. ClickHouse runs it, on the protobuf bytes."""
 
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 from spanjury_collector.records import Signal
 
 _VALUE = "Tuple(text String, flag Nullable(Bool), whole Nullable(Int64), real Nullable(Float64))"
-_ATTRIBUTES = f"attributes Array(Tuple(key String, value {_VALUE}))"
-_SPAN = f"""trace String, span String, state String, parent String, name String, kind Int32,
-    start UInt64, end UInt64, {_ATTRIBUTES}, dropped UInt32, flags UInt32,
-    events Array(Tuple(time UInt64, name String, {_ATTRIBUTES})),
-    links Array(Tuple(trace String, span String, state String, {_ATTRIBUTES})),
-    status Tuple(message String, code Int32)"""
-_LOG = f"""time UInt64, severity Int32, level String, body {_VALUE}, {_ATTRIBUTES}, flags UInt32,
-    trace String, span String, observed UInt64, name String"""
+_PAIRS = f"Array(Tuple(key String, value {_VALUE}))"
+
+# The fields of otlp.proto at each level of a request. Each is read as a column of its own:
+# ClickHouse plans a query over many small types much faster than over one large tuple.
+_SPAN_LEVELS = (
+    {"resource": f"Tuple(attributes {_PAIRS})"},
+    {"scope": "Tuple(name String, version String)"},
+    {
+        **dict.fromkeys(("trace", "span", "state", "parent", "name"), "String"),
+        **dict.fromkeys(("start", "end"), "UInt64"),
+        **dict.fromkeys(("dropped", "flags"), "UInt32"),
+        "kind": "Int32",
+        "attributes": _PAIRS,
+        "events": f"Array(Tuple(time UInt64, name String, attributes {_PAIRS}))",
+        "links": f"Array(Tuple(trace String, span String, state String, attributes {_PAIRS}))",
+        "status": "Tuple(message String, code Int32)",
+    },
+)
+_LOG_LEVELS = (
+    {"resource": f"Tuple(attributes {_PAIRS})", "resource_url": "String"},
+    {"scope": f"Tuple(name String, version String, attributes {_PAIRS})", "scope_url": "String"},
+    {
+        **dict.fromkeys(("trace", "span", "level", "name"), "String"),
+        **dict.fromkeys(("time", "observed"), "UInt64"),
+        "flags": "UInt32",
+        "severity": "Int32",
+        "attributes": _PAIRS,
+        "body": _VALUE,
+    },
+)
+_PATHS = ("resources", "resources.scopes", "resources.scopes.items")
 
 
 def _text(value: str) -> str:
@@ -21,9 +45,9 @@ def _text(value: str) -> str:
     return f"coalesce({others}, {value}.text)"
 
 
-def _map(owner: str) -> str:
-    values = f"arrayMap(v -> {_text('v')}, {owner}.attributes.value)"
-    return f"mapFromArrays({owner}.attributes.key, {values})"
+def _map(pairs: str) -> str:
+    values = f"arrayMap(v -> {_text('v')}, {pairs}.value)"
+    return f"mapFromArrays({pairs}.key, {values})"
 
 
 def _hex(id: str) -> str:
@@ -39,49 +63,49 @@ def _name(number: str, *names: str) -> str:
 
 
 _SHARED = {
-    "TraceId": _hex("i.trace"),
-    "SpanId": _hex("i.span"),
-    "ServiceName": "resource['service.name']",
-    "ResourceAttributes": "resource",
+    "TraceId": _hex("trace"),
+    "SpanId": _hex("span"),
+    "ServiceName": "inherited['service.name']",
+    "ResourceAttributes": f"({_map('resource.attributes')} AS inherited)",
     "ScopeName": "scope.name",
     "ScopeVersion": "scope.version",
 }
 _SPAN_COLUMNS = {
     **_SHARED,
-    "Timestamp": _time("i.start"),
-    "ParentSpanId": _hex("i.parent"),
-    "TraceState": "i.state",
-    "SpanName": "i.name",
+    "Timestamp": _time("start"),
+    "ParentSpanId": _hex("parent"),
+    "TraceState": "state",
+    "SpanName": "name",
     "SpanKind": _name(
-        "i.kind", "Unspecified", "Internal", "Server", "Client", "Producer", "Consumer"
+        "kind", "Unspecified", "Internal", "Server", "Client", "Producer", "Consumer"
     ),
-    "SpanAttributes": _map("i"),
-    "Untimed": "(i.end < i.start OR i.start = 0 AS untimed)",
-    "Duration": "if(untimed, 0, toUInt64(i.end - i.start))",
-    "StatusCode": _name("i.status.code", "Unset", "Ok", "Error"),
-    "StatusMessage": "i.status.message",
-    "Events.Timestamp": f"arrayMap(t -> {_time('t')}, i.events.time)",
-    "Events.Name": "i.events.name",
-    "Events.Attributes": f"arrayMap(e -> {_map('e')}, i.events)",
-    "Links.TraceId": f"arrayMap(id -> {_hex('id')}, i.links.trace)",
-    "Links.SpanId": f"arrayMap(id -> {_hex('id')}, i.links.span)",
-    "Links.TraceState": "i.links.state",
-    "Links.Attributes": f"arrayMap(l -> {_map('l')}, i.links)",
-    "DroppedAttributes": "i.dropped",
-    "Flags": "i.flags",
+    "SpanAttributes": _map("attributes"),
+    "Untimed": "(end < start OR start = 0 AS untimed)",
+    "Duration": "if(untimed, 0, toUInt64(end - start))",
+    "StatusCode": _name("status.code", "Unset", "Ok", "Error"),
+    "StatusMessage": "status.message",
+    "Events.Timestamp": f"arrayMap(t -> {_time('t')}, events.time)",
+    "Events.Name": "events.name",
+    "Events.Attributes": f"arrayMap(e -> {_map('e')}, events.attributes)",
+    "Links.TraceId": f"arrayMap(id -> {_hex('id')}, links.trace)",
+    "Links.SpanId": f"arrayMap(id -> {_hex('id')}, links.span)",
+    "Links.TraceState": "links.state",
+    "Links.Attributes": f"arrayMap(l -> {_map('l')}, links.attributes)",
+    "DroppedAttributes": "dropped",
+    "Flags": "flags",
 }
 _LOG_COLUMNS = {
     **_SHARED,
-    "Timestamp": _time("if(i.time = 0, i.observed, i.time)"),
-    "TraceFlags": "i.flags",
-    "SeverityText": "i.level",
-    "SeverityNumber": "i.severity",
-    "Body": _text("i.body"),
+    "Timestamp": _time("if(time = 0, observed, time)"),
+    "TraceFlags": "flags",
+    "SeverityText": "level",
+    "SeverityNumber": "severity",
+    "Body": _text("body"),
     "ResourceSchemaUrl": "resource_url",
     "ScopeSchemaUrl": "scope_url",
-    "ScopeAttributes": _map("scope"),
-    "LogAttributes": _map("i"),
-    "EventName": "i.name",
+    "ScopeAttributes": _map("scope.attributes"),
+    "LogAttributes": _map("attributes"),
+    "EventName": "name",
     "Position": "rowNumberInAllBlocks()",
 }
 
@@ -89,23 +113,30 @@ _LOG_COLUMNS = {
 @cache
 def insert_statement(signal: Signal) -> tuple[str, dict[str, object]]:
     """The statement and settings that store a stream of length-prefixed requests."""
-    logs = signal == "logs"
-    columns = _LOG_COLUMNS if logs else _SPAN_COLUMNS
-    scope = "name String, version String" + (f", {_ATTRIBUTES}" if logs else "")
-    url = ", url String" if logs else ""
-    item = _LOG if logs else _SPAN
-    structure = f"""resources Array(Tuple(resource Tuple({_ATTRIBUTES}){url},
-        scopes Array(Tuple(scope Tuple({scope}){url}, items Array(Tuple({item}))))))"""
-    urls = ", r.url AS resource_url, s.url AS scope_url" if logs else ""
-    sql = f"""INSERT INTO otel_{signal} ({", ".join(f"`{name}`" for name in columns)})
-        SELECT {", ".join(columns.values())} FROM (
-            SELECT {_map("r.resource")} AS resource, s.scope AS scope, s.items AS items {urls}
-            FROM input('{structure}') ARRAY JOIN resources AS r ARRAY JOIN r.scopes AS s
-        ) ARRAY JOIN items AS i FORMAT Protobuf"""
-    return " ".join(sql.split()), {
+    levels, columns = (
+        (_LOG_LEVELS, _LOG_COLUMNS) if signal == "logs" else (_SPAN_LEVELS, _SPAN_COLUMNS)
+    )
+    structure: list[str] = []
+    joins: list[list[str]] = [[] for _ in levels]
+    for depth, fields in enumerate(levels, 1):
+        for name, kind in fields.items():
+            column = f"`{_PATHS[depth - 1]}.{name}`"
+            structure.append(f"{column} {'Array(' * depth}{kind}{')' * depth}")
+            # Each join takes off one level of arrays, and the last gives the field its name.
+            steps = [column, *(f"{name}_{step}" for step in range(1, depth)), f"`{name}`"]
+            for join, (source, alias) in zip(joins, pairwise(steps), strict=False):
+                join.append(f"{source} AS {alias}")
+    sql = (
+        f"INSERT INTO otel_{signal} (`{'`, `'.join(columns)}`) "
+        f"SELECT {', '.join(columns.values())} FROM input('{', '.join(structure)}') "
+        + "".join(f"ARRAY JOIN {', '.join(join)} " for join in joins)
+        + "FORMAT Protobuf"
+    )
+    return sql, {
         "format_schema_source": "string",
         "format_schema": Path(__file__).with_name("otlp.proto").read_text(),
         "format_schema_message_name": signal,
         "max_partitions_per_insert_block": 0,
         "max_threads": 1,
+        "max_memory_usage": 1 << 30,
     }
