@@ -62,7 +62,7 @@ def serve(listener: socket.socket, token: str | None, tls: Tls | None = None) ->
     app = st.App(_draw)
     load_config_options(OPTIONS)
     # The pages load while the first browser is still fetching Streamlit's scripts.
-    threading.Thread(target=importlib.import_module, args=[PAGES], daemon=True).start()
+    threading.Thread(target=lambda: importlib.import_module(PAGES).warm_up(), daemon=True).start()
     config = uvicorn.Config(
         Guard(app, token),
         log_level="error",

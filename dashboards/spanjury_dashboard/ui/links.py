@@ -1,0 +1,37 @@
+"""The address holds all that a page shows, so every view has a link and Back works."""
+
+from urllib.parse import urlencode
+
+import streamlit as st
+
+from spanjury_evaluator.runs.model import CaseResult
+
+MAX_NUMBER = 10**6
+
+
+def href(path: str, /, **query: object) -> str:
+    query = {"lang": param("lang")} | query
+    given = {name: value for name, value in query.items() if value not in (None, "")}
+    return f"{path}?{urlencode(given)}" if given else path
+
+
+def here(**changes: object) -> str:
+    """This page with other parameters. A changed filter starts at its first page again."""
+    return href("", **(st.query_params.to_dict() | {"page": None} | changes)) or "?"
+
+
+def case_href(run_id: str, result: CaseResult) -> str:
+    return href("/case", run=run_id, id=result.id, repeat=result.repeat or None)
+
+
+def param(name: str) -> str | None:
+    return st.query_params.get(name) or None
+
+
+def number(name: str, least: int) -> int:
+    text = param(name) or ""
+    return min(max(int(text[:9]), least), MAX_NUMBER) if text.isdecimal() else least
+
+
+def offset(size: int) -> int:
+    return (number("page", 1) - 1) * size

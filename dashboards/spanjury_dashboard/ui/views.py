@@ -1,0 +1,93 @@
+"""Templates on the page.
+
+Recorded text reaches a page only through these templates, which escape it, or as the value or an
+option of a widget. Streamlit's labels, captions and messages read Markdown, so they never get it.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import streamlit as st
+from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+
+from spanjury.attributes import Module
+from spanjury_dashboard.ui import formats, language, links
+from spanjury_evaluator.analysis.figures import show_change
+from spanjury_evaluator.analysis.wording import result_of
+
+
+@cache
+def asset(name: str) -> str:
+    return files("spanjury_dashboard").joinpath("static", name).read_text("utf-8")
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("spanjury_dashboard"),
+        autoescape=True,
+        auto_reload=False,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals |= {
+        "_": language._,
+        "fault": language.fault,
+        "href": links.href,
+        "here": links.here,
+        "case_href": links.case_href,
+        "param": links.param,
+        "offset": links.offset,
+        "MODULES": [module.value for module in Module],
+    }
+    templates.filters |= {
+        "word": _unfolded(language.word),
+        "module": _unfolded(language.module_title),
+        "description": _unfolded(language.description),
+        "amount": formats.amount,
+        "share": lambda value: formats.amount(value, "share"),
+        "ms": lambda value: formats.amount(value, "ms"),
+        "change": show_change,
+        "result": lambda change: result_of(change).replace(" ", "_"),
+        "when": formats.when,
+        "json": formats.as_json,
+        "clip": formats.clip,
+        "run_title": formats.run_title,
+    }
+    return templates
+
+
+def _unfolded(translate: Callable[[str], str]) -> Callable[..., str]:
+    """Jinja would apply a plain filter to a constant once, in the first visitor's language."""
+    return pass_context(lambda context, code: translate(code))
+
+
+def compile_templates() -> None:
+    for name in _templates().list_templates():
+        _templates().get_template(name)
+
+
+@cache
+def _component() -> Any:
+    return st.components.v2.component("view", js=asset("view.js"), isolate_styles=False)
+
+
+def show(view: str, /, *, key: str = "", **values: object) -> str | None:
+    """Draw the macro `file.macro`. Returns the `data-action` of a button just pressed in it."""
+    file, macro = view.split(".")
+    html = getattr(_templates().get_template(f"{file}.html").module, macro)(**values)
+    drawn = _component()(key=view + key, data={"html": str(html)}, on_action_change=lambda: None)
+    action: str | None = drawn.action
+    return action
+
+
+def notice(text: str, tone: str = "fail", key: str = "") -> None:
+    show("frame.notice", key=key, text=text, tone=tone)
+
+
+def go(address: str) -> None:
+    """Follow a link of ours, as a click would."""
+    _component()(key="go", data={"go": address})
