@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from benchmarks.gate import Simulation
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.analysis import ci
 from spanjury_evaluator.analysis.gate import gate
@@ -106,3 +107,12 @@ def test_any_text_is_one_code_span(text):
     assert [(token.type, token.content) for token in inline.children] == [
         ("code_inline", one_line(text))
     ]
+
+
+@pytest.mark.parametrize("agent", ["noisy", "very noisy", "coin toss"])
+def test_an_unchanged_noisy_agent_is_seldom_stopped(agent):
+    assert Simulation(agent, 30).alarm_rate(400) <= 0.05
+
+
+def test_a_real_drop_in_a_noisy_agent_is_stopped():
+    assert Simulation("noisy", 200, every_metric=False).alarm_rate(50, drop=0.1) >= 0.9

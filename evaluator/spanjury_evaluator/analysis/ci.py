@@ -30,7 +30,7 @@ def junit(result: GateResult) -> str:
             about_cases = check.name.endswith(("pass_rate", "newly_failing"))
             failure.text = culprits if about_cases and culprits else message
     ElementTree.indent(root)
-    return ElementTree.tostring(root, encoding="utf-8", xml_declaration=True).decode() + "\n"
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
 
 
 def _newly_failing(comparison: Comparison) -> Iterator[str]:

@@ -33,7 +33,7 @@ def contestants(
     requests = [
         shared.model_copy(update={"agent": agent, "variant": variant})
         for agent in agents
-        for variant in variants or [None]
+        for variant in variants or (shared.variant,)
     ]
     if len(requests) < 2:
         raise UserError(f"give --agent twice, or one agent with several variants in {FILE_NAME}")
@@ -75,6 +75,6 @@ def _finish(
         background.cancel(store, run.id)
         raise
     if run.status != "done":
-        why = f": {run.message}" if run.message else ""
+        why = f": {run.message}" if run.message else f"; see logs/{run.id}.log in the home"
         raise UserError(f"run {run.id} of {run.variant or run.agent} is {run.status}{why}")
     return run

@@ -1,6 +1,7 @@
 """Recorded text, made safe to show."""
 
 import re
+from collections.abc import Iterable, Sequence
 
 # Control characters, which XML forbids and terminals obey, and marks that reorder a line.
 _UNPRINTABLE = re.compile(
@@ -43,10 +44,10 @@ def markdown_code(text: str) -> str:
     return f"{fence}{pad}{line}{pad}{fence}"
 
 
-def markdown_row(*cells: object) -> str:
+def _markdown_row(*cells: object) -> str:
     return "| " + " | ".join(str(cell).replace("|", "\\|") for cell in cells) + " |"
 
 
-def markdown_table(head: tuple[str, ...], rows: list[tuple[str, ...]]) -> str:
+def markdown_table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     rule = "|---" * len(head) + "|"
-    return "\n".join([markdown_row(*head), rule, *(markdown_row(*row) for row in rows)])
+    return "\n".join([_markdown_row(*head), rule, *(_markdown_row(*row) for row in rows)])

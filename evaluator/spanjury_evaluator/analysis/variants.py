@@ -56,11 +56,9 @@ def side_by_side(runs: Sequence[Run]) -> VariantTable:
 
 
 def _labels(runs: Sequence[Run]) -> list[str]:
-    several_agents = len({run.agent for run in runs}) > 1
-    labels = [
-        " ".join(filter(None, [several_agents and run.agent, run.variant])) or run.name or run.agent
-        for run in runs
-    ]
+    labels = [run.variant or run.name or run.agent for run in runs]
+    if len({run.agent for run in runs}) > 1:
+        labels = [f"{run.agent} {run.variant or ''}".strip() for run in runs]
     uses = Counter(labels)
     return [
         label if uses[label] == 1 else f"{label} ({run.id})"

@@ -85,9 +85,10 @@ def cost(summary: Summary, words: Words) -> Table:
     head = (words("per_request"), words("mean"), "p50", "p95", words("requests"))
     rows = [_spread(n, spread, unit_of_amount(n), words) for n, spread in summary.cost.items()]
     if totals := summary.conversation_cost:
-        head, means = (*head, words("per_conversation")), {n: t.mean for n, t in totals.items()}
+        means = {name: total.mean for name, total in totals.items()}
         column = [show(means.get(name), unit_of_amount(name)) for name in summary.cost]
-        return Table(head, [(*row, mean) for row, mean in zip(rows, column, strict=True)])
+        rows = [(*row, mean) for row, mean in zip(rows, column, strict=True)]
+        return Table((*head, words("per_conversation")), rows)
     return Table(head, rows)
 
 

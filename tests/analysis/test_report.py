@@ -1,0 +1,140 @@
+import re
+from html.parser import HTMLParser
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from spanjury_evaluator.analysis.literal import markdown_text, one_line
+from spanjury_evaluator.analysis.report.render import grade, render
+from spanjury_evaluator.analysis.report.tables import radar
+from spanjury_evaluator.analysis.settings import Grades
+from spanjury_evaluator.metrics.rubric import RUBRIC
+from spanjury_evaluator.metrics.verdict import Cause
+from spanjury_evaluator.traces.model import EvalTrace, Turn
+from tests.analysis.builders import HOSTILE, failing, result, run
+
+MARKDOWN = MarkdownIt("js-default", {"html": True})
+LANGUAGES = pytest.mark.parametrize("lang", ["en", "zh"])
+FORMS = pytest.mark.parametrize("form", ["html", "markdown"])
+
+
+class Page(HTMLParser):
+    """A report as a browser would parse it."""
+
+    def __init__(self, source, form, lang="en"):
+        super().__init__()
+        self.tags, self.pieces = [], []
+        report = render(source, form, lang)
+        self.feed(report if form == "html" else MARKDOWN.render(report))
+        self.text = " ".join(" ".join(self.pieces).split())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+
+    def handle_data(self, data):
+        self.pieces.append(data)
+
+
+def broken_run():
+    causes = [Cause(module="memory", evidence="lost the id", kind="lost_value")] * 5
+    causes += [Cause(module="tool", evidence="bad id", kind="wrong_argument")] * 7
+    held = {"intent_accuracy": "pass", "task_completion": "unscored"}
+    passes = [result(n, verdicts=held, case={"scene_name": "orders"}) for n in range(38)]
+    failures = [
+        result(100 + n, "fail", cause=cause, verdicts=held, case={"scene_name": "refunds"})
+        for n, cause in enumerate(causes)
+    ]
+    return run(passes + failures)
+
+
+@FORMS
+def test_a_report_without_a_judge(form):
+    text = Page(broken_run(), form).text
+    for expected in (
+        "38 of 50 cases met written expectations",
+        "The most frequent cause is tool, with 7 of 12 failures.",
+        "Perception held in 50 of 50 cases.",
+        "Wrong argument 58.3% 7 Tool",
+        "score what needs meaning: Task completion.",
+        "weakest scene, “refunds” (0%)",
+    ):
+        assert expected in text
+    assert re.findall(r"Would fix up to (\d+)", text) == ["7", "5"]
+    assert re.findall(r"c1\d\d", text) == ["c105", "c100", "c106", "c101", "c107"]
+
+
+@FORMS
+def test_a_report_in_chinese(form):
+    text = Page(broken_run(), form, "zh").text
+    assert "50 个用例中 38 个符合书面预期" in text
+    assert "工具：参数错误" in text
+    assert "最多可修复 7 个用例" in text
+
+
+@FORMS
+def test_the_rubric_shows_mean_range_and_deviation(form):
+    def rated(number, rating):
+        verdicts = {metric.name: {"status": "pass", "value": rating} for metric in RUBRIC}
+        return result(number, verdicts=verdicts | {"rubric_tool_usage": "not_applicable"})
+
+    rubric = run([rated(1, 5), rated(2, 3), rated(3, 4)], profile="rubric", basis="judge")
+    text = Page(rubric, form).text
+    assert "Accuracy 4 3 to 5 1 3 0" in text
+    assert "Tool usage 0 0" in text
+    assert radar(rubric).count("<circle") == 4
+
+
+@pytest.mark.parametrize(
+    ("failed", "unscored", "expected"),
+    [(1, 0, "S"), (3, 0, "A"), (6, 0, "B"), (7, 0, "C"), (0, 1, "S"), (0, 2, None), (9, 2, "C")],
+)
+def test_grades_are_given_only_when_they_are_certain(failed, unscored, expected):
+    statuses = (["fail"] * failed + ["unscored"] * unscored + ["pass"] * 20)[:20]
+    summary = run(result(n, status) for n, status in enumerate(statuses)).summary
+    assert grade(summary, Grades()) == expected
+
+
+def test_grades_can_be_set():
+    assert grade(failing(10, [0]).summary, Grades(S=0.9)) == "S"
+
+
+@FORMS
+@LANGUAGES
+def test_recorded_text_stays_literal(form, lang):
+    def reported(text):
+        trace = EvalTrace(session_id="s", complete=True, turns=(Turn(input=text, output=text),))
+        case = {"scene_name": text, "reference_output": text}
+        cause = Cause(module="tool", evidence=text, kind=text)
+        results = [
+            result(
+                1, "fail", id=text, trace=trace, cause=cause, case=case, verdicts={text: "pass"}
+            ),
+            result(2, "unscored", reason=text, case={"scene_name": "a"}),
+        ]
+        return Page(run(results, agent=text, name=text, git_revision=text), form, lang)
+
+    hostile, plain = reported(HOSTILE), reported("plain")
+    assert hostile.tags == plain.tags
+    assert hostile.text.count(one_line(HOSTILE)) == plain.text.count("plain") > 10
+
+
+def test_the_page_is_self_contained():
+    page = render(broken_run(), "html")
+    assert "<svg" in page
+    assert not re.search(r"<script|<img|src=|url\(|@import|https?://", page)
+
+
+@FORMS
+@LANGUAGES
+def test_an_empty_or_unfinished_run_has_a_report_and_no_grade(form, lang):
+    for unfinished in run([]), run([result(1, "pending")], status="cancelled"):
+        text = Page(unfinished, form, lang).text
+        assert {"en": "There is no grade", "zh": "不予评级"}[lang] in text
+
+
+@given(st.text("`*_~\\<>&;#a好 \n[]()!$", min_size=1).filter(str.strip))
+def test_any_text_is_plain_in_markdown(text):
+    (inline,) = MARKDOWN.parseInline(markdown_text(text))
+    assert [(token.type, token.content) for token in inline.children] == [("text", one_line(text))]
