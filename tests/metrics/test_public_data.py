@@ -22,8 +22,9 @@ def rows(shared, name):
     return [json.loads(line) for line in lines]
 
 
-def messages_attribute(role, text):
-    return json.dumps([{"role": role, "parts": [{"type": "text", "content": text}]}])
+def as_attribute(*messages):
+    texts = ((m["role"], m["content"]) for m in messages if m.get("content"))
+    return json.dumps([{"role": r, "parts": [{"type": "text", "content": t}]} for r, t in texts])
 
 
 def tau_spans(row):
@@ -46,17 +47,15 @@ def tau_spans(row):
         )
         return spans[-1]
 
-    policy = json.dumps([{"type": "text", "content": row["messages"][0]["content"]}])
-    for message in row["messages"][1:]:
+    for place, message in list(enumerate(row["messages"]))[1:]:
         text = message.get("content")
         if message["role"] == "user":
-            asked = {"gen_ai.input.messages": messages_attribute("user", text)}
-            root = add("invoke_agent", None, asked)
+            root = add("invoke_agent", None, {"gen_ai.input.messages": as_attribute(message)})
         elif message["role"] == "assistant":
-            add("chat", root, {**asked, "gen_ai.system_instructions": policy})
+            add("chat", root, {"gen_ai.input.messages": as_attribute(*row["messages"][:place])})
             requests += [each["function"] for each in message.get("tool_calls") or ()]
             if text and not message.get("tool_calls"):
-                root.attributes["gen_ai.output.messages"] = messages_attribute("assistant", text)
+                root.attributes["gen_ai.output.messages"] = as_attribute(message)
         else:
             request = requests.pop(0)
             attributes = {
@@ -95,7 +94,8 @@ def test_verdicts_agree_with_tau_bench_rewards(tau):
     print(f"tau-bench: {agreed} of {len(pairs)}", {pair: pairs.count(pair) for pair in set(pairs)})
     assert len(pairs) == 112
     assert agreed >= 105
-    assert all((scored.cause is not None) == (scored.status == "fail") for scored in tau[1])
+    causes = [scored.cause.module for scored in tau[1] if scored.status == "fail"]
+    assert not {"memory", "unknown"} & set(causes)  # the model was given the whole conversation
 
 
 def test_identifiers_seldom_alarm_on_successful_tau_bench_runs(tau):

@@ -80,6 +80,12 @@ def test_the_pairing_names_the_arguments_that_differ():
     assert found.reason == 'f got b="2" where 2 was expected.'
 
 
+def test_a_nested_difference_is_named_by_its_path():
+    made = call("book", {"legs": [{"no": "H1"}, {"no": "H3"}]})
+    found = calls_verdict([want("book", legs=[{"no": "H1"}, {"no": "H2"}])], made)
+    assert found.reason == 'book got legs[1].no="H3" where "H2" was expected.'
+
+
 def test_order_counts_only_when_the_case_says_so():
     both, made = [want("f"), want("g")], (call("g", {}), call("f", {}))
     assert calls_verdict(both, *made).status == "pass"
@@ -254,6 +260,9 @@ def test_identifiers_must_come_from_a_source():
     assert status("AB123 的错误是 e1042，电话4001234567", result) == "pass"
     assert status("错误是E104", result) == status("订单ZZ999", result) == "fail"
     assert status("错误是E104") == status("错误是E104", call("lookup", {}, None)) == "unscored"
+    many = " ".join(f"ID{number:04}" for number in range(50))
+    assert status(many, call("list", {}, many)) == "pass"
+    assert status(f"{many} ID0050", call("list", {}, many)) == "fail"
     assert status("没有问题", result) == "not_applicable"
 
 

@@ -19,8 +19,9 @@ class Part:
 
     @property
     def number(self) -> int:
-        """The last turn: the one by which the labels had to be met."""
-        return max(self.turns)
+        """The last turn that the agent took: the one by which the labels had to be met."""
+        taken = (n for n, t in reversed(self.turns.items()) if t.output is not None or t.error)
+        return next(taken, 0) or max(self.turns)
 
     @property
     def turn(self) -> Turn:

@@ -67,6 +67,18 @@ def as_named(expected: ExpectedCall, arguments: Any) -> dict[str, Any]:
     return dict.fromkeys(names, arguments) if len(names) == 1 else {}
 
 
+def first_difference(path: str, expected: Any, actual: Any) -> tuple[str, Any, Any]:
+    """The innermost place where two values of the same shape differ, with what each has there."""
+    if isinstance(expected, dict) and isinstance(actual, dict) and expected.keys() == actual.keys():
+        inner = [(f"{path}.{key}", value, actual[key]) for key, value in expected.items()]
+    elif isinstance(expected, list) and _same_length(expected, actual):
+        inner = [(f"{path}[{i}]", value, actual[i]) for i, value in enumerate(expected)]
+    else:
+        inner = []
+    place = next((place for place in inner if not same(*place[1:])), None)
+    return first_difference(*place) if place else (path, expected, actual)
+
+
 def differing(expected: ExpectedCall, arguments: Any) -> list[str]:
     """The labelled arguments that are wrong. One that is null counts as left out."""
     given, accepted = as_named(expected, arguments), expected.accepted_arguments

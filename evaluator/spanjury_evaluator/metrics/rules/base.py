@@ -56,8 +56,11 @@ class Rule:
         """Each part's verdict, after the number of the turn that it points to."""
         found = []
         for part in parts(case, trace, *self.fields):
-            verdict = self.check(part, case, trace) if part.turns else NOT_REACHED
-            found.append((min(verdict.turns, default=max(part.turns, default=0)), verdict))
+            if part.turns:
+                verdict = self.check(part, case, trace)
+                found.append((min(verdict.turns, default=part.number), verdict))
+            else:
+                found.append((0, NOT_REACHED))
         return found
 
 

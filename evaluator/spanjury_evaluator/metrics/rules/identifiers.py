@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from functools import cache
+from itertools import islice
 
 from spanjury_evaluator.cases.model import Case
 from spanjury_evaluator.metrics.rules.answer import NO_ANSWER, answering_span
@@ -31,7 +33,7 @@ _QUANTITY = re.compile(r"(?:RMB|CNY|USD|EUR|GBP|JPY|HKD)\d+|\d+(?:[x-]\d+)+[a-z]
 _MARKED = re.compile(
     r"""
       (?i:\b(?a:code|error|ticket|id) | [错状][误态]码 | [单编]号)
-      [ :是为]{0,4} \#? (\d{3,}) (?![.,]?\d)
+      [ :是为]{0,4} \#? (?<![A-Za-z]) (\d{3,}) (?![.,]?\d)
     | `([A-Za-z]+(?:[-.][A-Za-z]+)+)(?:\(\))?`
     | (?<![A-Za-z0-9_.]) ([a-z]{2,}(?:\.[a-z]{2,})?) \(\)
     | (?<![A-Za-z0-9/.:-]) (/(?:api|v\d)(?:/[A-Za-z0-9_-]+)+)
@@ -39,6 +41,7 @@ _MARKED = re.compile(
     re.VERBOSE,
 )
 _SEPARATORS = re.compile(r"[-_., ]")
+_MANY = 20
 _NONE = Verdict(status="not_applicable", reason="The answer names no identifier.")
 
 
@@ -70,10 +73,13 @@ def sources_recorded(turn: Turn) -> bool:
 
 
 def ungrounded(names: list[str], evidence: str) -> list[str]:
-    """The names that the evidence lacks, however it separates their parts."""
-    missing = [name for name in names if not mentions(evidence, name)]
-    joined = _SEPARATORS.sub("", evidence) if missing else ""
-    return [name for name in missing if not _spelt_otherwise(name, evidence, joined)]
+    """The first few names that the evidence lacks, however it separates their parts."""
+    if len(names) > _MANY:  # one pass over the evidence then beats one for each name
+        words = {*_WORD.findall(evidence), *re.findall("[a-z0-9]+", evidence)}
+        names = [name for name in names if name.lower() not in words]
+    joined = cache(lambda: _SEPARATORS.sub("", evidence))
+    missing = (name for name in names if not mentions(evidence, name))
+    return list(islice((n for n in missing if not _spelt_otherwise(n, evidence, joined())), _MANY))
 
 
 def _spelt_otherwise(name: str, evidence: str, joined: str) -> bool:

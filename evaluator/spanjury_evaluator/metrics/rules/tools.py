@@ -2,10 +2,11 @@
 
 import json
 from collections import Counter
+from typing import Any
 
 from spanjury_evaluator.cases.model import Case
 from spanjury_evaluator.metrics.labels import Part
-from spanjury_evaluator.metrics.rules.arguments import as_named, right_values
+from spanjury_evaluator.metrics.rules.arguments import as_named, first_difference, right_values
 from spanjury_evaluator.metrics.rules.base import (
     NO_LABEL,
     UNTRACED,
@@ -43,12 +44,19 @@ def _describe(pair: Pair) -> str:
     if pair.call is None:
         return f"{pair.name} was never called with {show(pair.as_json()['expected'])}."
     given, right = as_named(expected, arguments), right_values(expected)
-    wrong = (
-        f"{f'{name}={show(given[name])}' if name in given else f'no {name}'} "
-        f"where {' or '.join(map(show, right[name][:3])) or 'none'} was expected"
-        for name in pair.differs[:3]
-    )
+    wrong = (_describe_argument(name, right[name], given) for name in pair.differs[:3])
     return f"{pair.name} got {', and '.join(wrong)}."
+
+
+def _describe_argument(name: str, options: list[Any], given: dict[str, Any]) -> str:
+    if name not in given:
+        got = f"no {name}"
+    elif len(options) == 1:
+        path, right, value = first_difference(name, options[0], given[name])
+        got, options = f"{path}={show(value)}", [right]
+    else:
+        got = f"{name}={show(given[name])}"
+    return f"{got} where {' or '.join(map(show, options[:3])) or 'none'} was expected"
 
 
 def _verdict(pairs: list[Pair], faults: list[Pair], value: float | None, fine: str) -> Verdict:
@@ -94,7 +102,8 @@ def labelled_arguments(part: Part, case: Case, trace: EvalTrace) -> Verdict:
 
 
 def call_failure(call: ToolCall) -> str:
-    return f"{call.name} failed: {clip(call.error or call.result or 'no message')}"
+    said = max(call.error or "", call.result or "", key=len)  # often only one says why
+    return f"{call.name} failed: {clip(said) or 'no message'}"
 
 
 def tool_success(case: Case, trace: EvalTrace) -> Verdict:
