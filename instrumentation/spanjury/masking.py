@@ -92,7 +92,7 @@ _CREDENTIALS = (
         r"(?:-----END [A-Z ]*PRIVATE KEY-----)?",
     ),
     _Rule(
-        ("bearer ",), r"(?i)(bearer )(?=[a-z]*+[\d._~+/=-]++\w|\w{20})[\w.~+/=-]{8,}", rf"\1{MASK}"
+        ("bearer ",), r"(?i)(bearer )(?=[a-z]*+[\d._~+/=-]++\w|\w{16})[\w.~+/=-]{8,}", rf"\1{MASK}"
     ),
     _Rule(
         ("sk-", "k_live_", "k_test_"),

@@ -1,5 +1,6 @@
 """Web middleware: a request joins its caller's trace and session, and may bring mocks."""
 
+import asyncio
 import contextvars
 import json
 import os
@@ -29,6 +30,8 @@ Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 
+_FLUSH_SECONDS = 2.0
+
 
 @dataclass(frozen=True)
 class _Reply:
@@ -41,6 +44,11 @@ def _reply(status: int, body: object, *extra: tuple[str, str]) -> _Reply:
     text = json.dumps(body).encode()
     headers = [("content-type", "application/json"), ("content-length", str(len(text))), *extra]
     return _Reply(status, text, headers)
+
+
+def _ends_case(method: str, reply: _Reply) -> bool:
+    """The run reads the case's trace next, so its spans should be there."""
+    return method == "DELETE" and reply.status == 200
 
 
 class _Middleware:
@@ -96,6 +104,8 @@ class AsgiMiddleware(_Middleware):
             if (reply := self._begin(stack, scope["method"], headers, body)) is None:
                 await self.app(scope, receive, send)
                 return
+        if _ends_case(scope["method"], reply):
+            await asyncio.to_thread(flush, _FLUSH_SECONDS)
         encoded = [(name.encode(), value.encode()) for name, value in reply.headers]
         await send({"type": "http.response.start", "status": reply.status, "headers": encoded})
         await send({"type": "http.response.body", "body": reply.body})
@@ -128,6 +138,8 @@ class WsgiMiddleware(_Middleware):
             body = environ["wsgi.input"].read(length)
         response = _Response()
         if reply := response.run(self._begin, response.stack, method, headers, body):
+            if _ends_case(method, reply):
+                flush(_FLUSH_SECONDS)
             start_response(f"{reply.status} {HTTPStatus(reply.status).phrase}", reply.headers)
             return [reply.body]
         try:

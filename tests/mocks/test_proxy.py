@@ -55,19 +55,18 @@ def test_a_recording_replays_over_stdio_with_no_server(tmp_path, shop, calls):
 
 
 @pytest.fixture
-def served(collector, shop, monkeypatch):
+def url(collector, shop, monkeypatch):
     monkeypatch.setenv("SPANJURY_MOCK_SECRET", "shared")
     env = {**os.environ, "OTEL_EXPORTER_OTLP_ENDPOINT": collector.http}
     command = [*PROXY, "--port", "0", *shop]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=env) as process:
         try:
-            yield process.stderr.readline().split()[-1], process
+            yield process.stderr.readline().split()[-1]
         finally:
             process.terminate()
 
 
-def test_a_run_gives_each_case_its_mocks_and_gets_its_spans(served, store, calls):
-    url, process = served
+def test_a_run_gives_each_case_its_mocks_and_gets_its_spans(url, store, calls):
     specs = {"one": {"stock": 11}, "two": {"stock": "22"}, "real": None}
 
     async def case(delivery, client, name):
@@ -95,8 +94,6 @@ def test_a_run_gives_each_case_its_mocks_and_gets_its_spans(served, store, calls
     with redirect(store.ingest):
         asyncio.run(main())
     assert calls.read_text().split() == ["real"]
-    process.terminate()
-    process.wait()
     traces = read_traces(store, list(specs))
     found = [(c.arguments, c.result, c.mocked) for name in specs for c in traces[name].tool_calls]
     assert found == [
@@ -104,6 +101,31 @@ def test_a_run_gives_each_case_its_mocks_and_gets_its_spans(served, store, calls
         ({"sku": "two"}, "22", True),
         ({"sku": "real"}, "1", False),
     ]
+
+
+def test_a_python_agent_behind_the_proxy_from_the_command_line(url, cli, calls):
+    listen = {"protocols": {"http": {"endpoint": "127.0.0.1:0"}}}
+    Path("otel-config.yaml").write_text(json.dumps({"receivers": {"otlp": listen}}))
+    Path("agent.py").write_text(
+        "from mcp import Client\n"
+        "async def reply(text):\n"
+        f"    async with Client({url!r}) as client:\n"
+        "        return (await client.call_tool('stock', {'sku': text})).content[0].text\n"
+    )
+    cases = [
+        {
+            "userInput": sku,
+            "mocks": {"stock": count},
+            "expectedContains": [str(count)],
+            "expectedToolCalls": [{"name": "stock", "arguments": {"sku": sku}}],
+        }
+        for sku, count in {"a": 71, "b": 72, "c": 73}.items()
+    ]
+    Path("cases.json").write_text(json.dumps(cases))
+    run = ("run", "--agent", "agent.py:reply", "--dataset", "cases.json", "--json")
+    assert json.loads(cli(*run, "--mcp-proxy", url).stdout)["summary"]["passed"] == 3
+    assert "cannot stand in for stock" in cli(*run, status=2).stderr
+    assert not calls.read_text()
 
 
 def test_bad_set_ups_give_one_line(cli, tmp_path):

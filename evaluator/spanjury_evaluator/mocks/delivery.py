@@ -68,6 +68,7 @@ class Delivery:
     in_process: bool
     agent: _Remote | None = None
     proxies: list[_Remote] = field(default_factory=list)
+    mockable: set[str] = field(default_factory=set)
     _mocked_cases: int = 0
 
     @asynccontextmanager
@@ -142,7 +143,7 @@ async def open_delivery(
             "the agent or MCP proxy (see docs/mocks.md)"
         )
     delivery = Delivery(in_process=agent_url is None)
-    mockable = set(decorated_tools() if delivery.in_process else ())
+    delivery.mockable = mockable = set(decorated_tools() if delivery.in_process else ())
     async with AsyncExitStack() as stack:
         if secret and (proxies or (agent_url and mocked)):
             import httpx2
