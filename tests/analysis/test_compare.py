@@ -182,6 +182,12 @@ def test_a_file_that_is_no_run_is_refused(tmp_path, text):
         read_outcomes(path)
 
 
+def test_a_damaged_case_in_a_file_is_refused(tmp_path):
+    (path := tmp_path / "base.json").write_text(failing(2).model_dump_json().replace("userI", "i"))
+    with pytest.raises(UserError, match="damaged case"):
+        compare(read_outcomes(path), failing(2))
+
+
 def variant(name, failures, usd, ms, **fields):
     cost = {"usd": usd, "input_tokens": 90, "output_tokens": 10}
     statuses = ["fail"] * failures + ["pass"] * (10 - failures)

@@ -4,6 +4,7 @@ from collections import defaultdict, deque
 from dataclasses import dataclass
 
 import msgspec
+from pydantic import ValidationError
 
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.analysis.outcomes import CaseOutcome, RunOutcomes
@@ -59,7 +60,13 @@ def pair(base: RunOutcomes, new: RunOutcomes) -> Pairing:
     if reason := difference(base.run, new.run):
         ids = f"{base.run.id} and {new.run.id}"
         raise UserError(f"runs {ids} cannot be compared: {reason}; score both the same way")
-    before, after = base.cases(), new.cases()
+    try:
+        return _pair(base.cases(), new.cases())
+    except (ValidationError, msgspec.ValidationError):
+        raise UserError("an exported run holds a damaged case; export it again") from None
+
+
+def _pair(before: dict[bytes, CaseOutcome], after: dict[bytes, CaseOutcome]) -> Pairing:
     partners = {case: before.pop(case) for case in after if case in before}
     if before and len(partners) < len(after):
         partners |= _renamed(before, [case for case in after if case not in partners])

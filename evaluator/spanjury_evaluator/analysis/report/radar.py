@@ -3,10 +3,12 @@
 import math
 from collections.abc import Sequence
 from html import escape
+from textwrap import wrap
 
 from spanjury_evaluator.analysis.literal import one_line
 
 WIDTH, HEIGHT, RADIUS = 440, 320, 108
+LABEL_WIDTH = 12  # characters that fit beside the chart
 COLOUR = "#6366f1"
 
 
@@ -43,8 +45,9 @@ def radar_svg(axes: Sequence[tuple[str, str, float]]) -> str:
 
 def _label(x: float, y: float, title: str, text: str) -> str:
     anchor = "middle" if abs(x - WIDTH / 2) < 1 else "start" if x > WIDTH / 2 else "end"
+    lines = [one_line(title)] if anchor == "middle" else wrap(one_line(title), LABEL_WIDTH)
+    spans = (f'<tspan x="{x}" dy="15" fill-opacity=".7">{escape(line)}</tspan>' for line in lines)
     return (
-        f'<text x="{x}" y="{y - 3:.1f}" text-anchor="{anchor}" fill="currentColor">'
-        f'<tspan fill-opacity=".7">{escape(one_line(title))}</tspan>'
-        f'<tspan x="{x}" dy="16" font-weight="600">{escape(text)}</tspan></text>'
+        f'<text y="{y - 10 - 8 * len(lines):.1f}" text-anchor="{anchor}" fill="currentColor">'
+        f'{"".join(spans)}<tspan x="{x}" dy="16" font-weight="600">{escape(text)}</tspan></text>'
     )

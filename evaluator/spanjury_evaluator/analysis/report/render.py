@@ -36,11 +36,12 @@ def render(
     words, summary = Words(lang), run.summary
     faults = findings.faults(run, words)
     level = grade(summary, grades or Grades())
+    headline = "met_expectations" if run.basis == "rules" and run.kind != "sample" else "headline"
     context = {
         "run": run,
         "words": words,
         "grade": level,
-        "headline": words(f"passed_by_{run.basis}", passed=summary.passed, total=summary.total),
+        "headline": words(headline, passed=summary.passed, total=summary.total),
         "rate": show(summary.pass_rate, "share"),
         "interval": words.between(summary.low, summary.high, "share"),
         "remarks": list(_remarks(run, level, words)),
