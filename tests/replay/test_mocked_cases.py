@@ -51,4 +51,4 @@ def test_an_undecorated_tool_stops_the_run(replay):
 
     run = replay(careless, {"userInput": "a", "mocks": {"balance_of": 1}})
     assert (run.status, run.summary.passed) == ("stopped", 0)
-    assert "the real tool pay ran" in run.message
+    assert "the real tool pay was called" in run.message

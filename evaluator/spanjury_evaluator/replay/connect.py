@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from spanjury.testing import redirect
-from spanjury_collector.errors import UserError
+from spanjury_collector.errors import PortInUse, UserError
 from spanjury_collector.store import Store
 from spanjury_evaluator.cases.files import mock_files
 from spanjury_evaluator.cases.model import Case
@@ -28,8 +28,12 @@ READY_POLL_SECONDS = 0.05
 def reach_agent(store: Store, plan: Plan, function: Callable[..., Any] | None) -> Iterator[Agent]:
     """The agent, with its environment set and its spans going to the store."""
     setup, target = plan.setup, plan.setup.target or ""
-    with _environment(setup.env), redirect(store.ingest):
-        if function or not _is_url(target):
+    is_remote = function is None and _is_url(target)
+    listens = bool(plan.request.mcp_proxies) or (is_remote and setup.http.traced)
+    with _environment(setup.env), redirect(store.ingest), ExitStack() as stack:
+        if listens:
+            _take_spans(store, stack)
+        if not is_remote:
             yield function_agent(
                 function or load_target(target, plan.folder), setup.arguments, target
             )
@@ -38,8 +42,7 @@ def reach_agent(store: Store, plan: Plan, function: Callable[..., Any] | None) -
 
         remote = HttpAgent(target, setup.http, setup.arguments)
         remote.check_listening()
-        with _receivers(store, wanted=setup.http.traced):
-            yield Agent(remote.reply, is_async=True, url=target, headers=remote.headers)
+        yield Agent(remote.reply, is_async=True, url=target, headers=remote.headers)
 
 
 @asynccontextmanager
@@ -53,7 +56,7 @@ async def open_player(
             list(mocks.values()),
             agent_url=agent.url,
             headers=agent.headers,
-            proxies=plan.request.mcp_proxies or setup.mcp_proxies,
+            proxies=plan.request.mcp_proxies,
         )
         delivery = await stack.enter_async_context(delivering)
         ready = _readiness(setup.ready, plan, agent, workers) if setup.ready else None
@@ -100,17 +103,12 @@ def _readiness(
     return wait
 
 
-@contextmanager
-def _receivers(store: Store, wanted: bool) -> Iterator[None]:
-    """Take a remote agent's spans, unless `spanjury serve` already does."""
-    from spanjury_collector.errors import PortInUse
+def _take_spans(store: Store, stack: ExitStack) -> None:
+    """Receive other processes' spans, unless `spanjury serve` already does."""
     from spanjury_collector.server import receiving
 
-    with ExitStack() as stack:
-        if wanted:
-            with suppress(PortInUse):
-                stack.enter_context(receiving(store))
-        yield
+    with suppress(PortInUse):
+        stack.enter_context(receiving(store))
 
 
 @contextmanager

@@ -26,7 +26,7 @@ class Observer:
         *earlier, last = await self._player.play(pending.case)
         trace = await self._trace(last)
         if pending.case.mocked:
-            _check_no_real_tool_ran(pending.id, trace)
+            _check_no_real_tool_ran(pending.id, trace, self._player.delivery.mockable)
         changes = {
             "session_id": last.session_id,
             "trace": trace,
@@ -74,10 +74,10 @@ def _as_said(trace: EvalTrace, attempt: Attempt) -> EvalTrace:
     )
 
 
-def _check_no_real_tool_ran(case_id: str, trace: EvalTrace) -> None:
+def _check_no_real_tool_ran(case_id: str, trace: EvalTrace, mockable: set[str]) -> None:
     for call in trace.tool_calls:
-        if call.span_id and not call.mocked:
+        if call.span_id and not call.mocked and call.name not in mockable:
             raise UserError(
-                f"the real tool {call.name} ran in the mocked case {case_id}; "
+                f"the real tool {call.name} was called in the mocked case {case_id}; "
                 "decorate it with @spanjury.tool or put it behind `spanjury mcp-proxy`"
             )

@@ -93,6 +93,7 @@ def resolve(
     filled = {
         "agent": name,
         "scope": scope,
+        "mcp_proxies": request.mcp_proxies or setup.mcp_proxies,
         "metrics": request.metrics or setup.metrics,
         "datasets": request.datasets or tuple(folder / path for path in setup.datasets),
     }

@@ -130,8 +130,8 @@ class Archive:
         where, parameters = " AND ".join(conditions), {**values, "search": search}
         # Positions first: FINAL would read the large columns of every row before it filtered.
         [found] = self.store.query(
-            f"SELECT arraySlice(arraySort(groupArray(Position)), {offset + 1:d}, {limit:d}) AS page,"
-            f" count() AS total FROM eval_results FINAL WHERE {where}",
+            f"SELECT arraySlice(arraySort(groupArray(Position)), {offset + 1:d}, {limit:d})"
+            f" AS page, count() AS total FROM eval_results FINAL WHERE {where}",
             parameters,
         )
         return Page(list(self.at(run_id, found["page"], traces=traces).values()), found["total"])
