@@ -11,5 +11,10 @@
         <max_bytes_to_merge_at_max_space_in_pool>201326592</max_bytes_to_merge_at_max_space_in_pool>
         <parts_to_delay_insert>10000</parts_to_delay_insert>
         <parts_to_throw_insert>20000</parts_to_throw_insert>
+        <!-- Merged parts are synced, so the parts that they replace can go at once. -->
+        <old_parts_lifetime>0</old_parts_lifetime>
+        <cleanup_delay_period>1</cleanup_delay_period>
+        <cleanup_delay_period_random_add>0</cleanup_delay_period_random_add>
+        <max_cleanup_delay_period>2</max_cleanup_delay_period>
     </merge_tree>
 </clickhouse>

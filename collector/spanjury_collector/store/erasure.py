@@ -1,9 +1,11 @@
 """Deleting data: on request, and by age."""
 
+import time
 from collections import Counter
 from collections.abc import Sequence
 
 from spanjury_collector.store import Store
+from spanjury_collector.store.embedded import Embedded
 from spanjury_collector.store.migrations import tables
 from spanjury_collector.store.sessions import batches, rows_for, traces_of
 
@@ -57,7 +59,18 @@ def erase(
             if found := store.table(count, {"ids": batch})[1][0][0]:
                 store.alter(table, f"DELETE WHERE {condition}", {"ids": batch})
                 rows[table] += found
+    if rows and isinstance(store.connection.target, Embedded):
+        _outlast_old_parts(store)
     return dict(rows)
+
+
+def _outlast_old_parts(store: Store) -> None:
+    """Replaced files are removed in the background, which would stop when this command ends."""
+    sql = "SELECT table, name, _state FROM system.parts WHERE NOT active"
+    old, deadline = {row[:2] for row in store.table(sql)[1]}, time.monotonic() + 60
+    while old and time.monotonic() < deadline:  # a long query can hold them for longer
+        time.sleep(0.1)
+        old &= {row[:2] for row in store.table(sql)[1]}
 
 
 def _about_users(attributes: str) -> str:

@@ -30,12 +30,7 @@ _TABLE = re.compile(
     r"(?:\sSHARD BY (?P<shard>.*?))?(?:\sSETTINGS (?P<settings>.*))?$",
     re.DOTALL,
 )
-# A merged part is synced too, so the parts that it replaces can go at once.
-_DURABLE = (
-    "fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1, "
-    "old_parts_lifetime = 0, cleanup_delay_period = 2, max_cleanup_delay_period = 20, "
-    "cleanup_delay_period_random_add = 1"
-)
+_DURABLE = "fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1"
 
 
 def migrate(store: "Store") -> None:

@@ -38,8 +38,8 @@ CREATE TABLE IF NOT EXISTS otel_traces (
     DroppedAttributes UInt32 DEFAULT 0,
     Flags UInt32 DEFAULT 0,
     $derived_columns,
-    INDEX session SessionId TYPE bloom_filter(0.0001) GRANULARITY 1,
-    INDEX trace TraceId TYPE bloom_filter(0.0001) GRANULARITY 1,
+    INDEX session SessionId TYPE bloom_filter(0.0001) GRANULARITY 4,
+    INDEX trace TraceId TYPE bloom_filter(0.0001) GRANULARITY 4,
     INDEX received ReceivedAt TYPE minmax GRANULARITY 1
 )
 ENGINE = ReplacingMergeTree
@@ -75,8 +75,8 @@ CREATE TABLE IF NOT EXISTS otel_logs (
     ),
     -- Keeps the order of records that carry the same time.
     Position UInt32 DEFAULT 0,
-    INDEX session SessionId TYPE bloom_filter(0.0001) GRANULARITY 1,
-    INDEX trace TraceId TYPE bloom_filter(0.0001) GRANULARITY 1,
+    INDEX session SessionId TYPE bloom_filter(0.0001) GRANULARITY 4,
+    INDEX trace TraceId TYPE bloom_filter(0.0001) GRANULARITY 4,
     INDEX received ReceivedAt TYPE minmax GRANULARITY 1
 )
 ENGINE = ReplacingMergeTree
