@@ -258,6 +258,7 @@ def test_identifiers_must_come_from_a_source():
 
     result = call("lookup", {"id": "ZZ999"}, '{"code":"E1042","phone":"400-123-4567"}')
     assert status("AB123 的错误是 e1042，电话4001234567", result) == "pass"
+    assert status("错误码：1042", result) == "pass"
     assert status("错误是E104", result) == status("订单ZZ999", result) == "fail"
     assert status("错误是E104") == status("错误是E104", call("lookup", {}, None)) == "unscored"
     many = " ".join(f"ID{number:04}" for number in range(50))

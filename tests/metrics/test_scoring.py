@@ -102,6 +102,10 @@ def test_with_no_judge_a_case_must_meet_its_written_expectations(labels, status)
 def test_the_right_call_is_no_pass_if_it_failed_and_nothing_checks_the_answer():
     failing = turn("question", "Not found.", BREAKS, chat())
     assert score(case(expected_tool_calls=CALLS), failing).cause.kind == "call_failed"
+    as_primary = case(expected_tool_calls=CALLS, dataset_type="TOOL_CALL")
+    assert score(as_primary, failing).cause.module == "tool"
+    mocked = call("get_order", {"id": "A1"}, "db down", ok=False, mocked=True)
+    assert score(as_primary, turn("question", "Sorry.", mocked)).status == "pass"
     handled = score(case(expected_tool_calls=CALLS, expected_contains=["not found"]), failing)
     assert (handled.status, handled.lucky) == ("pass", None)
 

@@ -7,7 +7,6 @@ from typing import Literal
 from spanjury_evaluator.cases.model import Case
 from spanjury_evaluator.metrics.causes.diagnosis import breakdowns
 from spanjury_evaluator.metrics.causes.faults import Verdicts, has_failed
-from spanjury_evaluator.metrics.labels import parts
 from spanjury_evaluator.metrics.rules.answer import EMPTY_ANSWER, is_blank
 from spanjury_evaluator.metrics.rules.base import UNTRACED, observed
 from spanjury_evaluator.metrics.verdict import Verdict
@@ -48,7 +47,7 @@ def by_all(names: Sequence[str], verdicts: Verdicts) -> Outcome:
     return Outcome(outcome.status, outcome.reason, worst, applying)
 
 
-def by_expectations(case: Case, trace: EvalTrace, verdicts: Verdicts) -> Outcome:
+def by_expectations(verdicts: Verdicts) -> Outcome:
     """With no judge: everything written holds, and some of it is about the answer or the calls."""
     if all(verdicts[name].status == "not_applicable" for name in ON_OUTCOME):
         reason = "With no judge, a case needs `expectedContains` or `expectedToolCalls`."
@@ -56,11 +55,6 @@ def by_expectations(case: Case, trace: EvalTrace, verdicts: Verdicts) -> Outcome
     for name in ON_OUTCOME + ON_THE_WAY:
         if has_failed(verdicts, name):
             return Outcome("fail", verdicts[name].reason)
-    if not parts(case, trace, "expected_contains", "expected_not_contains"):
-        # The right call is no success if it failed and nothing checks how the agent coped.
-        for fault in breakdowns(case, trace):
-            if fault.cause.kind == "call_failed":
-                return Outcome("fail", fault.cause.evidence)
     unchecked = [name for name in ON_OUTCOME + ON_THE_WAY if verdicts[name].status == "unscored"]
     for name in unchecked:
         if name in ON_OUTCOME or verdicts[name] is INCOMPLETE:

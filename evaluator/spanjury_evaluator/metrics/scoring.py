@@ -149,7 +149,7 @@ class Scorer:
         if primary:
             return by_metric(primary, verdicts[primary])
         if not self._only:
-            return by_expectations(case, trace, verdicts)
+            return by_expectations(verdicts)
         ruled = [name for name in self._only if verdicts[name] is not NO_JUDGE]
         outcome = by_all(ruled, verdicts)
         return outcome if outcome.primary or outcome.deciding else by_all(self._only, verdicts)

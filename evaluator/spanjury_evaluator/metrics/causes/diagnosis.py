@@ -18,7 +18,7 @@ from spanjury_evaluator.metrics.causes.faults import (
 )
 from spanjury_evaluator.metrics.causes.forgetting import forgetting, remembers_all
 from spanjury_evaluator.metrics.labels import labels_on, parts
-from spanjury_evaluator.metrics.rules.answer import EMPTY_ANSWER, expected_content, is_blank
+from spanjury_evaluator.metrics.rules.answer import EMPTY_ANSWER, answer_holds, is_blank
 from spanjury_evaluator.metrics.rules.memory import OUTCOMES, outcome_holds
 from spanjury_evaluator.metrics.text import show
 from spanjury_evaluator.metrics.verdict import Cause, Metric, Verdict
@@ -107,15 +107,12 @@ def find_luck(case: Case, trace: EvalTrace, verdicts: Verdicts) -> Cause | None:
 
 def breakdowns(case: Case, trace: EvalTrace) -> list[Fault]:
     """Real failures and loops that no expectation on the answer shows to have been handled."""
-    faults = [
+    return [
         fault
         for fault in (mishaps(case, trace) if trace.complete else ())
         if fault.cause.kind in ("call_failed", "retrieval_failed", "loop")
+        if fault.cause.kind == "loop" or not answer_holds(case, trace, fault.turn)
     ]
-    if not faults:
-        return []
-    answered = [n for n, verdict in expected_content.each(case, trace) if verdict.status == "pass"]
-    return [fault for fault in faults if fault.cause.kind == "loop" or fault.turn not in answered]
 
 
 def _place(fault: Fault) -> tuple[int, Stage, float, int]:

@@ -1,7 +1,7 @@
 """What the answer says, and what users made of it."""
 
 from spanjury_evaluator.cases.model import Case
-from spanjury_evaluator.metrics.labels import Part
+from spanjury_evaluator.metrics.labels import Part, parts
 from spanjury_evaluator.metrics.rules.base import failed, passed, rule, share, unscored
 from spanjury_evaluator.metrics.text import clip, fold, listing
 from spanjury_evaluator.metrics.verdict import Verdict
@@ -46,6 +46,13 @@ def expected_content(part: Part, case: Case, trace: EvalTrace) -> Verdict:
         reason, span_id = f"The answer lacks {listing(missing)}.", answering_span(part.turn)
         return failed("missing_content", reason, span_id, detail={"missing": missing})
     return passed("The answer has what it should, and nothing that it must not.")
+
+
+def answer_holds(case: Case, trace: EvalTrace, number: int) -> bool:
+    """Whether the case says what a turn must answer, and the answer is that."""
+    covering = [part for part in parts(case, trace, "expected_contains") if number in part.turns]
+    checks = [expected_content.check(part, case, trace).status for part in covering]
+    return set(checks) == {"pass"}
 
 
 def user_satisfaction(case: Case, trace: EvalTrace) -> Verdict:

@@ -84,8 +84,9 @@ def ungrounded(names: list[str], evidence: str) -> list[str]:
 
 def _spelt_otherwise(name: str, evidence: str, joined: str) -> bool:
     letters = _SEPARATORS.sub("", name.lower())
-    # `\\b` would not do: Chinese characters are word characters.
-    pattern = r"(?<![a-z0-9])" + r"[-_., ]?".join(map(re.escape, letters)) + r"(?![a-z0-9])"
+    # No word boundary: Chinese characters are word characters. A number may shed its prefix.
+    inside = "[0-9]" if letters.isdigit() else "[a-z0-9]"
+    pattern = f"(?<!{inside}){'[-_., ]?'.join(map(re.escape, letters))}(?!{inside})"
     return letters in joined and bool(re.search(pattern, evidence))
 
 

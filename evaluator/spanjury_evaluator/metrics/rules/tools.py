@@ -6,6 +6,7 @@ from typing import Any
 
 from spanjury_evaluator.cases.model import Case
 from spanjury_evaluator.metrics.labels import Part
+from spanjury_evaluator.metrics.rules.answer import answer_holds
 from spanjury_evaluator.metrics.rules.arguments import as_named, first_difference, right_values
 from spanjury_evaluator.metrics.rules.base import (
     NO_LABEL,
@@ -29,6 +30,7 @@ _NO_CALLS = Verdict(status="not_applicable", reason="No real tool was called.")
 _NO_LOADS = Verdict(status="not_applicable", reason="Nothing of the kind was loaded.")
 _NO_ARGUMENTS = "The trace does not record the call's arguments."
 _KINDS = {
+    "matched": "call_failed",
     "wrong_arguments": "wrong_argument",
     "missing": "missing_call",
     "extra": "extra_call",
@@ -43,6 +45,8 @@ def _describe(pair: Pair) -> str:
         return f"{pair.name} was called {why}, with {show(arguments)}."
     if pair.call is None:
         return f"{pair.name} was never called with {show(pair.as_json()['expected'])}."
+    if pair.outcome == "matched":
+        return call_failure(pair.call)
     given, right = as_named(expected, arguments), right_values(expected)
     wrong = (_describe_argument(name, right[name], given) for name in pair.differs[:3])
     return f"{pair.name} got {', and '.join(wrong)}."
@@ -73,12 +77,20 @@ def _verdict(pairs: list[Pair], faults: list[Pair], value: float | None, fine: s
     return passed(fine, value=value, detail=detail)
 
 
+def _failed_unhandled(pair: Pair, case: Case, trace: EvalTrace) -> bool:
+    """The right call is not made until it succeeds, unless the case is about its failing."""
+    if pair.call is None or pair.call.ok is not False or pair.call.mocked:
+        return False
+    return not answer_holds(case, trace, pair.turn)
+
+
 @rule("expected_tool_calls")
 def tool_call_accuracy(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     if not observed(trace):
         return UNTRACED
     pairs = pair_calls(part, case)
-    faults = [pair for pair in pairs if pair.outcome in _KINDS]
+    faults = [p for p in pairs if p.outcome != "matched" or _failed_unhandled(p, case, trace)]
+    faults = [pair for pair in faults if pair.outcome in _KINDS]
     verdict = _verdict(pairs, faults, None, "The calls were exactly those expected.")
     ordered = part.labels.ordered_tool_calls or case.ordered_tool_calls
     if verdict.status == "pass" and ordered and not in_order(part, case):
@@ -102,8 +114,7 @@ def labelled_arguments(part: Part, case: Case, trace: EvalTrace) -> Verdict:
 
 
 def call_failure(call: ToolCall) -> str:
-    said = max(call.error or "", call.result or "", key=len)  # often only one says why
-    return f"{call.name} failed: {clip(said) or 'no message'}"
+    return f"{call.name} failed: {clip(call.error or 'no message')}"
 
 
 def tool_success(case: Case, trace: EvalTrace) -> Verdict:
