@@ -4,6 +4,9 @@ BIN := .venv/bin
 UV := $(shell command -v uv || echo $(BIN)/uv)
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
+# Without cached bytecode every command would compile its libraries again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint bench
 
 demo: .venv/product

@@ -49,7 +49,8 @@ def peer_python(name: str, *packages: str) -> Path:
     if not (folder / "installed").exists():
         uv = [sys.executable, "-m", "uv", "--quiet"]
         subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, folder], check=True)
-        subprocess.run([*uv, "pip", "install", "--python", python, *packages], check=True)
+        install = ["pip", "install", "--compile-bytecode", "--python", str(python)]
+        subprocess.run([*uv, *install, *packages], check=True)
         (folder / "installed").touch()
     return python
 

@@ -1,5 +1,6 @@
 """The entry point: gathers the commands and turns user errors into exit status 2."""
 
+import gc
 import os
 import sys
 import threading
@@ -35,6 +36,8 @@ for area in AREAS:
 
 
 def main() -> None:
+    # Imports and runs make many objects that stay: by default a fifth of the time goes on them.
+    gc.set_threshold(50_000, 20, 20)
     status = _run()
     # A timed-out agent may have left threads that will never end, and Python would wait for them.
     deadline = threading.Timer(10, os._exit, [status])
