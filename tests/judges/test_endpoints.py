@@ -34,6 +34,14 @@ def test_with_no_model_there_is_no_judge(model, home, monkeypatch):
     assert not home.exists()
 
 
+def test_an_address_keeps_its_query_out_of_messages(model, ask, monkeypatch):
+    monkeypatch.setenv("SPANJURY_JUDGE_BASE_URL", model.url + "/?key=hidden")
+    with pytest.raises(JudgeStopped) as stopped:
+        ask(completion())
+    assert model.requests[0].path == "/v1/chat/completions?key=hidden"
+    assert "hidden" not in str(stopped.value)
+
+
 def test_the_clients_own_variables_are_the_default(model, ask, monkeypatch):
     monkeypatch.delenv("SPANJURY_JUDGE_BASE_URL")
     monkeypatch.delenv("SPANJURY_JUDGE_API_KEY")
@@ -198,6 +206,12 @@ def test_evidence_beyond_the_window_is_sent_whole_and_left_unscored(model, ask, 
     assert data_of(model.requests[0])["answer"] == "many words " * 9000
     assert verdict.status == "unscored"
     assert "window" in verdict.reason
+
+
+@pytest.mark.parametrize(("growth", "status"), [(0, "unscored"), (30, "pass")])
+def test_a_count_that_equals_a_window_is_checked_by_asking_again(model, ask, growth, status):
+    model.script = lambda r: Reply(json.dumps(PASS), input_tokens=2048 + growth * r.number)
+    assert ask(completion("many words " * 800)).status == status
 
 
 @pytest.mark.parametrize(

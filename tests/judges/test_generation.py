@@ -116,7 +116,7 @@ def test_cases_become_drafts_and_reach_the_dataset_only_by_review(model, store, 
     def script(request):
         data = data_of(request)
         fact = RETURNS if data["heading"] == "Returns" else "电器的保修期为两年"
-        done = len(data.get("already_written", ()))
+        done = 1 + max((int(text[-2]) for text in data.get("already_written", ())), default=-1)
         cases = [
             written(messages=[f"{data['heading']} {n}?"], quotes=[fact if n else "Made up."])
             for n in range(done, done + wanted(request))

@@ -90,6 +90,13 @@ def test_a_judge_sees_each_turn_with_its_own_labels(model, ask):
     }
 
 
+def test_the_system_prompt_is_evidence_and_earlier_answers_are_not():
+    turns = turn(answer="Call 555.", history="Hotline: 555."), turn(history="Call 555.")
+    shown = judged.faithfulness(*session(*turns)).data()
+    assert shown["system_prompt"] == "Hotline: 555."
+    assert "Call 555." not in str(shown)
+
+
 def test_retention_is_judged_turn_by_turn_in_one_call(model, ask):
     model.script = labelling(lambda text: text)
     turns = [turn(text) for text in ("first", "kept", "not needed", "LOST")]

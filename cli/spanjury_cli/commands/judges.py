@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from spanjury_cli.output import JsonFlag, console, print_json, say
+from spanjury_cli.output import JsonFlag, console, one_line, print_json, say
 from spanjury_collector.errors import UserError
 
 app = typer.Typer()
@@ -25,7 +25,7 @@ def check(as_json: JsonFlag = False) -> None:
         print_json({"verdicts": verdicts, "judge": record})
     else:
         for name, verdict in verdicts.items():
-            console().print(f"A {name} answer: {verdict.status}. {verdict.reason}")
+            console().print(f"A {name} answer: {verdict.status}. {one_line(verdict.reason)}")
         console().print(f"{spend_line(record)}\nSettings accepted: {record.settings}")
     if [verdict.status for verdict in verdicts.values()] != ["pass", "fail"]:
         raise UserError(f"{record.model} did not pass the right answer and fail the wrong one")

@@ -5,11 +5,10 @@ from contextlib import contextmanager
 
 from rich.table import Table
 
-from spanjury_cli.output import console
+from spanjury_cli.output import console, one_line
 from spanjury_evaluator.generation.tasks import Generated
 from spanjury_evaluator.judges.calibration.agreement import Agreement, Estimate
 from spanjury_evaluator.judges.calibration.calibrate import Calibration
-from spanjury_evaluator.metrics.text import clip
 from spanjury_evaluator.runs.model import JudgeRecord
 
 MOST_SHOWN = 10
@@ -44,8 +43,10 @@ def print_calibration(found: Calibration) -> None:
     for note in _notes(found):
         out.print(note)
     for each in found.disagreements[:MOST_SHOWN]:
-        out.print(f"\n{clip(each.id)}: labelled {each.label}, judged {each.verdict}", style="bold")
-        out.print(f"  answer: {clip(each.answer, 200)}\n  judge:  {clip(each.reason, 300)}")
+        out.print(
+            f"\n{one_line(each.id)}: labelled {each.label}, judged {each.verdict}", style="bold"
+        )
+        out.print(f"  answer: {one_line(each.answer, 200)}\n  judge:  {one_line(each.reason, 300)}")
     if (more := len(found.disagreements) - MOST_SHOWN) > 0:
         out.print(f"\n{more} more disagreements are in --json.")
     out.print()
@@ -57,13 +58,15 @@ def print_generated(done: Generated) -> None:
     for draft in done.drafts:
         case = draft.case
         kind = case.category or case.type
-        table.add_row(draft.id, kind, clip(" / ".join(case.messages), 80), clip(case.source or ""))
+        table.add_row(
+            draft.id, kind, one_line(" / ".join(case.messages), 80), one_line(case.source or "")
+        )
     if done.drafts:
         out.print(table)
     for why, number in done.dropped.items():
         out.print(f"Dropped {number} that {why}.")
     for why, number in done.faults.items():
-        out.print(f"{number} calls failed: {why}")
+        out.print(f"Failed requests ({number}): {one_line(why, None)}")
     out.print(spend_line(done.spend))
     advice = " Review them with `spanjury drafts list` or in the dashboard." * bool(done.drafts)
     out.print(f"{len(done.drafts)} model-written drafts were added.{advice}")

@@ -92,7 +92,7 @@ class Writer:
             kept = await all_of(self._cases(*job, scenario, language) for job in jobs)
             for (kind, _, _), number in zip(jobs, kept, strict=True):
                 wanted[kind] -= number
-            if not any(kept):
+            if not self.added:
                 return
 
     async def write_variants(self, cases: Sequence[Case], kinds: Sequence[str], each: int) -> None:

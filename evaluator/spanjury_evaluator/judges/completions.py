@@ -12,6 +12,7 @@ from spanjury_evaluator.runs.prices import Prices
 # No tokenizer joins two words, and none averages three Chinese characters to a token.
 _AT_LEAST_A_TOKEN = re.compile(r"[A-Za-z]+|[0-9]+|[\u4e00-\u9fff]{1,3}")
 _SMALLEST_WINDOW = 1000
+_WINDOWS = {2**power - less for power in range(11, 21) for less in (0, 1)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +53,10 @@ class Completion:
                 f"the endpoint read only {read:,} tokens of a prompt of {len(prompt):,} characters;"
                 " raise its context window"
             )
+        # A smaller loss shows as a count that is exactly a window's. The second ask is longer, so
+        # its count stays there only if that was no coincidence.
+        if read in _WINDOWS and len(prompt.encode()) > 1.5 * read:
+            raise BadReply(f"the prompt filled a context window of {read:,} tokens")
         if self.refusal or self.finish_reason == "content_filter":
             raise BadReply("it was a refusal")
         if self.finish_reason == "length":

@@ -2,10 +2,12 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from typing import Any, NoReturn
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 import aiohttp
+import httpx2
 import openai
 import orjson
 from opentelemetry.instrumentation.utils import suppress_instrumentation
@@ -23,6 +25,8 @@ RETRY_DELAYS = (0.5, 1.5)  # after a time-out, a lost connection or a server err
 LONGEST_WAIT = 300.0  # seconds of rate limiting with no success
 MOST_REFUSED, MOST_UNANSWERED = 30, 5  # questions in a row, before the run is stopped
 
+_PATH = "/chat/completions"
+_KEYS = ("SPANJURY_JUDGE_API_KEY", "OPENAI_API_KEY")
 _SIMPLER = {"json_schema": "json_object", "json_object": "text"}
 
 
@@ -43,8 +47,10 @@ class Endpoint:
         self.model, self._settings = model, settings
         # What requests carry. It steps down as the endpoint refuses things.
         self.accepted = settings.model_dump(include={"temperature", "response_format"})
-        self._client = _client(settings)
-        self.url = str(self._client.base_url.copy_with(userinfo=b"", query=None)).rstrip("/")
+        base = _base_url(settings)
+        self.address = base._replace(path=base.path + _PATH).geturl()
+        self._shown = f"{base.scheme}://{base.netloc.rpartition('@')[2]}{base.path}"  # no secret
+        self._client = _client(self._shown)
         self._throttle = Throttle(settings.concurrency)
         self._stopped: str | None = None
         self._heard = self._worked = False
@@ -98,7 +104,7 @@ class Endpoint:
         try:
             with suppress_instrumentation():
                 async with asyncio.timeout(self._settings.timeout):
-                    return await self._client.post("/chat/completions", cast_to=bytes, content=body)
+                    return await self._client.post(self.address, cast_to=bytes, content=body)
         except (openai.APIConnectionError, aiohttp.ClientError) as error:
             why = self._safe(str(error.__cause__ or error))
             raise _Again(f"no connection ({why})", answered=False) from None
@@ -167,7 +173,7 @@ class Endpoint:
         raise JudgeFault(why)
 
     def _stop(self, what: str) -> NoReturn:
-        self._stopped = self._stopped or f"the judge at {self.url} {what}"
+        self._stopped = self._stopped or f"the judge at {self._shown} {what}"
         raise JudgeStopped(self._stopped)
 
     def _safe(self, said: str) -> str:
@@ -176,34 +182,30 @@ class Endpoint:
         return clip(mask(said.replace(key, "***") if len(key) >= 8 else said), 240)
 
 
-def _client(settings: JudgeSettings) -> openai.AsyncOpenAI:
+def _base_url(settings: JudgeSettings) -> SplitResult:
     url = variable("SPANJURY_JUDGE_BASE_URL") or settings.base_url or variable("OPENAI_BASE_URL")
-    key = variable("SPANJURY_JUDGE_API_KEY", "OPENAI_API_KEY")
-    if not url and not key:
+    if not url and not variable(*_KEYS):
         raise UserError(
             "the judge needs SPANJURY_JUDGE_API_KEY, or SPANJURY_JUDGE_BASE_URL for a local model"
         )
-    if url and not _is_http(url):
-        raise UserError(
-            "the judge's base URL must look like https://HOST/v1 or http://HOST:PORT/v1"
-        )
-    if key and not (key.isascii() and key.isprintable()):
+    with suppress(ValueError, httpx2.InvalidURL):
+        parts = urlsplit(str(httpx2.URL(url or "https://api.openai.com/v1")))
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return parts._replace(path=parts.path.rstrip("/").removesuffix(_PATH))
+    raise UserError("the judge's base URL must look like https://HOST/v1 or http://HOST:PORT/v1")
+
+
+def _client(base_url: str) -> openai.AsyncOpenAI:
+    key = variable(*_KEYS) or "none"  # local servers need none, but the client insists
+    if not (key.isascii() and key.isprintable()):
         raise UserError(f"{_key_source()} holds a character that no key has")
     return openai.AsyncOpenAI(
-        base_url=(url or "https://api.openai.com/v1").rstrip("/").removesuffix("/chat/completions"),
-        api_key=key or "none",  # local servers need none, but the client insists
+        base_url=base_url,
+        api_key=key,
         max_retries=0,
         timeout=openai.Timeout(None, connect=10),
         http_client=openai.DefaultAioHttpClient(),
     )
-
-
-def _is_http(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
 
 
 def _key_source() -> str:

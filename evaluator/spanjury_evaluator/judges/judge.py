@@ -171,7 +171,7 @@ class Judge:
     def _key(self, system: str, user: str, schema: dict[str, object]) -> bytes:
         """The address and the whole request: nothing else can bear on the reply."""
         request = self._endpoint.request(system, user, schema)
-        return sha256(self._endpoint.url.encode() + request).digest()
+        return sha256(self._endpoint.address.encode() + request).digest()
 
     def _keep(self, key: bytes, reply: str) -> None:
         self._cache.put(key, reply)

@@ -44,6 +44,9 @@ def transcript(case: Case, trace: EvalTrace, *fields: str) -> dict[str, Any]:
         for number, (said, turn) in enumerate(zip(inputs(case, trace), trace.turns, strict=True), 1)
     ]
     own = _labels(case, fields)
+    # What the first turn's model was given holds the system prompt, and no answer of its own.
+    if "system_prompt" in fields and trace.turns and trace.turns[0].history:
+        own["system_prompt"] = trace.turns[0].history
     if len(turns) == 1 and not own.keys() & turns[0].keys():
         return turns[0] | own
     return {"conversation": [{"turn": n, **turn} for n, turn in enumerate(turns, 1)], **own}
@@ -151,4 +154,4 @@ _WRITTEN: dict[str, Callable[[Expectations], Any]] = {
     "tools_to_ignore": lambda labels: labels.ignore_tools or None,
 }
 EXPECTED = ("reference", "should_mention", "must_not_mention")
-EVIDENCE = ("memory", "retrieved", "tool_calls")
+EVIDENCE = ("system_prompt", "memory", "retrieved", "tool_calls")

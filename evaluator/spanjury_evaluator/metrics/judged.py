@@ -32,7 +32,7 @@ _NOT_TASKS = (DatasetType.ABNORMAL_INPUT, DatasetType.AMBIGUOUS_INTENT)
 
 def task_completion(case: Case, trace: EvalTrace) -> Verdict | Question:
     if case.type in _CONVERSATIONS:
-        return multi_turn_completion(case, trace)  # the same question, so it is paid for once
+        return multi_turn_completion(case, trace)  # the same question, which the cache shares
     if case.type in _NOT_TASKS:
         return not_applicable("The case has no clear request to meet.")
     return _completion("task_completion", case, trace)

@@ -6,6 +6,7 @@ from itertools import groupby
 
 from spanjury_evaluator.judges.calibration.labels import Labelled
 from spanjury_evaluator.judges.question import Question
+from spanjury_evaluator.judges.transcript import EVIDENCE
 from spanjury_evaluator.metrics.text import fold, leaves
 
 _RUN = re.compile(r"([\u4e00-\u9fff]+)|[^\W\u4e00-\u9fff]+")
@@ -36,7 +37,7 @@ def overlap(row: Labelled) -> float | None:
         return "\n".join(leaves([turn.get(field) for turn in turns for field in fields]))
 
     if row.question.prompt.name == "faithfulness":
-        return share_found(row.answer, text_of("retrieved", "tool_calls", "memory"))
+        return share_found(row.answer, text_of(*EVIDENCE))
     reference = text_of("reference", "should_mention")
     return share_found(reference, row.answer) if reference else None
 
