@@ -290,7 +290,7 @@ def test_metrics_load_from_settings(tmp_path):
     scorer = Scorer(extra=extra, only=["is_brief", "polite"], judge=FixedJudge())
     scored = score(case(), GOOD, scorer=scorer)
     assert statuses(scored, "is_brief", "polite") == ["fail", "pass"]
-    assert scored.cause.module == "tool"
+    assert (scored.cause.module, scored.reason) == ("tool", "is_brief does not hold: Is brief.")
     with pytest.raises(UserError, match="two arguments"):
         as_metric(lambda answer: True)
     with pytest.raises(ValueError, match="needs a `name`"):

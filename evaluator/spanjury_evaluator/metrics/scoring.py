@@ -36,8 +36,6 @@ Profile = Literal["rubric", "production"]
 NO_JUDGE = unscored("This needs a judge, and none is set.")
 _NOT_ASKED = unscored("The judge was not asked this.")
 _CRASHED = Verdict(status="blocked", reason="The agent gave no answer to judge.")
-_PASSED = Verdict(status="pass", reason="The metric returned true.")
-_FAILED = Verdict(status="fail", reason="The metric returned false.")
 
 # Scored whatever the run shows, because the pass rule and the cause rest on them.
 _GROUNDWORK = (
@@ -203,7 +201,7 @@ def _apply(metric: Metric, case: Case, trace: EvalTrace) -> Verdict | Question:
     except Exception as error:  # one metric's bug must not cost the run
         return unscored(f"The metric raised {type(error).__name__}: {clip(str(error), 200)}")
     if not isinstance(result, Verdict | Question):
-        return _as_verdict(result)
+        return _as_verdict(metric, result)
     if isinstance(result, Verdict) and result.detail and metric.name not in METRICS:
         detail = to_jsonable_python(result.detail, fallback=str)  # the run must be storable
         result = result.model_copy(update={"detail": detail})
@@ -213,11 +211,13 @@ def _apply(metric: Metric, case: Case, trace: EvalTrace) -> Verdict | Question:
     return INCOMPLETE if applies else result
 
 
-def _as_verdict(result: object) -> Verdict:
+def _as_verdict(metric: Metric, result: object) -> Verdict:
     if result is None:
         return NO_LABEL
     if isinstance(result, bool):
-        return _PASSED if result else _FAILED
+        meaning = f": {clip(metric.description)}" if metric.description else "."
+        reason = f"{metric.name} {'holds' if result else 'does not hold'}{meaning}"
+        return Verdict(status="pass" if result else "fail", reason=reason)
     kind = type(result).__name__
     return unscored(f"The metric returned {kind}; it must return True, False, None or a Verdict.")
 
