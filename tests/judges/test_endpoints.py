@@ -220,6 +220,7 @@ def test_a_count_that_equals_a_window_is_checked_by_asking_again(model, ask, gro
         (429, "You exceeded your current quota, see error-code#token-limit", "rate"),
         (429, "Rate limit reached for tokens per min. Add billing details.", "rate"),
         (429, "Request too large for the model on tokens per min", "too_long"),
+        (429, "Too many tokens, please wait", "rate"),
         (400, '{"code": "Arrearage"}', "quota"),
         (400, "Range of input length should be [1, 30720]", "too_long"),
         (400, "Input data may contain inappropriate content.", "other"),

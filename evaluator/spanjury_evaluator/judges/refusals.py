@@ -24,7 +24,7 @@ _MODEL = re.compile(
 )
 _TOO_LONG = re.compile(
     r"context.(length|window|size)|maximum.(context|model).len|too long|too many tokens"
-    r"|range of input length|request too large|超长"
+    r"|range of input length|超长"
 )
 _FORMAT = re.compile(r"response.?format|json.?schema|json.?object|json mode|structured.output")
 
@@ -33,10 +33,10 @@ def classify(status: int, body: str) -> Refusal:
     text = body[:4000].lower()
     if status == 402 or (_QUOTA.search(text) and not _BY_THE_MINUTE.search(text)):
         return "quota"
-    if status == 413 or (status in (400, 422, 429, 500) and _TOO_LONG.search(text)):
+    if status == 429:  # no wait helps a request that exceeds a whole minute's allowance
+        return "too_long" if "request too large" in text else "rate"
+    if status == 413 or (status in (400, 422, 500) and _TOO_LONG.search(text)):
         return "too_long"
-    if status == 429:
-        return "rate"
     if status == 401 or "api key not valid" in text:
         return "key"
     if status in (400, 422, 500, 501) and _FORMAT.search(text):
