@@ -157,6 +157,8 @@ def test_refusals(db):
         db.ingest("traces", traces(span())[:-3])
     with pytest.raises(TooLarge):
         db.ingest("traces", bytes(MAX_REQUEST_BYTES + 1))
+    with pytest.raises(TooLarge, match="500,000"):
+        db.ingest("traces", traces(*[{}] * 1000) * 501)
     assert db.ingest("traces", b"") == Receipt()
 
 

@@ -17,10 +17,6 @@ PROTOBUF = (".pb", ".binpb", ".bin", ".protobuf")
 JSON = (".json", ".jsonl", ".ndjson")
 _PIECE_BYTES = 8 << 20
 _NOT_SPACE = re.compile(r"\S")
-_FIELDS: dict[Signal, tuple[str, str, str]] = {
-    "traces": ("resource_spans", "scope_spans", "spans"),
-    "logs": ("resource_logs", "scope_logs", "log_records"),
-}
 
 
 def suffix(path: Path) -> str:
@@ -40,7 +36,7 @@ def read_requests(path: Path) -> Iterator[tuple[Signal, bytes]]:
         yield from _pieces("logs" if name.endswith("logs") else "traces", data)
         return
     for document in _documents(data):
-        for signal in _FIELDS:
+        for signal in messages.LEVELS:
             if request := from_json.to_protobuf(signal, document):
                 yield from _pieces(signal, request)
 
@@ -64,7 +60,7 @@ def _pieces(signal: Signal, request: bytes) -> Iterator[tuple[Signal, bytes]]:
     if len(request) <= _PIECE_BYTES:
         yield signal, request
         return
-    kind, (resources, scopes, items) = messages.untexted(signal), _FIELDS[signal]
+    kind, (resources, scopes, items) = messages.untexted(signal), messages.LEVELS[signal]
     try:
         whole = kind.FromString(request)
     except DecodeError:

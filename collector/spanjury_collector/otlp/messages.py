@@ -15,6 +15,10 @@ from spanjury_collector.records import Signal
 
 # On the wire these are the same as the export requests.
 STOCK: dict[Signal, Any] = {"traces": TracesData, "logs": LogsData}
+LEVELS: dict[Signal, tuple[str, str, str]] = {
+    "traces": ("resource_spans", "scope_spans", "spans"),
+    "logs": ("resource_logs", "scope_logs", "log_records"),
+}
 COMPOSITE = ("array_value", "kvlist_value", "bytes_value")
 _GATHERED = ("trace_id", "span_id", "parent_span_id", "start_time_unix_nano", *COMPOSITE)
 
@@ -62,16 +66,16 @@ def merged() -> Any:
 
 
 @cache
-def counted() -> Any:
-    """Reads a traces request as one list of undecoded spans."""
+def counted(signal: Signal) -> Any:
+    """Reads a request as one list of undecoded spans or log records."""
 
     def edit(_: DescriptorProto, field: Field) -> None:
-        if field.name == "spans":
+        if field.name == LEVELS[signal][-1]:
             _as_bytes(field)
         else:
             field.label = Field.LABEL_OPTIONAL
 
-    return _variant("traces", edit)
+    return _variant(signal, edit)
 
 
 def _keep_closed(_: DescriptorProto, field: Field) -> None:

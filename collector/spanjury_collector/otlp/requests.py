@@ -9,6 +9,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -18,6 +19,7 @@ from spanjury_collector.otlp import messages
 from spanjury_collector.records import Receipt, Signal
 
 MAX_REQUEST_BYTES = 64 << 20
+MAX_ITEMS = 500_000
 MAX_DEPTH = 32
 _END_OF_TIME = 2**32 * 10**9  # the year 2106, where ClickHouse's DateTime ends
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
@@ -48,31 +50,35 @@ def check_size(size: int) -> None:
 
 
 def _prepare(signal: Signal, request: bytes) -> tuple[bytes, Receipt]:
-    if signal == "traces" and (count := _count_if_fit(request)):
+    resources, scopes, items = messages.LEVELS[signal]
+    count = len(
+        attrgetter(f"{resources}.{scopes}.{items}")(messages.counted(signal).FromString(request))
+    )
+    if count > MAX_ITEMS:
+        raise TooLarge(f"the request holds more than {MAX_ITEMS:,} spans or log records")
+    if signal == "traces" and _is_fit(request, count):
         return request, Receipt(count)
     return _rewrite(signal, request)
 
 
-def _count_if_fit(request: bytes) -> int:
+def _is_fit(request: bytes, count: int) -> bool:
     survey = messages.merged().FromString(request)
     size = survey.ByteSize()
     survey.DiscardUnknownFields()
     if survey.ByteSize() != size:  # a field of the wrong wire type could mislead ClickHouse
-        return 0
+        return False
     resource = survey.resource_spans
     span = resource.scope_spans.spans
     for owner in (resource.resource, span, span.events, span.links):
         if any(getattr(owner.attributes.value, kind) for kind in messages.COMPOSITE):
-            return 0
-    count = len(messages.counted().FromString(request).resource_spans.scope_spans.spans)
-    fit = (
+            return False
+    return (
         len(span.trace_id) == len(span.span_id) == count
         and _are_ids(span.trace_id, _NO_TRACE)
         and _are_ids(span.span_id, _NO_SPAN)
         and _are_ids(filter(None, span.parent_span_id), _NO_SPAN)
         and max(span.start_time_unix_nano, default=0) < _END_OF_TIME
     )
-    return count if fit else 0
 
 
 def _are_ids(ids: Iterable[bytes], zeros: bytes) -> bool:
@@ -82,12 +88,12 @@ def _are_ids(ids: Iterable[bytes], zeros: bytes) -> bool:
 
 def _rewrite(signal: Signal, request: bytes) -> tuple[bytes, Receipt]:
     message = messages.shallow(signal).FromString(request)
-    traces = signal == "traces"
-    check = _check_span if traces else _check_log
+    resources, scopes, listed = map(attrgetter, messages.LEVELS[signal])
+    check = _check_span if signal == "traces" else _check_log
     stored, reasons = 0, Counter[str]()
-    for resource in message.resource_spans if traces else message.resource_logs:
-        for scope in resource.scope_spans if traces else resource.scope_logs:
-            items = scope.spans if traces else scope.log_records
+    for resource in resources(message):
+        for scope in scopes(resource):
+            items = listed(scope)
             valid = []
             for item in items:
                 try:

@@ -68,13 +68,14 @@ def serving_grpc(intake: Intake, listener: Listener) -> Iterator[int]:
     options = [
         ("grpc.max_receive_message_length", MAX_REQUEST_BYTES),
         ("grpc.so_reuseport", 0),
+        ("grpc.keepalive_time_ms", 30_000),  # frees the reader of a sender that vanished
     ]
     with ThreadPoolExecutor(_WORKERS, "otlp-grpc") as workers:
         server = grpc.server(workers, options=options)
         for service, signal in _SERVICES.items():
             if signal is None or signal in intake.signals:
                 # As a stream, the handler runs before the message is read.
-                export = grpc.stream_unary_rpc_method_handler(partial(exporter.export, signal))
+                export: Any = grpc.stream_unary_rpc_method_handler(partial(exporter.export, signal))
                 name = f"opentelemetry.proto.collector.{service}"
                 handler = grpc.method_handlers_generic_handler(name, {"Export": export})
                 server.add_generic_rpc_handlers([handler])

@@ -90,7 +90,8 @@ class _Receiver:
         self, signal: Signal, request: Request, kind: str, encoding: str
     ) -> Future[Receipt]:
         check_size(int(request.headers.get("content-length", 0)))
-        chunks, held = [], 0
+        chunks: list[bytes] = []
+        held = 0
 
         def decode() -> Future[Receipt]:
             body = _inflate(b"".join(chunks), encoding)

@@ -12,7 +12,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from urllib3.exceptions import HTTPError
 
@@ -80,13 +80,13 @@ def _write_archive(store: Store, file: IO[bytes]) -> dict[str, int]:
 def _rows(store: Store, table: str) -> Iterator[bytes]:
     settings = {"max_threads": 1, "max_block_size": 2048}
     sql = f"SELECT * FROM {table}"
-    stream = store.connection.run(
+    stream: Any = store.connection.run(
         lambda client: client.raw_stream(sql, settings=settings, fmt="JSONEachRow")
     )
     broken = StoreUnavailable(f"the store stopped while {table} was being read; try again")
     try:
-        stream.auto_close = False  # type: ignore[attr-defined]
-        with io.BufferedReader(stream, 1 << 20) as lines:  # type: ignore[type-var]
+        stream.auto_close = False
+        with io.BufferedReader(stream, 1 << 20) as lines:
             for batch in _batches(lines):
                 if not batch.endswith(b"}\n"):  # a server appends its error to the rows
                     raise broken

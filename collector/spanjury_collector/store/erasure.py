@@ -93,11 +93,12 @@ def _escaped(text: str) -> str:
 
 def set_retention(store: Store, seconds: int) -> None:
     """Let spans and logs expire at this age; never, if it is 0."""
-    rule = f"TTL toDateTime(Timestamp) + toIntervalSecond({seconds})"
+    ours = "TTL toDateTime(Timestamp) + toIntervalSecond"  # an administrator's own rule stays
+    rule = f"{ours}({seconds})"
     for table in _ATTRIBUTES:
         name = f"{table}_local" if store.connection.cluster else table
         current = store.table(f"SHOW CREATE TABLE {name}")[1][0][0]
         if seconds and rule not in current:
             store.alter(table, f"MODIFY {rule}", wait=False)
-        elif not seconds and "\nTTL " in current:
+        elif not seconds and ours in current:
             store.alter(table, "REMOVE TTL")
