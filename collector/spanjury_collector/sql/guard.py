@@ -35,6 +35,7 @@ _CATEGORIES = (
 _FURTHER = {
     *("lambda", "exists", "grouping", "untuple", "numbers", "transform", "bar", "toTypeName"),
     *("formatReadableSize", "formatReadableQuantity", "formatReadableTimeDelta", "byteSize"),
+    *("caseWithExpression", "rowNumberInAllBlocks"),
 }
 _COMBINATORS = re.compile(r"(if|array|map|distinct|ornull|ordefault|foreach|argmin|argmax)+$")
 _NODE = re.compile(r" *(\S+) ?(.*?)(?: \((?:alias|children) .*)?")
@@ -82,7 +83,8 @@ def _check(kind: str, name: str, names: dict[str, set[str]], *, is_callback: boo
         _check_function(name, names)
     elif kind in ("TableIdentifier", "Identifier"):  # `x IN name` reads a table too
         database, dot, _ = name.partition(".")
-        elsewhere = dot and (kind == "TableIdentifier" or database in names["database"])
+        is_path = kind == "TableIdentifier" and re.search(r"[./\\]", name)
+        elsewhere = is_path or (dot and database in names["database"])
         if elsewhere or name in names["table"] - TABLES:
             raise UserError(f"{name} cannot be read here; the views are {', '.join(DESCRIPTIONS)}")
 

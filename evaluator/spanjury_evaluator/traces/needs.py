@@ -67,7 +67,8 @@ NEEDS = (
          "Trace the model client (`spanjury.init()` does). A streamed OpenAI call needs "
          '`stream_options={"include_usage": True}`.'),
     Need("First token", "model calls",
-         lambda seen: [c.first_token_ms is not None for c in seen.calls], ("first-token latency",),
+         lambda seen: [c.first_token_ms is not None for c in seen.calls],
+         ("first-token latency",),
          "Stream, with an instrumentor that sets `gen_ai.response.time_to_first_chunk`.", True),
     Need("Intent", "turns", lambda seen: [turn.perception is not None for turn in seen.turns],
          ("intent_accuracy", "intent_precision", "intent_recall", "multi_intent_recognition"),

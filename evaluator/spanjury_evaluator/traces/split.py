@@ -9,6 +9,7 @@ from spanjury.attributes import LOAD_KIND, RUN_ID, Module
 from spanjury_collector.sql.keys import Role
 from spanjury_evaluator.traces.messages import last_text
 from spanjury_evaluator.traces.tree import Node, in_order, outermost, walk
+from spanjury_evaluator.traces.turn.exchange import states_question
 
 
 @dataclass(slots=True)
@@ -97,7 +98,7 @@ def _turn_roots(top: Node) -> list[Node]:
     if len(agents) > 1 and all(_is_next_turn(*pair) for pair in pairwise(agents)):
         return agents
     works = any(map(_is_work, walk([top], _is_load)))
-    return [top] if works or is_entry(top) else []
+    return [top] if works or (is_entry(top) and states_question(top)) else []
 
 
 def _is_next_turn(earlier: Node, later: Node) -> bool:
@@ -141,10 +142,10 @@ def _turns_without_root(tops: list[Node]) -> list[TurnSpans]:
         if last_call and _continues(last_call, call):
             groups[-1] += [*waiting, top]
         else:
-            asked = len(waiting) if last_call and _asks_for_tools(last_call) else 0
-            tools = [node for node in waiting[:asked] if node.role is Role.TOOL]
-            _close(groups, tools, continues=True)
-            groups.append([*(node for node in waiting if node not in tools), top])
+            if last_call and _asks_for_tools(last_call):
+                groups[-1] += [node for node in waiting if node.role is Role.TOOL]
+                waiting = [node for node in waiting if node.role is not Role.TOOL]
+            groups.append([*waiting, top])
         waiting, last_call = [], call
     _close(groups, waiting, continues=last_call is not None)
     return [TurnSpans(None, group) for group in groups if any(map(_is_work, group))]
@@ -182,7 +183,8 @@ def _continues(earlier: Node, later: Node) -> bool:
     if now == before:
         return bool(earlier.error)
     answer = last_text(earlier.read.reply, "assistant")
-    if answer and answer == last_text(now, "assistant") and len(now) > len(before):
+    is_news = len(now) > len(before) or answer != last_text(before, "assistant")
+    if answer and answer == last_text(now, "assistant") and is_news:
         return False
     asked, asks = last_text(before, "user") or "", last_text(now, "user") or ""
     return asked in asks or asks in asked

@@ -112,7 +112,7 @@ def _node(span: Span, logged: list[Event], rules: TraceRules) -> Node:
     if node.module is None and rules.modules:
         node.module = rules.module_of(node.step_name, span.attributes)
     if node.module is None:
-        node.module = node.role and ROLE_MODULES.get(node.role)
+        node.module = ROLE_MODULES.get(node.role) if node.role else None
     elif node.role is None:
         node.role = MODULE_ROLES.get(node.module)
     return node

@@ -59,7 +59,8 @@ class GenAI:
 
     def input(self) -> Any:
         """The user's text, or a JSON value that holds it."""
-        return last_text(self.prompt, "user")
+        messages = self.prompt or read_messages(decoded(self.get("pydantic_ai.all_messages")))
+        return last_text(messages, "user")
 
     def output(self) -> Any:
         """The answer, or a JSON value that holds it."""

@@ -12,7 +12,7 @@ from spanjury_evaluator.traces.dialects.payloads import (
     tool_message,
 )
 from spanjury_evaluator.traces.messages import Message, read_messages, result_text
-from spanjury_evaluator.traces.values import as_text, decoded, dig, indexed
+from spanjury_evaluator.traces.values import as_list, as_text, decoded, dig, indexed
 
 _HIDDEN = "__REDACTED__"
 _PYTHON_REPR = re.compile(r"[A-Z]\w+\(\w+=")
@@ -65,7 +65,14 @@ class OpenInference(GenAI):
         return super().tool_call_id() or as_text(in_metadata)
 
     def arguments(self) -> Any:
-        return call_arguments(super().arguments())
+        given = call_arguments(recorded := super().arguments())
+        if given is recorded or not isinstance(given, list):
+            return given
+        schema = decoded(self.get("tool.parameters"))
+        names, positional = dig(schema, "properties") or schema, as_list(recorded["args"])
+        if not isinstance(names, dict) or len(names) < len(positional):
+            return given
+        return dict(zip(names, positional, strict=False)) | recorded["kwargs"]
 
     def result(self) -> str | None:
         value = structure(text := super().result())
@@ -109,9 +116,10 @@ def _message(flat: dict[str, str], role: str) -> dict[str, Any]:
         {key.rpartition(".")[2]: value for key, value in call.items()}
         for call in indexed(flat, "message.tool_calls")
     ]
+    content = flat.get("message.content", "")
     return {
         "role": flat.get("message.role", role),
-        "content": flat.get("message.content") or parts,
+        "content": decoded(content) if content.startswith('[{"type": "text"') else content or parts,
         "tool_calls": calls,
         "tool_call_id": flat.get("message.tool_call_id"),
     }

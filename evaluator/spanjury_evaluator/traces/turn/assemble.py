@@ -42,7 +42,7 @@ def assemble(spans: TurnSpans, rules: TraceRules, *, is_first: bool) -> Turn:
             if call.span_id not in searching
             and rules.module_of(call.name, {}) is not Module.RETRIEVAL
         ]
-        skill = perception and perception.skill
+        skill = perception.skill if perception else None
         if route := decisions.inferred_route(nodes, acting, searches, rules, skill):
             plan = Plan(route=route)
     memory = decisions.memory(nodes, rules)

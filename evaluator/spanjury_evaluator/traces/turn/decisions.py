@@ -95,7 +95,11 @@ def _read(node: Node, source: Source) -> list[Any]:
     value = node.read.get(source.attribute) if source.attribute else node.read.output()
     if value is None:
         return []
-    for key in filter(None, source.path.split(".")):
+    path = [key for key in source.path.split(".") if key]
+    if len(path) == 1 and not source.attribute and isinstance(value, str):
+        # OpenInference records a result with one text field as the bare text.
+        value = {path[0]: value} if structure(value.strip()) == value.strip() else value
+    for key in path:
         value = structure(value.strip()) if isinstance(value, str) else value
         if isinstance(value, list):
             value = {str(index): item for index, item in enumerate(value)}

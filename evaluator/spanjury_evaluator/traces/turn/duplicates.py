@@ -1,6 +1,7 @@
 """One call, several spans: wrappers, MCP's client and server, or two instrumentors at once."""
 
 from collections import defaultdict
+from itertools import chain
 
 from spanjury_collector.sql.keys import CLOCK_SLACK_NS, Role
 from spanjury_evaluator.traces.tree import Node, in_order
@@ -68,25 +69,27 @@ def _without_twins(calls: list[Node]) -> list[Node]:
     if len({call.span.scope for call in calls}) < 2:
         return calls
     kept: dict[Node, None] = {}
-    running: list[Node] = []
+    running: dict[str, list[Node]] = defaultdict(list)  # by library
     for call in calls:
-        running = [other for other in running if other.end >= call.start]
-        twin = next((other for other in running if _are_twins(other, call)), None)
+        others = [spans for scope, spans in running.items() if scope != call.span.scope]
+        for spans in others:
+            spans[:] = [other for other in spans if other.end >= call.start]
+        twin = next((other for other in chain(*others) if _are_twins(other, call)), None)
         if twin and call.role is not Role.MODEL:
             twin.copies += [call, *call.copies]
             continue
         if twin:  # the inner span is the request, and the outer one knows its place in the agent
             call.copies += [twin, *twin.copies]
             call.module = twin.module
-            running.remove(twin)
+            running[twin.span.scope].remove(twin)
             del kept[twin]
         kept[call] = None
-        running.append(call)
+        running[call.span.scope].append(call)
     return list(kept)
 
 
 def _are_twins(outer: Node, inner: Node) -> bool:
-    if any(inner.span.scope == node.span.scope for node in (outer, *outer.copies)):
+    if any(inner.span.scope == node.span.scope for node in outer.copies):
         return False
     if inner.end > outer.end + CLOCK_SLACK_NS and inner.start > outer.start + CLOCK_SLACK_NS:
         return False

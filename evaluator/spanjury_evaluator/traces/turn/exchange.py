@@ -31,13 +31,19 @@ def question(covers: list[Node], calls: list[Node]) -> str | None:
     return max((text for text in unread if text in sent), key=len, default=sent)
 
 
+def states_question(node: Node) -> bool:
+    return _text_in(node.read.input(), "user", _QUESTION_KEYS) is not None
+
+
 def answer(covers: list[Node], calls: list[Node]) -> str | None:
     unread = None
     for node in covers:
         value = node.read.output()
         if (text := _text_in(value, "assistant", _ANSWER_KEYS)) is not None:
             return text
-        unread = unread or value
+        if (structured := dig(value, "structured_response")) is not None:  # LangChain
+            return as_text(structured)
+        unread = unread or (None if dig(value, "messages") else value)
     said = last_text(calls[-1].known(lambda read: read.reply), "assistant") if calls else None
     return said or as_text(unread)
 
@@ -71,4 +77,5 @@ def _text_in(value: Any, role: str, keys: tuple[str, ...]) -> str | None:
     for key in keys:
         if isinstance(text := dig(value, key), str):
             return text
-    return last_text(read_messages(value, role), role)
+    said = [message for message in read_messages(value, role) if message.role == role]
+    return said[-1].text if said and not said[-1].requests else None

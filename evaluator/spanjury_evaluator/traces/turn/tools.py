@@ -89,7 +89,7 @@ def _pair(requests: list[Request], runs: list[Request]) -> dict[Request, Request
     for sign in _SIGNS:
         if not requests or not runs:
             break
-        free = defaultdict(deque[Request])
+        free: dict[Hashable, deque[Request]] = defaultdict(deque)
         for run in runs:
             free[sign(run) or None].append(run)
         for request in requests:
@@ -103,7 +103,7 @@ def _pair(requests: list[Request], runs: list[Request]) -> dict[Request, Request
 
 def _find_results(asked: list[_Asked], model_calls: list[Node]) -> None:
     """A result is among the messages that end a later prompt. Some vendors reuse or omit ids."""
-    sent = defaultdict(deque[tuple[int, str | None]])
+    sent: dict[str | None, deque[tuple[int, str | None]]] = defaultdict(deque)
     for call in model_calls[1:]:
         prompt = call.known(lambda read: read.prompt) or []
         newest = list(takewhile(lambda message: message.role != "assistant", reversed(prompt)))
@@ -121,7 +121,14 @@ def _ran_unseen(asked: _Asked, *, has_spans: bool) -> bool:
     """With no result, a request may be a classifier's answer or a call that was never made."""
     if (asked.result or "").startswith(_HANDED_OFF):
         return False
-    return asked.result is not None or (not has_spans and asked.call.module is Module.GENERATION)
+    if asked.result is not None:
+        return True
+    call = asked.call
+    # A framework that traced the step around the call would have traced the tool too.
+    framed = any(
+        n.parent and n.parent.span.scope == n.span.scope != "" for n in (call, *call.copies)
+    )
+    return not has_spans and not framed and call.module is Module.GENERATION
 
 
 def _from_messages(asked: _Asked) -> ToolCall:
