@@ -85,7 +85,9 @@ def mlflow() -> Iterator[Running]:
 @contextmanager
 def phoenix() -> Iterator[Running]:
     http, grpc = _free_port(), _free_port()
-    command = [str(peer_python("phoenix", "arize-phoenix")), "-c", _PHOENIX, "serve"]
+    # Phoenix imports a class that later releases of the SDK have dropped.
+    python = peer_python("phoenix", "arize-phoenix", "opentelemetry-sdk<1.45")
+    command = [str(python), "-c", _PHOENIX, "serve"]
     environment = {
         "PHOENIX_HOST": "127.0.0.1",
         "PHOENIX_PORT": str(http),

@@ -86,7 +86,7 @@ def _value_reader(field: FieldDescriptor) -> Reader:
         field.TYPE_STRING: _text,
         field.TYPE_DOUBLE: float,
         field.TYPE_BOOL: _as_it_is,
-        field.TYPE_ENUM: _as_it_is,
+        field.TYPE_ENUM: _enum,
     }
     return readers.get(field.type, _integer)
 
@@ -113,6 +113,10 @@ def _integer(value: str | float) -> int:
     if isinstance(value, float) and not value.is_integer():
         raise ValueError(f"{value} is not a whole number")
     return int(value)
+
+
+def _enum(value: str | float) -> str | int:
+    return value if isinstance(value, str) and not value.isdigit() else _integer(value)
 
 
 def _as_it_is(value: object) -> object:

@@ -40,6 +40,7 @@ def erase(
     ids.discard("")
     traces = traces.union(*traces_of(store, sorted(ids), keys).values())
 
+    _blank_evidence(store, sorted(ids | traces))
     # Spans go last: they are how an interrupted deletion finds the rest again.
     steps = [
         (table, f"SessionId IN {_IDS}", sorted(ids | traces))
@@ -62,6 +63,17 @@ def erase(
     if rows and isinstance(store.connection.target, Embedded):
         _outlast_old_parts(store)
     return dict(rows)
+
+
+def _blank_evidence(store: Store, sessions: Sequence[str]) -> None:
+    """A run's summary quotes one result as the evidence for each cause of failure."""
+    sql = f"SELECT DISTINCT RunId FROM eval_results WHERE SessionId IN {_IDS}"
+    blank = "replaceRegexpAll(Body, {quote:String}, {blank:String})"
+    texts = {"quote": r'"evidence":"(?:[^"\\]|\\.)*"', "blank": '"evidence":""'}
+    for runs in batches([run for (run,) in rows_for(store, sql, sessions)]):
+        store.alter(
+            "eval_runs", f"UPDATE Body = {blank} WHERE RunId IN {_IDS}", {"ids": runs, **texts}
+        )
 
 
 def _outlast_old_parts(store: Store) -> None:
