@@ -1,9 +1,12 @@
 import json
 from pathlib import Path
 
+import yaml
+
 from spanjury_cli.render.trace import print_trace
 from spanjury_evaluator.metrics.catalog import METRICS
 from spanjury_evaluator.traces.needs import NEEDS
+from spanjury_evaluator.traces.rules import TraceRules
 from tests.traces.spans import agent, read
 
 
@@ -32,7 +35,11 @@ def test_sql(spanjury):
         {"n": 9007199254740993, "t": "=A1"}
     ]
     assert spanjury("sql", query, "--format", "csv").stdout == "n,t\n9007199254740993,'=A1\n"
-    assert "handoff" in spanjury("sql", "recent-sessions").stdout
+    assert spanjury("sql", "recent-sessions").stdout.split()[:3] == [
+        "Latest",
+        "SessionId",
+        "Service",
+    ]
 
 
 def test_doctor_follows_the_rules(spanjury):
@@ -51,3 +58,9 @@ def test_doctor_follows_the_rules(spanjury):
 def test_doctor_knows_what_every_metric_needs():
     covered = {name for need in NEEDS for name in need.metrics}
     assert {name for name, metric in METRICS.items() if metric.needs} <= covered
+
+
+def test_the_documented_rules_load():
+    page = (Path(__file__).parents[2] / "docs" / "traces.md").read_text("utf-8")
+    example = yaml.safe_load(page.split("```yaml")[1].split("```")[0])
+    assert TraceRules.model_validate(example["traces"]).module_of("search_faq", {}) == "retrieval"

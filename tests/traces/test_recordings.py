@@ -22,7 +22,7 @@ def test_responses_api(recorded, library):
     assert [(c.name, c.arguments, c.result, c.ok) for c in trace.tool_calls] == [
         ("check_stock", {"sku": "K-7"}, "4", None)
     ]
-    assert trace.turns[1].history is None  # the server kept it
+    assert [turn.history for turn in trace.turns] == ["Be brief.\nK-7 还有吗？", None]
 
 
 @pytest.mark.parametrize("library", ["otel", "openinference"])
@@ -55,6 +55,7 @@ def test_an_mcp_call_counts_once(recorded, session):
         ("check_stock", {"sku": "K-7"}, "4", True),
         ("reserve", {"sku": "K-7", "units": 9}, None, False),
     ]
+    assert "reserve" in trace.tool_calls[1].error
 
 
 def test_a_handoff_is_planning_and_an_agent_can_be_a_tool(recorded):
@@ -88,3 +89,8 @@ def test_rules_can_name_the_spans_of_each_route(recorded):
     trace = trace_of(recorded, "graph", routes={"SKILL_HIT": "stock", "SKILL_MISS": "policy"})
     assert [turn.plan.route for turn in trace.turns] == ["SKILL_HIT", "SKILL_MISS"]
     assert trace.turns[0].perception is None
+
+
+def test_a_session_key_of_ones_own(recorded):
+    assert read_traces(recorded, ["triage"]) == {}
+    assert trace_of(recorded, "triage", session_keys="graph.node.id").model_calls >= 1

@@ -18,9 +18,10 @@ COOKBOOK = (
         "recent-sessions",
         "The latest sessions",
         "最近的会话",
-        """SELECT Timestamp, SessionId, ServiceName, Turns, ModelCalls, ToolCalls, InputTokens
-FROM sessions
-ORDER BY Timestamp DESC LIMIT 20""",
+        """SELECT max(Timestamp) AS Latest, SessionId, any(ServiceName) AS Service
+FROM spans
+WHERE SessionId != ''
+GROUP BY SessionId ORDER BY Latest DESC LIMIT 20""",
     ),
     Recipe(
         "latency-by-module",

@@ -44,8 +44,9 @@ def _winner() -> str:
 
 
 def module_latency() -> str:
-    steps = [f"{sign}{_unit(field)}" for field in range(_NONE) for sign in "-+"]
-    step = f"[{', '.join(steps).replace('+', '')}, toInt128(0)][bitAnd(change, 15) + 1]"
+    # A change is a time, 3 bits for the field, and 1 that tells a start from an end.
+    steps = ", ".join(f"-{_unit(field)}, {_unit(field)}" for field in range(_NONE))
+    step = f"[{steps}, toInt128(0)][bitAnd(change, 15) + 1]"
     return f"""
 SELECT Day, Began AS Timestamp, if(Session = '', Trace, Session) AS SessionId, Trace AS TraceId,
     Service AS ServiceName, [{quoted([*_MODULES, "other"])}][winner] AS Module, spent / 1e6 AS Ms
@@ -63,13 +64,13 @@ FROM (
     FROM (
         SELECT toDate(toStartOfMinute(Timestamp)) AS Day, Timestamp, TraceKey, TraceId, SessionId,
             ServiceName, Role, {START} - (toInt64(Day) - 1) * 86400000000000 AS begins,
-            begins + toInt64(least(Duration, {1 << 57})) AS ends,
+            begins + toInt64(if(Untimed, 0, least(Duration, {1 << 57}))) AS ends,
             if(Role = 'model' AND Module = 'generation', {_MODEL},
                 transform(Module, [{quoted(_MODULES)}], {list(range(_MODEL))}, {_NONE})) AS field
-        FROM otel_traces WHERE NOT Untimed
+        FROM otel_traces
     )
     GROUP BY Day, TraceKey
-    HAVING max(field < {_NONE} OR Role = 'agent') AND TraceKey NOT IN ({COPIED_TRACES})
+    HAVING max(field < {_NONE} OR Role = 'agent') AND any(TraceKey) NOT IN ({COPIED_TRACES})
 )
 ARRAY JOIN totals.1 AS winner, totals.2 AS spent
 """

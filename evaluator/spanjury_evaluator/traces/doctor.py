@@ -109,4 +109,5 @@ def _weakest(metric: str, findings: Sequence[Finding]) -> Support:
 
 
 def _unassigned(seen: Seen) -> Iterator[str]:
-    return (s.name for turn in seen.turns for s in turn.steps if s.depth and s.module is None)
+    steps = (step for turn in seen.turns for step in turn.steps if step.depth and not step.module)
+    return (step.name for step in steps if not step.name.startswith("invoke_agent"))

@@ -109,8 +109,8 @@ class Turn(Record):
     perception: Perception | None = None
     plan: Plan | None = None
     memory: Memory | None = None
-    # The text that the model was given, for agents with no memory span. None on the first turn,
-    # where `memory` has the context, and where the spans do not show it all.
+    # The text that the model was given: system prompt, earlier messages and the user's. None
+    # where the spans do not show it all.
     history: str | None = None
     retrievals: tuple[Retrieval, ...] = ()
     tool_calls: tuple[ToolCall, ...] = ()

@@ -11,6 +11,8 @@ from spanjury_evaluator.traces.messages import Message, last_text, read_messages
 from spanjury_evaluator.traces.values import as_count, as_list, as_number, as_text, decoded, dig
 from spanjury_evaluator.traces.values import first as first_of
 
+UNEXPLAINED = "failed"
+
 _MESSAGE_EVENTS = {
     f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")
 }
@@ -53,7 +55,7 @@ class GenAI:
         stated, traceback, _ = span.status_message.partition("Traceback (most recent call last)")
         raised = [e.attributes.get("exception.message") for e in self.events]
         reasons = [None if traceback else stated, *reversed(raised), stated]
-        return next(filter(None, reasons), None) or self.get(keys.ERROR_TYPE) or "failed"
+        return next(filter(None, reasons), None) or self.get(keys.ERROR_TYPE) or UNEXPLAINED
 
     # An agent or a step
 

@@ -45,8 +45,6 @@ def assemble(spans: TurnSpans, rules: TraceRules, *, is_first: bool) -> Turn:
         skill = perception.skill if perception else None
         if route := decisions.inferred_route(nodes, acting, searches, rules, skill):
             plan = Plan(route=route)
-    memory = decisions.memory(nodes, rules)
-    memory_shown = memory is not None and memory.context is not None
 
     return Turn(
         input=said,
@@ -60,8 +58,8 @@ def assemble(spans: TurnSpans, rules: TraceRules, *, is_first: bool) -> Turn:
         traced=len(nodes) > 1 or root is None,
         perception=perception,
         plan=plan,
-        memory=memory,
-        history=None if is_first or memory_shown else exchange.history(answering or direct),
+        memory=decisions.memory(nodes, rules),
+        history=exchange.history(answering or direct, is_first=is_first),
         retrievals=tuple(searches),
         tool_calls=tuple(tools),
         calls=tuple(map(_model_call, found[Role.MODEL])),

@@ -48,12 +48,13 @@ def answer(covers: list[Node], calls: list[Node]) -> str | None:
     return said or as_text(unread)
 
 
-def history(calls: list[Node]) -> str | None:
+def history(calls: list[Node], *, is_first: bool) -> str | None:
     """The text that the model was given, up to and with the user's message."""
     texts: dict[str | None, None] = {}
     for call in dict.fromkeys(calls[:1] + calls[-1:]):
         prompt = _prompt(call)
-        if not prompt or any(node.read.keeps_history() for node in (call, *call.copies)):
+        hidden = not is_first and any(node.read.keeps_history() for node in (call, *call.copies))
+        if not prompt or hidden:
             return None
         texts[call.known(lambda read: read.instructions() or None)] = None
         asked = max(

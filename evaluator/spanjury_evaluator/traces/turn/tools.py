@@ -8,7 +8,8 @@ from itertools import takewhile
 from typing import Any
 
 from spanjury.attributes import MOCKED, Module
-from spanjury_collector.sql.keys import ANSWER_TOOLS
+from spanjury_collector.sql.keys import ANSWER_TOOLS, ERROR_TYPE
+from spanjury_evaluator.traces.dialects.genai import UNEXPLAINED
 from spanjury_evaluator.traces.messages import Request
 from spanjury_evaluator.traces.model import ToolCall
 from spanjury_evaluator.traces.tree import Node
@@ -150,6 +151,8 @@ def _from_span(span: Node, run: Request, result: str | None, asked: _Asked | Non
             run.arguments = asked.request.arguments  # the span lost the parameters' names
         run.id = run.id or asked.request.id
         result = asked.result if result is None else result
+    if error and result and error in (UNEXPLAINED, span.read.get(ERROR_TYPE)):
+        error = result
     return ToolCall(
         name=run.name,
         arguments=shallow(run.arguments),
