@@ -267,3 +267,9 @@ def test_building_an_index_is_no_turn():
     assert (
         read(root, span("embed", 1, 2, root, {"openinference.span.kind": "EMBEDDING"})).turns == ()
     )
+
+
+def test_a_short_call_beside_a_long_one_finds_its_own_twin():
+    spans = [(0, 90, "a"), (2, 20, "a"), (5, 19, "b"), (6, 89, "b")]
+    calls = [chat(start, end, ROOT, tokens=5, scope=scope) for start, end, scope in spans]
+    assert [call.duration_ms for call in turn_of(ROOT, *calls).calls] == [14, 83]

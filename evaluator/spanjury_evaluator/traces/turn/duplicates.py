@@ -74,7 +74,9 @@ def _without_twins(calls: list[Node]) -> list[Node]:
         others = [spans for scope, spans in running.items() if scope != call.span.scope]
         for spans in others:
             spans[:] = [other for other in spans if other.end >= call.start]
-        twin = next((other for other in chain(*others) if _are_twins(other, call)), None)
+        # The tightest fit leaves a longer span free for its own twin.
+        fitting = (other for other in chain(*others) if _are_twins(other, call))
+        twin = min(fitting, key=lambda other: other.end, default=None)
         if twin and call.role is not Role.MODEL:
             twin.copies += [call, *call.copies]
             continue
