@@ -1,13 +1,16 @@
 import itertools
+import json
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from spanjury_collector.records import Span, Telemetry
 from spanjury_evaluator.metrics.catalog import METRICS
 from spanjury_evaluator.metrics.rules.identifiers import identifiers
 from spanjury_evaluator.metrics.text import mentions
 from spanjury_evaluator.traces.model import Feedback, Step
+from spanjury_evaluator.traces.rebuild import rebuild
 from tests.metrics.builders import (
     call,
     case,
@@ -264,8 +267,25 @@ def test_identifiers_must_come_from_a_source():
     many = " ".join(f"ID{number:04}" for number in range(50))
     assert status(many, call("list", {}, many)) == "pass"
     assert status(f"{many} ID0050", call("list", {}, many)) == "fail"
+    assert status("错误是E104", chat()) == "unscored"
     assert status("没有问题", result) == "not_applicable"
 
 
 def test_a_value_is_mentioned_only_whole():
     assert [mentions(text, "A1") for text in ("a1", "订单a1。", "a12", "ba1 a1")] == [1, 1, 0, 1]
+
+
+def test_an_identifier_from_the_system_prompt_is_not_invented():
+    def status(prompt):
+        messages = [{"role": "system", "content": prompt}, {"role": "user", "content": "Help?"}]
+        attributes = {
+            "gen_ai.operation.name": "chat",
+            "gen_ai.input.messages": json.dumps(messages),
+            "gen_ai.output.messages": json.dumps(
+                [{"role": "assistant", "content": "Use HD-4410."}]
+            ),
+        }
+        span = Span("1" * 32, "2" * 16, "", "chat", 0, 1, attributes)
+        return METRICS["grounded_identifiers"].score(case(), rebuild("s", Telemetry([span]))).status
+
+    assert (status("Our form is HD-4410."), status("Be brief.")) == ("pass", "fail")

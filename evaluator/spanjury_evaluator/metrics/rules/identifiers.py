@@ -7,7 +7,7 @@ from itertools import islice
 
 from spanjury_evaluator.cases.model import Case
 from spanjury_evaluator.metrics.rules.answer import NO_ANSWER, answering_span
-from spanjury_evaluator.metrics.rules.base import combine, failed, observed, passed, unscored
+from spanjury_evaluator.metrics.rules.base import combine, failed, passed, unscored
 from spanjury_evaluator.metrics.text import listing, mentions, searchable
 from spanjury_evaluator.metrics.verdict import Verdict
 from spanjury_evaluator.traces.model import EvalTrace, Turn
@@ -94,7 +94,10 @@ def grounded_identifiers(case: Case, trace: EvalTrace) -> Verdict:
     if all(turn.output is None for turn in trace.turns):
         return NO_ANSWER
     each, texts, evidence = [], list[str | None](case.messages[:1]), ""
-    recorded = trace.complete and observed(trace)
+    # With no call, search or prompt on record, whatever the model drew on is out of sight.
+    recorded = trace.complete and any(
+        t.tool_calls or t.retrievals or t.history for t in trace.turns
+    )
     for number, turn in enumerate(trace.turns, 1):
         texts += [turn.input, *sources(turn)]
         texts += [
