@@ -6,7 +6,18 @@ from collections.abc import Callable
 import streamlit as st
 
 from spanjury_collector.errors import StoreUnavailable, UserError
-from spanjury_dashboard.pages import case, cases, compare, history, review, run, sql, start
+from spanjury_dashboard.pages import (
+    case,
+    cases,
+    compare,
+    history,
+    production,
+    review,
+    run,
+    sessions,
+    sql,
+    start,
+)
 from spanjury_dashboard.ui import views
 from spanjury_dashboard.ui.language import _, lang, word
 
@@ -19,9 +30,16 @@ PAGES: dict[str, tuple[Callable[[], None], str]] = {
     "case": (case.draw, "runs"),
     "start": (start.draw, "start"),
     "compare": (compare.draw, "compare"),
+    "production": (production.draw, "production"),
+    "sessions": (sessions.draw_all, "sessions"),
+    "session": (sessions.draw_one, "sessions"),
     "review": (review.draw, "review"),
     "sql": (sql.draw, "sql"),
 }
+
+
+# The pages that people leave open.
+REFRESH_SECONDS = {"": 30, "runs": 30, "production": 60}
 
 
 def warm_up() -> None:
@@ -34,9 +52,10 @@ def main() -> None:
         for path, (draw, section) in PAGES.items()
     ]
     page = st.navigation(pages, position="hidden")
-    st.set_page_config(f"{word(page.title)} · Spanjury", views.asset("logo.svg"), "wide")
+    title, logo = f"{word(page.title)} · Spanjury", views.asset("logo.svg")
+    st.set_page_config(title, logo, "wide", run_every=REFRESH_SECONDS.get(page.url_path))
     st.html(f"<style>{views.asset('style.css')}</style>")
-    views.show("frame.bar", section=page.title, lang=lang(), logo=views.asset("logo.svg"))
+    views.show("frame.bar", section=page.title, lang=lang(), logo=logo)
     try:
         page.run()
     except StoreUnavailable as error:

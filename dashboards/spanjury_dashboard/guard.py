@@ -2,13 +2,14 @@
 
 import hashlib
 import hmac
-import ipaddress
 from urllib.parse import parse_qs, urlsplit
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from spanjury_collector.server.config import is_loopback
 
 COOKIE = "spanjury_dashboard"
 MAX_FORM_BYTES = 4096
@@ -27,13 +28,6 @@ SIGN_IN = """<!doctype html><meta charset="utf-8"><meta name="color-scheme" cont
 <b style="font-size:1.5em">Spanjury</b><label for="token">%s</label>
 <input id="token" name="token" type="password" autofocus required style="padding:.6em">
 <button style="padding:.6em">Sign in · 登录</button></form>"""
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 class Guard:

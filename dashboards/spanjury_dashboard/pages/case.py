@@ -1,7 +1,5 @@
 """One case: its cause, the conversation beside the spans, and its verdicts."""
 
-from collections.abc import Sequence
-
 from spanjury_collector.errors import UserError
 from spanjury_dashboard import data
 from spanjury_dashboard.pages.review import opinions
@@ -9,7 +7,7 @@ from spanjury_dashboard.ui.language import _
 from spanjury_dashboard.ui.links import number, param
 from spanjury_dashboard.ui.views import show
 from spanjury_evaluator.cases.model import Expectations
-from spanjury_evaluator.metrics.labels import OPENING, labelled, parts
+from spanjury_evaluator.metrics.labels import labelled, parts
 from spanjury_evaluator.runs.model import CaseResult
 
 MAX_REPEATS = 1000
@@ -30,8 +28,7 @@ def draw() -> None:
 def _expected(result: CaseResult) -> dict[int, list[tuple[str, object]]]:
     """Each label of the case, under the turn by which it had to be met."""
     by_turn: dict[int, list[tuple[str, object]]] = {}
-    fields: Sequence[str] = [*sorted(OPENING), *Expectations.model_fields]
-    for field in dict.fromkeys(fields):
+    for field in Expectations.model_fields:
         if field != "user_input" and result.trace:
             for part in parts(result.case, result.trace, field):
                 if part.turns and labelled(part.labels, field):

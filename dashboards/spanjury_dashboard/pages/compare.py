@@ -40,15 +40,13 @@ def draw() -> None:
     if not base:
         notice(_("Choose the base run to compare with."), "accent")
         return
-    pair = st.container()
-    # The rest needs no case of either run, so it is drawn while they are being read.
-    _variants(base, new, options)
+    try:
+        _pair(base, new)
+    except UserError as error:
+        notice(str(error))
+    else:
+        _variants(base, new, options)
     _trend(new, runs)
-    with pair:
-        try:
-            _pair(base, new)
-        except UserError as error:
-            notice(str(error))
 
 
 @st.cache_resource(max_entries=16, show_spinner=False)

@@ -9,6 +9,8 @@ from typing import Literal
 
 from spanjury_evaluator.analysis.figures import Unit
 
+Kind = Literal["line", "dots", "columns"]
+
 
 @dataclass(frozen=True)
 class Mark:
@@ -34,7 +36,7 @@ class Chart:
     series: Sequence[Series]
     unit: Unit
     x_ticks: Sequence[tuple[float, str]]
-    kind: Literal["line", "dots", "columns"] = "line"
+    kind: Kind = "line"
 
     @cached_property
     def known(self) -> list[Mark]:
@@ -86,7 +88,7 @@ class Chart:
 def ticks(values: Sequence[float]) -> list[float]:
     """Round numbers that span zero and every value."""
     low, high = min([0, *values]), max([0, *values])
-    rough = (high - low or 1) / 4
+    rough = (high - low if high - low > 1e-12 else 1) / 4
     power = 10 ** math.floor(math.log10(rough))
     step = next(power * size for size in (1, 2, 5, 10) if power * size >= rough)
     first = math.floor(low / step)

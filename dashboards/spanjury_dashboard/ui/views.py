@@ -16,6 +16,7 @@ from spanjury.attributes import Module
 from spanjury_dashboard.ui import formats, language, links
 from spanjury_evaluator.analysis.figures import show_change
 from spanjury_evaluator.analysis.wording import result_of
+from spanjury_evaluator.metrics.catalog import METRICS
 
 
 @cache
@@ -41,6 +42,7 @@ def _templates() -> Environment:
         "case_href": links.case_href,
         "param": links.param,
         "offset": links.offset,
+        "RULES": {name for name, metric in METRICS.items() if metric.by == "rule"},
         "MODULES": [module.value for module in Module],
     }
     templates.filters |= {

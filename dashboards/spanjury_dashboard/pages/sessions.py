@@ -1,0 +1,58 @@
+"""Production sessions: a browser, one session, and making a case of it."""
+
+import streamlit as st
+
+from spanjury_collector.errors import UserError
+from spanjury_dashboard import data
+from spanjury_dashboard.pages.production import choose_window, window
+from spanjury_dashboard.ui.language import _, word
+from spanjury_dashboard.ui.links import href, offset, param
+from spanjury_dashboard.ui.views import go, notice, show
+from spanjury_dashboard.ui.widgets import search
+from spanjury_evaluator.production.browse import browse, disagreements
+from spanjury_evaluator.production.drafting import draft_cases
+from spanjury_evaluator.production.ledger import sampled_result
+from spanjury_evaluator.production.sessions import read_masked
+from spanjury_evaluator.settings import load_settings
+
+SIZE = 20
+DISPUTED = "disputed"
+
+
+def draw_all() -> None:
+    store, rules, status = data.store(), load_settings().traces, param("status")
+    with st.container(horizontal=True, vertical_alignment="center"):
+        show("frame.heading", title=word("sessions"))
+        with st.container(width=280):
+            text = search(_("Search ids and text"))
+        choose_window()
+    if status == DISPUTED and not text:
+        page = disagreements(store, window(), limit=SIZE, offset=offset(SIZE), rules=rules)
+    else:
+        page = browse(
+            store,
+            window(),
+            search=text,
+            status=None if status == DISPUTED else status,
+            module=param("module"),
+            limit=SIZE,
+            offset=offset(SIZE),
+            rules=rules,
+        )
+    show("production.sessions", page=page, size=SIZE)
+
+
+def draw_one() -> None:
+    store, settings, session_id = data.store(), load_settings(), param("id") or ""
+    if not (trace := read_masked(store, [session_id], settings.traces).get(session_id)):
+        raise UserError(_("No spans of session {id} are stored.", id=session_id))
+    pressed = show("production.session_heading", session=trace)
+    if pressed:
+        drafted = draft_cases(store, [session_id], settings)
+        if drafted.drafts:
+            go(href("/review", draft=drafted.drafts[0].id))
+        elif why := drafted.left_out.get(session_id):
+            notice(_("No case can be made of this session: {why}.", why=why))
+        else:
+            notice(_("A draft already covers this conversation."), "accent")
+    show("production.session", session=trace, result=sampled_result(store, session_id))

@@ -1,0 +1,44 @@
+"""The strings table and the geometry of charts."""
+
+import re
+import tomllib
+from pathlib import Path
+from string import Formatter
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+import spanjury_dashboard
+from spanjury_dashboard.ui.charts import Chart, Mark, Series, ticks
+
+ROOT = Path(spanjury_dashboard.__file__).parent
+
+
+def test_every_string_has_chinese_with_the_same_fields():
+    chinese = tomllib.loads((ROOT / "ui/strings.toml").read_text("utf-8"))["chinese"]
+    sources = (file.read_text("utf-8") for file in [*ROOT.rglob("*.py"), *ROOT.rglob("*.html")])
+    used = {
+        text for source in sources for _, text in re.findall(r"""\b_\(\s*(["'])(.*?)\1""", source)
+    }
+    assert used == set(chinese)
+
+    def fields(text):
+        return {field for _, field, _, _ in Formatter().parse(text) if field}
+
+    assert [text for text in chinese if fields(text) != fields(chinese[text])] == []
+
+
+@given(st.lists(st.floats(-1e300, 1e300), max_size=5))
+def test_every_value_lies_within_its_chart(values):
+    chart = Chart([Series([Mark(x, y) for x, y in enumerate(values)])], "number", [])
+    assert 2 <= len(chart.y_ticks) <= 7
+    assert all(0 <= chart.top(y) <= 100 and 0 <= chart.left(x) <= 100 for x, y in enumerate(values))
+
+
+def test_ticks_are_round():
+    assert ticks([3, 170]) == [0, 50, 100, 150, 200]
+
+
+def test_a_line_breaks_at_an_unknown_value_and_at_a_change():
+    series = Series([Mark(0, 1), Mark(1, 0.5), Mark(2, None), Mark(3, 0), Mark(4, 0, joined=False)])
+    assert Chart([series], "share", []).path(series) == "M5.0 0.0L27.5 50.0M72.5 100.0M95.0 100.0"
