@@ -10,6 +10,7 @@ from spanjury_evaluator.analysis.settings import GateSettings, ReportSettings
 from spanjury_evaluator.judges.settings import JudgeSettings
 from spanjury_evaluator.metrics.custom import MetricSettings
 from spanjury_evaluator.model import Section, describe
+from spanjury_evaluator.production.settings import SamplingSettings
 from spanjury_evaluator.replay.settings import AgentSettings, ReplaySettings
 from spanjury_evaluator.runs.prices import Prices
 from spanjury_evaluator.traces.rules import TraceRules
@@ -26,6 +27,7 @@ class Settings(Section):
     prices: Prices = Field(default_factory=Prices)
     gate: GateSettings | None = None
     report: ReportSettings = Field(default_factory=ReportSettings)
+    sampling: SamplingSettings | None = None
 
     _file: Path | None = PrivateAttr(default=None)
 

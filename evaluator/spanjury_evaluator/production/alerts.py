@@ -1,0 +1,163 @@
+"""Alerts: a rate under its threshold, or significantly under what it was, until it recovers."""
+
+import secrets
+from collections.abc import Iterator, Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+from pydantic import Field
+
+from spanjury.attributes import Module
+from spanjury_collector.store import Store
+from spanjury_evaluator.model import Record
+from spanjury_evaluator.production.ledger import OVERALL
+from spanjury_evaluator.production.settings import AlertRule, SamplingSettings
+from spanjury_evaluator.production.window import OUTCOMES, RATED, TALLY, Window, rate_of
+from spanjury_evaluator.runs.shelf import Shelf
+from spanjury_evaluator.statistics import wilson
+
+SATISFACTION = "user_satisfaction"
+EXAMPLES = 3
+# The test is repeated all day for every module, so its intervals are wide: 99%, and disjoint.
+Z = 2.576
+# A draw that should have found this many healthy sessions finds none less than 1% of the time.
+MISSED_DRAWS = 5
+RECOVERY_MARGIN = 0.02  # so that a rate at its threshold does not alert again and again
+
+_TALLIES = f"""
+SELECT Agent, Name, {TALLY}, countIf(Drawn) AS drawn, min(SampleRate) AS sample_rate,
+    groupArraySortedIf({EXAMPLES})((-toUnixTimestamp64Milli(At), SessionId), NOT Ok).2 AS examples
+FROM {OUTCOMES} AND Name != '{SATISFACTION}' GROUP BY Agent, Name
+"""
+_RATINGS = f"""
+SELECT Agent, '{SATISFACTION}' AS Name, countIf(Liked) AS passed, countIf(NOT Liked) AS failed,
+    passed AS good, count() AS total, total AS squares, total AS drawn, 1 AS sample_rate,
+    groupArraySortedIf({EXAMPLES})((-toUnixTimestamp64Milli(At), SessionId), NOT Liked).2 AS examples
+FROM {RATED} GROUP BY Agent
+"""
+
+Tally = Mapping[str, Any]
+
+
+class Alert(Record):
+    id: str = Field(default_factory=lambda: secrets.token_hex(5))
+    agent: str
+    watch: str  # a module, a metric or "overall"
+    rule: AlertRule
+    rate: float  # when it fired
+    sessions: int  # scored in the window
+    baseline: float | None = None  # the rate before the window; None for a threshold
+    examples: tuple[str, ...] = ()  # failing sessions
+    fired_at: datetime
+    recovered_at: datetime | None = None
+    recovered_rate: float | None = None  # None where it ended because its rule was removed
+    unposted: tuple[str, ...] = ()  # "fired" and "recovered", until the webhook has taken them
+
+    @property
+    def firing(self) -> bool:
+        return self.recovered_at is None
+
+
+def alert_shelf(store: Store) -> Shelf[Alert]:
+    return Shelf(store, "alert", Alert)
+
+
+def list_alerts(store: Store, window: Window | None = None) -> list[Alert]:
+    """Those that are firing, then the rest; newest first. With a window, those that touch it."""
+    alerts = [
+        alert
+        for alert in alert_shelf(store).all().values()
+        if window is None
+        or (
+            window.agent in (None, "", alert.agent)
+            and alert.fired_at <= window.end
+            and (alert.recovered_at or window.end) >= window.start
+        )
+    ]
+    return sorted(alerts, key=lambda alert: (alert.firing, alert.fired_at), reverse=True)
+
+
+def check_alerts(store: Store, settings: SamplingSettings, now: datetime) -> list[Alert]:
+    """Store and return the alerts that have just fired or recovered."""
+    firing = [alert for alert in list_alerts(store) if alert.firing]
+    changed = [
+        alert.model_copy(update={"recovered_at": now})
+        for alert in firing
+        if alert.rule not in settings.alerts
+    ]
+    for rule in dict.fromkeys(settings.alerts):
+        own = {(alert.agent, alert.watch): alert for alert in firing if alert.rule == rule}
+        for alert in _changes(store, rule, own, now):
+            news = ("fired" if alert.firing else "recovered",) if settings.webhook else ()
+            changed.append(alert.model_copy(update={"unposted": alert.unposted + news}))
+    alert_shelf(store).put({alert.id: alert for alert in changed})
+    return changed
+
+
+def _changes(
+    store: Store, rule: AlertRule, firing: Mapping[tuple[str, str], Alert], now: datetime
+) -> Iterator[Alert]:
+    start = now - timedelta(minutes=rule.window_minutes)
+    recent = _tallies(store, rule, Window(start, now, rule.agent))
+    earlier = None
+    for key, tally in recent.items():
+        if tally["passed"] + tally["failed"] < rule.min_sessions:
+            continue
+        rate = tally["good"] / tally["total"]
+        if alert := firing.get(key):
+            if rate >= _recovery_level(alert):
+                yield alert.model_copy(update={"recovered_at": now, "recovered_rate": rate})
+            continue
+        baseline = None
+        if rule.below is not None:
+            if _hopeful(tally, rule) >= rule.below:
+                continue
+        else:
+            if earlier is None and tally["failed"]:
+                first = start - timedelta(hours=rule.baseline_hours)
+                earlier = _tallies(store, rule, Window(first, start, rule.agent))
+            if not (earlier and key in earlier and has_dropped(earlier[key], tally, rule)):
+                continue
+            baseline = rate_of(earlier[key]).rate
+        yield Alert(
+            agent=key[0],
+            watch=key[1],
+            rule=rule,
+            rate=rate,
+            sessions=tally["passed"] + tally["failed"],
+            baseline=baseline,
+            examples=tuple(tally["examples"]),
+            fired_at=now,
+        )
+
+
+def has_dropped(before: Tally, after: Tally, rule: AlertRule) -> bool:
+    was, is_ = before["good"] / before["total"], _hopeful(after, rule)
+    low, _ = wilson(was, before["total"] ** 2 / before["squares"], Z)
+    _, high = wilson(is_, after["total"] ** 2 / after["squares"], Z)
+    return bool(high < low and was - is_ >= rule.drop)
+
+
+def _hopeful(tally: Tally, rule: AlertRule) -> float:
+    """The rate, allowing for healthy sessions that a thin draw may have missed.
+
+    Otherwise a quiet hour at 1% would hold nothing but the errors, and look like an outage.
+    """
+    if tally["drawn"] >= rule.min_sessions:
+        return float(tally["good"] / tally["total"])
+    if not tally["sample_rate"]:
+        return 1.0
+    missed = MISSED_DRAWS * (1 / tally["sample_rate"] - 1)
+    return float((tally["good"] + missed) / (tally["total"] + missed))
+
+
+def _recovery_level(alert: Alert) -> float:
+    if alert.rule.below is not None:
+        return min(alert.rule.below + RECOVERY_MARGIN, 1.0)
+    return (alert.baseline or 0) - alert.rule.drop / 2
+
+
+def _tallies(store: Store, rule: AlertRule, window: Window) -> dict[tuple[str, str], Tally]:
+    watched = {rule.watch} if rule.watch else {OVERALL, *Module}
+    rows = store.query(_RATINGS if rule.watch == SATISFACTION else _TALLIES, window.parameters)
+    return {(row["Agent"], row["Name"]): row for row in rows if row["Name"] in watched}
