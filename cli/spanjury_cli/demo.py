@@ -7,7 +7,9 @@ import webbrowser
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from spanjury_cli.demo_traffic import FAULTY, HEALTHY, simulate_production
 from spanjury_cli.output import console, say
+from spanjury_cli.render.production import print_alerts
 from spanjury_cli.render.progress import progress_bar
 from spanjury_cli.render.run import print_summary
 from spanjury_collector.errors import UserError
@@ -40,6 +42,9 @@ def evaluate_example(store: Store) -> None:
             raise UserError(run.message or "the demo was cancelled")
         print_summary(run, brief=variant == "healthy")
     console().print("  or: spanjury compare demo-healthy demo-faulty")
+    story = f"Production: {HEALTHY + FAULTY} simulated sessions, dated across the last day."
+    console().print(f"\n{story} Two faults began an hour ago.", style="bold cyan")
+    print_alerts(simulate_production(store, settings))
 
 
 def show_dashboard(port: int) -> None:

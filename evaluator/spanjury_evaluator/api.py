@@ -1,4 +1,4 @@
-"""The HTTP API for runs. It shares the collector's port, token and origin guard."""
+"""The HTTP API for runs and feedback. It shares the collector's port, token and origin guard."""
 
 import json
 from collections.abc import Callable
@@ -43,6 +43,7 @@ def routes(store: Store) -> list[BaseRoute]:
         route("GET", "/runs/{run}", _poll),
         route("GET", "/runs/{run}/cases", _cases),
         route("POST", "/runs/{run}/cancel", _cancel, 202),
+        route("POST", "/feedback", _feedback, 201),
     ]
 
 
@@ -81,6 +82,13 @@ def _cancel(store: Store, request: Request, _: bytes) -> object:
     from spanjury_evaluator.replay.background import cancel
 
     return cancel(store, request.path_params["run"])
+
+
+def _feedback(store: Store, _: Request, body: bytes) -> object:
+    from spanjury_evaluator.production.feedback import parse_rating, record_rating
+
+    record_rating(store, rating := parse_rating(body))
+    return rating
 
 
 def _filters(request: Request, *names: str) -> dict[str, Any]:

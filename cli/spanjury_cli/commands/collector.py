@@ -28,17 +28,20 @@ def serve(
     import threading
     from contextlib import ExitStack
 
-    from spanjury_collector.server import check_ports, load_config, receiving
+    from spanjury_collector.server import load_config, receiving
+    from spanjury_collector.server.receivers import check_ports, keep_freed_memory
     from spanjury_collector.store import open_store
     from spanjury_collector.store.erasure import set_retention
     from spanjury_dashboard.launch import dashboard
     from spanjury_evaluator.api import routes
+    from spanjury_evaluator.settings import load_settings
 
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     settings = load_config(config, grpc_port=grpc_port, http_port=http_port)
     check_ports(settings)
+    keep_freed_memory()
     if url := settings.exporters.clickhouse.url:
         if not os.environ.get("SPANJURY_CLICKHOUSE_URL"):
             say("Other commands reach this ClickHouse only if SPANJURY_CLICKHOUSE_URL is set.")
@@ -55,10 +58,16 @@ def serve(
                 dashboard(like.host, dashboard_port, settings.token or None, tls)
             )
         listening = stack.enter_context(receiving(store, settings, routes(store)))
+        sampler = None
+        if (evaluation := load_settings()).sampling:
+            from spanjury_evaluator.production.service import sampling
+
+            sampler = stack.enter_context(sampling(store, evaluation))
         places = {
             "OTLP/gRPC": listening.grpc,
             "OTLP/HTTP": listening.http,
             "Dashboard": page,
+            "Sampler": sampler,
             "Store": store.connection,
         }
         say("\n".join(f"{name:<10} {place}" for name, place in places.items() if place))

@@ -1,13 +1,14 @@
 """Alerts: a rate under its threshold, or significantly under what it was, until it recovers."""
 
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
 from pydantic import Field
 
 from spanjury.attributes import Module
+from spanjury_collector.errors import UserError
 from spanjury_collector.store import Store
 from spanjury_evaluator.model import Record
 from spanjury_evaluator.production.ledger import OVERALL
@@ -75,6 +76,13 @@ def list_alerts(store: Store, window: Window | None = None) -> list[Alert]:
         )
     ]
     return sorted(alerts, key=lambda alert: (alert.firing, alert.fired_at), reverse=True)
+
+
+def check_watched(settings: SamplingSettings, metrics: Sequence[str]) -> None:
+    known = [OVERALL, *map(str, Module), *metrics]
+    for rule in settings.alerts:
+        if rule.watch and rule.watch not in known:
+            raise UserError(f"an alert cannot watch {rule.watch!r}; there are: {', '.join(known)}")
 
 
 def check_alerts(store: Store, settings: SamplingSettings, now: datetime) -> list[Alert]:

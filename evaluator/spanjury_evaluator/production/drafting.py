@@ -10,10 +10,12 @@ from typing import Any
 
 from spanjury.values import same_json
 from spanjury_collector.errors import UserError
+from spanjury_collector.sql import run_sql
 from spanjury_collector.store import Store
 from spanjury_evaluator.cases.drafts import Draft, Drafts, Origin
 from spanjury_evaluator.cases.files import load_cases
 from spanjury_evaluator.cases.model import Case, EvalMode
+from spanjury_evaluator.cases.names import fold
 from spanjury_evaluator.cases.parsing import parse_case
 from spanjury_evaluator.production.ledger import read_results
 from spanjury_evaluator.production.scoring import conversation, find_faults
@@ -87,6 +89,15 @@ def draft_cases(
     for group in groups:
         group.draft = added.get(group.sessions[0])
     return Drafted(groups, left_out)
+
+
+def sessions_from(store: Store, query: str) -> list[str]:
+    table = run_sql(store, query)
+    names = [fold(column) for column in table.columns]
+    if "sessionid" not in names and len(names) > 1:
+        raise UserError(f"the query needs a SessionId column, and has {', '.join(table.columns)}")
+    column = names.index("sessionid") if "sessionid" in names else 0
+    return [str(row[column]) for row in table.rows if row[column]]
 
 
 def recorded_mocks(calls: Sequence[ToolCall]) -> dict[str, list[dict[str, Any]]]:

@@ -26,7 +26,7 @@ class Sampling(Record):
 
     agent: str
     at: datetime  # of its last turn
-    received_ms: int  # of the last span that the result took account of
+    records: int  # the spans and logs that the result took account of
     complete: bool = True
     rate: float  # the highest that its agent's sessions of that time were sampled at
     drawn: bool  # by its hash, whether or not a rule took it as well

@@ -47,6 +47,22 @@ def updated(result: Sampled, trace: EvalTrace, sampling: Sampling) -> Sampled:
     return result.model_copy(update={**changes, "verdicts": verdicts})
 
 
+def fault_of(result: CaseResult) -> Cause | None:
+    """Its cause, or else a metric that failed without failing it, such as an empty search."""
+    failures = (
+        Cause(
+            module=(METRICS[name].module if name in METRICS else None) or "unknown",
+            span_id=verdict.span_id,
+            turn=next((number for number, held in verdict.turns.items() if not held), None),
+            evidence=verdict.reason,
+            kind=verdict.kind or name,
+        )
+        for name, verdict in result.verdicts.items()
+        if verdict.status == "fail"
+    )
+    return result.cause or result.lucky or next(failures, None)
+
+
 def find_faults(
     traces: Mapping[str, EvalTrace], results: Mapping[str, CaseResult], settings: Settings
 ) -> dict[str, Cause | None]:
@@ -58,7 +74,7 @@ def find_faults(
         if result is None or result.status == "unscored":
             pending = CaseResult(id="", position=0, case=Case.model_validate(conversation(trace)))
             result = await finish(pending, trace, scorer, settings.prices)
-        return result.cause or result.lucky
+        return fault_of(result)
 
     async def every() -> dict[str, Cause | None]:
         return {id: await fault(trace) for id, trace in traces.items()}

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from spanjury_collector.errors import UserError
 from spanjury_evaluator.model import Section
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -67,8 +68,12 @@ class SamplingSettings(Rule):
         """With a command's options. Its rate holds for every agent."""
         changes: dict[str, object] = {}
         if rate is not None:
+            if not 0 <= rate <= 1:
+                raise UserError(f"--rate is a share from 0 to 1, such as 0.05 for 5%; not {rate:g}")
             agents = {name: r.model_copy(update={"rate": rate}) for name, r in self.agents.items()}
             changes = {"rate": rate, "agents": agents}
         if quiet_seconds is not None:
+            if not 0 <= quiet_seconds <= 1e7:
+                raise UserError("--quiet-seconds must be from 0 to 10,000,000")
             changes["quiet_seconds"] = quiet_seconds
         return self.model_copy(update=changes)

@@ -1,0 +1,98 @@
+"""Sampling passes, alerts and drafts in the terminal."""
+
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+
+from spanjury_cli.output import console, one_line, say
+from spanjury_cli.render.run import print_summary
+from spanjury_evaluator.analysis.figures import show
+from spanjury_evaluator.production.alerts import Alert
+from spanjury_evaluator.production.browse import SessionPage
+from spanjury_evaluator.production.drafting import Drafted
+from spanjury_evaluator.production.ledger import Sampled
+from spanjury_evaluator.production.service import SampleRun
+from spanjury_evaluator.production.settings import SamplingSettings
+from spanjury_evaluator.production.webhook import headline
+from spanjury_evaluator.runs.model import now
+
+
+def print_pass(run: SampleRun, settings: SamplingSettings) -> None:
+    out = console()
+    if not run.cases:
+        out.print(
+            f"Nothing new to score at --rate {settings.rate:g}. A session is scored once it has"
+            f" been silent for --quiet-seconds {settings.quiet_seconds:g}."
+        )
+    else:
+        print_summary(run, brief=True)
+        rates = {name: rate for name, rate in run.summary.modules.items() if rate.scored}
+        shares = (f"{name} {show(rate.rate, 'share')}" for name, rate in rates.items())
+        out.print(f"\nBy module: {' · '.join(shares) or 'nothing was scored'}")
+        if any(result.weight != 1 for result in run.cases):
+            out.print("Counts are of the sample; rates are weighted to all traffic.", style="dim")
+    if run.skipped:
+        out.print(f"{run.skipped} skipped: the judge's daily budget has run out.", style="yellow")
+    if run.waiting:
+        out.print(f"{run.waiting} more are still active, or wait for their root span.")
+    if run.summary.causes:
+        session = shlex.quote(one_line(run.summary.causes[0].example_id))
+        out.print(f"Next: spanjury trace {session}, or spanjury to-case {session}", soft_wrap=True)
+
+
+def say_scored(results: list[Sampled]) -> None:
+    if results:
+        counts = Counter(
+            f"{result.status} ({result.cause.module})" if result.cause else result.status
+            for result in results
+        )
+        told = ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common())
+        say(f"{now().astimezone():%H:%M:%S} scored {len(results)}: {told}")
+
+
+def print_alerts(alerts: Sequence[Alert]) -> None:
+    out = console()
+    for alert in alerts:
+        state, style = ("firing", "bold red") if alert.firing else ("ended ", "dim")
+        began = f"{alert.fired_at.astimezone():%Y-%m-%d %H:%M}"
+        out.print(one_line(f"{state} {began} {headline(alert)}"), style=style)
+        if alert.firing and alert.examples:
+            out.print("  " + one_line(f"spanjury to-case {shlex.join(alert.examples)}"))
+        if alert.unposted:
+            out.print("  The webhook has not taken it yet.", style="yellow")
+    if not alerts:
+        out.print("No alerts. They come from `spanjury sample`, or `serve` with `sampling:`.")
+
+
+def print_disagreements(page: SessionPage) -> None:
+    out = console()
+    for row in page.items:
+        said = "failed, but the user liked it" if row.liked else "passed, but the user disliked it"
+        out.print(one_line(f"{row.id}: {said}"), style="bold")
+        texts = {
+            "Asked": row.input,
+            "Scored": row.result and row.result.reason,
+            "User": row.comment,
+        }
+        for label, text in texts.items():
+            if text:
+                out.print(f"  {label}: {one_line(str(text))}")
+    if page.more or not page.items:
+        out.print("--limit shows more." if page.more else "No disagreements.", style="dim")
+
+
+def print_drafted(drafted: Drafted, *, labelled: bool) -> None:
+    out = console()
+    for group in drafted.groups:
+        name = f"Draft {group.draft.id}" if group.draft else "Already covered"
+        others = f" and {len(group.sessions) - 1} like it" if len(group.sessions) > 1 else ""
+        out.print(one_line(f"{name}: {group.sessions[0]}{others}"), style="bold")
+        out.print(f"  {one_line(group.fault) or 'No fault was found.'}")
+    if not drafted.groups:
+        out.print("The query returned no sessions.")
+    if drafted.drafts:
+        first = drafted.drafts[0]
+        if not labelled:
+            out.print(f"\nSay what a good answer is: spanjury drafts edit {first.id}")
+        to = "" if first.dataset else " --to FILE"
+        out.print(f"Add it to a dataset: spanjury drafts approve {first.id}{to}")

@@ -1,0 +1,164 @@
+"""The sampler at work: once, until it is stopped, or as a child of `spanjury serve`."""
+
+import asyncio
+import logging
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+
+from spanjury_collector.errors import UserError
+from spanjury_collector.store import Store, open_store
+from spanjury_evaluator.judges.judge import Judge, open_judge
+from spanjury_evaluator.production.alerts import check_alerts, check_watched
+from spanjury_evaluator.production.claim import Claim
+from spanjury_evaluator.production.grading import Grader
+from spanjury_evaluator.production.ledger import Sampled
+from spanjury_evaluator.production.sampler import Sampler
+from spanjury_evaluator.production.settings import SamplingSettings
+from spanjury_evaluator.production.webhook import headline, post_alerts, resolved
+from spanjury_evaluator.runs.aggregate import summarize
+from spanjury_evaluator.runs.model import FullRun, now
+from spanjury_evaluator.settings import Settings, load_settings
+
+RETRY_SECONDS = 60
+MOST_PAUSE_SECONDS = 15
+
+log = logging.getLogger(__name__)
+
+
+class SampleRun(FullRun):
+    """One pass, in the shape of a run. Its results are stored by session, and the pass is not."""
+
+    cases: tuple[Sampled, ...] = ()
+    skipped: int = 0  # of the unscored, those that the judge's budget left out
+    waiting: int = 0  # chosen, but still active or still without their root
+
+
+class Watch:
+    """A sampler with its judge, alerts and webhook."""
+
+    def __init__(self, store: Store, settings: Settings, judge: Judge | None) -> None:
+        self._store, self._claim, self.judge = store, Claim(store), judge
+        self.settings = sampling = settings.sampling or SamplingSettings()
+        self._webhook = resolved(sampling.webhook) if sampling.webhook else None
+        self.grader = Grader(store, settings, sampling, judge)
+        check_watched(sampling, [metric.name for metric in self.grader.scorer.metrics])
+        self.sampler = Sampler(store, sampling, settings.traces, self.grader)
+
+    async def one_pass(self, scored: Callable[[list[Sampled]], None]) -> None:
+        with self._claim.held():
+            await self.sampler.sweep(scored)
+            for alert in check_alerts(self._store, self.settings, now()):
+                if alert.firing or alert.recovered_rate is not None:
+                    log.info("%s", headline(alert, "fired" if alert.firing else "recovered"))
+            if self._webhook:
+                post_alerts(self._store, self._webhook, self.settings.dashboard_url)
+
+
+@asynccontextmanager
+async def _watch(store: Store, settings: Settings) -> AsyncIterator[Watch]:
+    async with open_judge(settings.judge, settings.prices) as judge:
+        yield Watch(store, settings, judge)
+
+
+async def sample_once(store: Store, settings: Settings) -> SampleRun:
+    began, results = now(), list[Sampled]()
+
+    def keep(lot: list[Sampled]) -> None:
+        for result in lot:
+            results.append(result.model_copy(update={"position": len(results), "trace": None}))
+
+    async with _watch(store, settings) as watch:
+        await watch.one_pass(keep)
+    return SampleRun(
+        id="production",
+        kind="sample",
+        status="done",
+        created_at=began,
+        agent=", ".join(sorted({result.sampling.agent for result in results})[:5]),
+        scope="PRODUCTION",
+        basis=watch.grader.scorer.basis,
+        metrics={metric.name: metric.version for metric in watch.grader.scorer.metrics},
+        judge=watch.judge.record() if watch.judge else None,
+        planned=len(results),
+        finished=len(results),
+        summary=summarize(results),
+        cases=tuple(results),
+        skipped=sum(result.sampling.skipped for result in results),
+        waiting=watch.sampler.waiting,
+    )
+
+
+async def keep_sampling(
+    store: Store, settings: Settings, scored: Callable[[list[Sampled]], None] = lambda _: None
+) -> None:
+    """Bad settings raise at once. An outage of the store or the judge is waited out."""
+    while True:
+        async with _watch(store, settings) as watch:  # afresh: a judge that has stopped stays so
+            pause = min(max(watch.settings.quiet_seconds / 2, 1), MOST_PAUSE_SECONDS)
+            try:
+                while True:
+                    await watch.one_pass(scored)
+                    await asyncio.sleep(pause)
+            except UserError as error:
+                log.warning("%s; trying again in %d s", error, RETRY_SECONDS)
+        await asyncio.sleep(RETRY_SECONDS)
+
+
+@contextmanager
+def sampling(store: Store, settings: Settings) -> Iterator[str]:
+    """Check the settings, and sample by them in a child process. Yields a description."""
+
+    async def check() -> str:
+        async with _watch(store, settings) as watch:
+            scorer = f"judged by {watch.judge.record().model}" if watch.judge else "rules only"
+            return f"{watch.settings.rate * 100:g}% of sessions, {scorer}"
+
+    description, child = asyncio.run(check()), _Child(str(settings.file))
+    keeper = threading.Thread(target=child.keep_alive, daemon=True)
+    keeper.start()
+    try:
+        yield description
+    finally:
+        child.stop()
+        keeper.join()
+
+
+class _Child:
+    def __init__(self, settings_file: str) -> None:
+        self._settings_file, self._stopped = settings_file, threading.Event()
+        self._reader, self._writer = os.pipe()  # the child leaves when this closes, or we die
+
+    def keep_alive(self) -> None:
+        command = [sys.executable, "-P", "-m", __name__, self._settings_file]
+        while not self._stopped.is_set():
+            done = subprocess.run(command, stdin=self._reader, start_new_session=True)
+            if not self._stopped.is_set():
+                log.warning("the sampler ended with status %d, and starts again", done.returncode)
+                self._stopped.wait(RETRY_SECONDS)
+        os.close(self._reader)
+
+    def stop(self) -> None:
+        self._stopped.set()
+        os.close(self._writer)
+
+
+def _work(settings_file: str) -> None:
+    def leave_with_parent() -> None:
+        os.read(0, 1)
+        os._exit(0)  # every step of a pass is safe to cut short
+
+    threading.Thread(target=leave_with_parent, daemon=True).start()
+    logging.basicConfig(format="sampler: %(message)s")
+    log.setLevel(logging.INFO)
+    with open_store() as store:
+        os.nice(10)  # receiving comes first
+        asyncio.run(keep_sampling(store, load_settings(Path(settings_file))))
+
+
+if __name__ == "__main__":
+    _work(*sys.argv[1:])

@@ -1,0 +1,124 @@
+"""Posting alerts to Slack, DingTalk, Feishu, WeCom or any other listener."""
+
+import base64
+import hmac
+import logging
+import re
+import time
+from os.path import expandvars
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from spanjury.attributes import Module
+from spanjury.masking import mask
+from spanjury_collector.errors import UserError
+from spanjury_collector.store import Store
+from spanjury_evaluator.analysis.figures import show
+from spanjury_evaluator.metrics.advice import module_title
+from spanjury_evaluator.production.alerts import Alert, alert_shelf
+from spanjury_evaluator.production.settings import Webhook, WebhookFormat
+
+_HOSTS: dict[str, WebhookFormat] = {
+    "oapi.dingtalk.com": "dingtalk",
+    "open.feishu.cn": "feishu",
+    "open.larksuite.com": "feishu",
+    "qyapi.weixin.qq.com": "wecom",
+}
+_WORDS = {
+    "en": {
+        "drop": "{agent}: {watch} fell to {rate} from {baseline} ({sessions} sessions)",
+        "below": "{agent}: {watch} is {rate}, below {below} ({sessions} sessions)",
+        "recovered": "{agent}: {watch} has recovered to {now}",
+        "overall": "the pass rate",
+    },
+    "zh": {
+        "drop": "{agent}：{watch}从 {baseline} 降至 {rate}（{sessions} 个会话）",
+        "below": "{agent}：{watch}为 {rate}，低于 {below}（{sessions} 个会话）",
+        "recovered": "{agent}：{watch}已恢复至 {now}",
+        "overall": "通过率",
+    },
+}
+
+log = logging.getLogger(__name__)
+
+
+def headline(alert: Alert, event: str = "fired", lang: str = "en") -> str:
+    words, watch = _WORDS[lang], alert.watch
+    if watch == "overall":
+        watch = words["overall"]
+    elif lang == "zh" and watch in tuple(Module):
+        watch = module_title(Module(watch), lang) + words["overall"]
+    sort = event if event == "recovered" else "drop" if alert.rule.below is None else "below"
+    shares = {"rate": alert.rate, "baseline": alert.baseline, "below": alert.rule.below}
+    shown = {k: show(v, "share") for k, v in {**shares, "now": alert.recovered_rate}.items()}
+    return words[sort].format(agent=alert.agent, watch=watch, sessions=alert.sessions, **shown)
+
+
+def resolved(webhook: Webhook) -> Webhook:
+    """With `${env:NAME}` filled in, since a webhook's address is its password."""
+    stated = (webhook.url, webhook.secret or "")
+    url, secret = (expandvars(text.replace("${env:", "${")) for text in stated)
+    if unset := re.search(r"\$\{(\w+)\}", url + secret):
+        raise UserError(f"sampling.webhook needs the environment variable {unset[1]}")
+    if not re.match(r"https?://[^\s/]", url):
+        raise UserError("sampling.webhook must be an http or https URL")
+    format = webhook.format or _HOSTS.get(urlsplit(url).hostname or "", "slack")
+    return webhook.model_copy(update={"url": url, "secret": secret, "format": format})
+
+
+def post_alerts(store: Store, webhook: Webhook, dashboard_url: str) -> None:
+    """Post, in order, what the webhook has not yet taken. After a failure the next pass goes on."""
+    shelf = alert_shelf(store)
+    for alert in sorted(shelf.all().values(), key=lambda alert: alert.fired_at):
+        for event in alert.unposted:
+            if fault := _post(webhook, *_request(alert, event, webhook, dashboard_url)):
+                log.warning("the webhook did not take an alert, which is kept: %s", fault)
+                return
+            alert = alert.model_copy(update={"unposted": alert.unposted[1:]})
+            shelf.put({alert.id: alert})
+
+
+def _request(
+    alert: Alert, event: str, webhook: Webhook, dashboard_url: str
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """The body, and what to add to the query string."""
+    examples = [id for id in alert.examples if event == "fired" and mask(id) == id]
+    links = [f"{dashboard_url.rstrip('/')}/session?id={quote(id, safe='')}" for id in examples]
+    # The agent's name comes from spans, and all four services read <...> as a mention or a link.
+    name = re.sub(r"[<>&@\x00-\x1f]", " ", mask(alert.agent))[:200]
+    alert = alert.model_copy(update={"agent": name})
+    text = "\n".join([f"[Spanjury] {headline(alert, event, webhook.language)}", *links])
+    if webhook.format == "slack":
+        shown = {"id", "agent", "watch", "rate", "baseline", "sessions", "fired_at"}
+        about = alert.model_dump(mode="json", include=shown | {"recovered_at", "recovered_rate"})
+        return {"text": text, "alert": {**about, "event": event, "examples": links}}, {}
+    seconds, secret = int(time.time()), webhook.secret
+    if webhook.format == "feishu":
+        signed = {"timestamp": str(seconds), "sign": _sign(f"{seconds}\n{secret}", "")}
+        return {"msg_type": "text", "content": {"text": text}, **(signed if secret else {})}, {}
+    body = {"msgtype": "text", "text": {"content": text}}
+    if secret and webhook.format == "dingtalk":
+        stamp = str(seconds * 1000)
+        return body, {"timestamp": stamp, "sign": _sign(secret, f"{stamp}\n{secret}")}
+    return body, {}
+
+
+def _sign(key: str, message: str) -> str:
+    return base64.b64encode(hmac.digest(key.encode(), message.encode(), "sha256")).decode()
+
+
+def _post(webhook: Webhook, body: dict[str, Any], query: dict[str, str]) -> str | None:
+    """What went wrong, if anything, in words that do not give the URL away."""
+    import httpx2
+
+    try:
+        url = httpx2.URL(webhook.url)
+        reply = httpx2.post(url.copy_merge_params(query) if query else url, json=body, timeout=10)
+        if not reply.is_success:
+            return f"HTTP {reply.status_code}"
+        # The Chinese services refuse a message with status 200 and a code.
+        said = {} if webhook.format == "slack" else reply.json()
+    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
+        return type(error).__name__
+    code = isinstance(said, dict) and (said.get("errcode") or said.get("code"))
+    return f"code {code}: {said.get('errmsg') or said.get('msg')}" if code else None
