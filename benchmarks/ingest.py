@@ -84,7 +84,7 @@ def _load(server: Running, endpoint: str, batches: Iterable[Batch], seconds: flo
     done.set()
     if (stored := server.stored() - spans) < sent.acked_spans:
         # It acknowledges first and writes later: let it work alone, which can only help it.
-        time.sleep(seconds)
+        time.sleep(PEER_SECONDS)
         stored, elapsed = server.stored() - spans, time.perf_counter() - began
     time.sleep(3)  # for the files that merges replaced to go
     return Figures(stored / elapsed, peak / 1e6, (server.disk() - disk) / max(stored, 1))

@@ -77,7 +77,9 @@ def mlflow() -> Iterator[Running]:
     command = [str(peer_python("mlflow", "mlflow")), "-m", "mlflow", "server", "--workers", "1"]
     command += ["--host", "127.0.0.1", "--port", str(port)]
     command += ["--backend-store-uri", "sqlite:///mlflow.db"]
-    with _started(command, {}, port, "/health") as (process, folder, ready):
+    # No download of model prices, and no job runners to compete with its one worker.
+    environment = {"MLFLOW_MODEL_CATALOG_URI": "", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    with _started(command, environment, port, "/health") as (process, folder, ready):
         stored, headers = _counter(folder / "mlflow.db"), {"x-mlflow-experiment-id": "0"}
         yield Running(process, folder, ready, _endpoints(port, 0)[0], "", stored, headers)
 

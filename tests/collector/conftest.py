@@ -9,7 +9,7 @@ import pytest
 from spanjury_collector.store import open_store
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def db(tmp_path_factory):
     """One store for many tests, which keep apart by session id."""
     if not (url := os.environ.get("SPANJURY_TEST_CLICKHOUSE_URL")):

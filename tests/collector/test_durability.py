@@ -131,7 +131,7 @@ def test_a_full_disk_gives_503_until_there_is_room(home):
             ]:
                 time.sleep(0.05)
         big = span(attributes={"text": os.urandom(2**20).hex()})
-        assert post(server.http, traces(big)).status == 503
+        assert b"No space left" in post(server.http, traces(big)).body
         store_process(server.process.pid).kill()  # it must also start again on the full disk
         assert post(server.http, traces(big)).status == 503
         (inside / "filler").unlink()

@@ -1,6 +1,5 @@
 """`otel-config.yaml`: the part of the OpenTelemetry Collector's configuration that we run."""
 
-import ipaddress
 import os
 import re
 import ssl
@@ -21,6 +20,7 @@ from pydantic import (
 )
 
 from spanjury_collector.errors import UserError
+from spanjury_collector.hosts import is_loopback
 from spanjury_collector.store.connection import Server
 
 DEFAULT_FILE = Path("otel-config.yaml")
@@ -212,13 +212,6 @@ def load_config(
         if not config.token and (listener.auth or not is_loopback(listener.host)):
             raise UserError(f"listening on {listener.endpoint} needs a token: set SPANJURY_TOKEN")
     return config
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 class _Loader(yaml.SafeLoader):

@@ -21,11 +21,11 @@ from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from spanjury_collector.errors import BadRequest, UserError
+from spanjury_collector.hosts import is_loopback
 from spanjury_collector.otlp import from_json
 from spanjury_collector.otlp.requests import MAX_REQUEST_BYTES, check_size
 from spanjury_collector.records import Receipt, Signal
 from spanjury_collector.server import intake as rules
-from spanjury_collector.server.config import is_loopback
 from spanjury_collector.server.intake import PATIENCE_SECONDS, Intake, Refusal
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"

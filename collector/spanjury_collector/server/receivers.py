@@ -1,6 +1,8 @@
 """Running the receivers in background threads."""
 
+import ctypes
 import errno
+import platform
 import socket
 import threading
 from collections.abc import Iterator, Sequence
@@ -45,6 +47,18 @@ def receiving(
         app = application(intake, routes)
         http_url = _url(http, stack.enter_context(_serving_http(app, http))) if http else None
         yield Listening(grpc_url, http_url)
+
+
+def keep_freed_memory() -> None:
+    """For a process that only serves: glibc would return and fault in each request's pages."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, arena_max = -1, -3, -8
+        for option, value in {
+            trim_threshold: 64 << 20,
+            mmap_threshold: 32 << 20,
+            arena_max: 2,
+        }.items():
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def check_ports(config: Config) -> None:

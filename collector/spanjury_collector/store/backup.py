@@ -104,6 +104,6 @@ def _fill(store: Store, table: str, batches: Iterable[bytes]) -> int:
     count = 0
     for batch in batches:
         settings = {"max_partitions_per_insert_block": 0}
-        store.load(f"INSERT INTO {table} FORMAT JSONEachRow", batch, settings)
+        store.load(f"INSERT INTO {table} FORMAT JSONEachRow", [batch], settings)
         count += batch.count(b"\n")
     return count

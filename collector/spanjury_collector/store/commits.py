@@ -88,7 +88,7 @@ class Committer:
         sql, settings = insert_statement(self._signal)
         parts = [part for one in batch for part in (_varint(len(one.request)), one.request)]
         try:
-            self._store.load(sql, b"".join(parts), settings)
+            self._store.load(sql, parts, settings)
         except Exception as error:
             if isinstance(error, QueryError) and len(batch) > 1:
                 for one in batch:  # one bad request must not fail the others

@@ -13,11 +13,12 @@ import socket
 import sys
 import tempfile
 import threading
+from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 import chdb
@@ -32,7 +33,7 @@ _NOT_SETTINGS = {
     "wait_end_of_query",
 }
 _STREAMED = "FORMAT JSONEachRow"
-_INSERT = re.compile(r"(INSERT INTO \S+(?: \([^)]*\))?)(.*)", re.DOTALL)
+_INSERT = re.compile(r"(INSERT INTO \S+(?: \([^)]*\))?)(.* FORMAT \w+)\n")
 
 
 @contextmanager
@@ -57,6 +58,17 @@ def _execute(sql: str, fields: dict[str, str]) -> bytes:
         return bytes(session.query(sql, "TabSeparated", params=parameters).bytes())
 
 
+def _insert(target: str, source: str, data: Iterator[memoryview], fields: dict[str, str]) -> bytes:
+    """chDB runs `INSERT ... SELECT FROM input()` only on a file."""
+    try:
+        with tempfile.TemporaryFile(dir=".") as file:
+            file.writelines(data)
+            file.seek(0)
+            return _execute(f"{target} FROM INFILE '/dev/fd/{file.fileno()}' {source}", fields)
+    finally:
+        deque(data, maxlen=0)  # on a full disk too: the client reads no reply until it has sent all
+
+
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -72,21 +84,18 @@ class Handler(BaseHTTPRequestHandler):
         except RuntimeError as error:
             self._reply(500, str(error).encode())
         except OSError as error:
-            self.close_connection = True
-            self._reply(500, f"Code: 75. {error.strerror}".encode())
+            self._reply(500, f"Code: 75. the store cannot write: {error.strerror}".encode())
         else:
             if result is not None:
                 self._reply(200, result)
 
     def _answer(self, fields: dict[str, str]) -> bytes | None:
         size = int(self.headers.get("Content-Length", 0))
-        if insert := _INSERT.match(fields.get("query", "")):
-            del fields["query"]
-            with tempfile.TemporaryFile(dir=".") as data:
-                self._spool(size, data)
-                target, source = insert.groups()
-                return _execute(f"{target} FROM INFILE '/dev/fd/{data.fileno()}' {source}", fields)
-        body = self.rfile.read(size).decode(errors="replace")
+        line = self.rfile.readline(size)
+        size -= len(line)
+        if insert := _INSERT.match(line.decode(errors="replace")):
+            return _insert(insert[1], insert[2], self._pieces(size), fields)
+        body = (line + self.rfile.read(size)).decode(errors="replace")
         if body.endswith(_STREAMED) and "wait_end_of_query" not in fields:
             self._stream(body.removesuffix(_STREAMED), fields)
             return None
@@ -110,14 +119,13 @@ class Handler(BaseHTTPRequestHandler):
                 self.wfile.write(b"0\r\n\r\n")
                 self.close_connection = False
 
-    def _spool(self, size: int, data: IO[bytes]) -> None:
+    def _pieces(self, size: int) -> Iterator[memoryview]:
         buffer = memoryview(bytearray(min(size, 1 << 18)))
         while size:
             if not (count := self.rfile.readinto(buffer[:size])):
                 raise ConnectionResetError
-            data.write(buffer[:count])
+            yield buffer[:count]
             size -= count
-        data.seek(0)
 
     def _reply(self, status: int, body: bytes) -> None:
         self.send_response_only(status)

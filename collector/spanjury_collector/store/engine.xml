@@ -1,13 +1,18 @@
 <!-- The embedded engine shares a machine with the user's work, so its appetite is capped. -->
 <clickhouse>
     <max_server_memory_usage>4000000000</max_server_memory_usage>
+    <!-- Or the memory of every other process in a container would count against the cap. -->
+    <memory_worker_use_cgroup>0</memory_worker_use_cgroup>
+    <memory_worker_purge_dirty_pages_threshold_ratio>0.08</memory_worker_purge_dirty_pages_threshold_ratio>
     <merges_mutations_memory_usage_soft_limit>400000000</merges_mutations_memory_usage_soft_limit>
     <mark_cache_size>67108864</mark_cache_size>
     <index_mark_cache_size>33554432</index_mark_cache_size>
     <columns_cache_size>0</columns_cache_size>
     <database_atomic_delay_before_drop_table_sec>0</database_atomic_delay_before_drop_table_sec>
     <merge_tree>
-        <!-- A merge compresses everything again. With this cap, a busy store merges a span once. -->
+        <!-- A merge compresses everything again. With these, a busy store merges a span once. -->
+        <merge_selector_small_parts_min_count>24</merge_selector_small_parts_min_count>
+        <merge_selector_base>10</merge_selector_base>
         <max_bytes_to_merge_at_max_space_in_pool>201326592</max_bytes_to_merge_at_max_space_in_pool>
         <parts_to_delay_insert>10000</parts_to_delay_insert>
         <parts_to_throw_insert>20000</parts_to_throw_insert>

@@ -1,5 +1,6 @@
 """The one mapping from OTLP requests to rows. ClickHouse runs it, on the protobuf bytes."""
 
+import re
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
@@ -132,11 +133,16 @@ def insert_statement(signal: Signal) -> tuple[str, dict[str, object]]:
         + "".join(f"ARRAY JOIN {', '.join(join)} " for join in joins)
         + "FORMAT Protobuf"
     )
+    schema = Path(__file__).with_name("otlp.proto").read_text()
     return sql, {
         "format_schema_source": "string",
-        "format_schema": Path(__file__).with_name("otlp.proto").read_text(),
+        "format_schema": re.sub(r"//.*|\s*([{};=])\s*", r"\1", schema),
         "format_schema_message_name": signal,
         "max_partitions_per_insert_block": 0,
         "max_threads": 1,
         "max_memory_usage": 1 << 30,
+        # The plan is a straight line, and looking for a better one costs every commit.
+        "query_plan_enable_optimizations": 0,
+        "short_circuit_function_evaluation": "disable",
+        "compile_expressions": 0,
     }

@@ -3,7 +3,7 @@
 import json
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from datetime import UTC, datetime
 from pathlib import Path
@@ -74,12 +74,13 @@ class Store:
             encoder = json.JSONEncoder(ensure_ascii=False, default=_timestamp)
             data = "\n".join(map(encoder.encode, rows)).encode(errors="replace")
             settings = {"input_format_skip_unknown_fields": 0}
-            self.load(f"INSERT INTO {table} FORMAT JSONEachRow", data, settings)
+            self.load(f"INSERT INTO {table} FORMAT JSONEachRow", [data], settings)
 
-    def load(self, insert: str, data: bytes, settings: Values = None) -> None:
-        """Run an `INSERT ... FORMAT name` statement on `data`."""
+    def load(self, insert: str, data: Iterable[bytes], settings: Values = None) -> None:
+        """Run a one-line `INSERT ... FORMAT name` statement on the pieces of `data`."""
+        body = b"".join([insert.encode(), b"\n", *data])  # in the URL it costs milliseconds
         self.connection.run(
-            lambda client: client.command(insert, data=data, settings=dict(settings or {}))
+            lambda client: client.raw_insert(insert_block=body, settings=dict(settings or {}))
         )
 
     def alter(self, table: str, action: str, parameters: Values = None, wait: bool = True) -> None:

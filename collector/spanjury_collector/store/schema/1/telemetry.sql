@@ -47,8 +47,7 @@ PARTITION BY toYYYYMM(Timestamp, 'UTC')
 PRIMARY KEY (toStartOfMinute(Timestamp), SessionId)
 ORDER BY (toStartOfMinute(Timestamp), SessionId, TraceId, SpanId)
 SHARD BY TraceId
-SETTINGS index_granularity = 1024, min_bytes_for_wide_part = 134217728,
-    min_parts_to_merge_at_once = 24;
+SETTINGS index_granularity = 1024, min_bytes_for_wide_part = 134217728;
 
 CREATE TABLE IF NOT EXISTS otel_logs (
     Timestamp DateTime64(9) CODEC(Delta, ZSTD(1)),
