@@ -9,7 +9,7 @@ from starlette.requests import HTTPConnection, Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from spanjury_collector.server.config import is_loopback
+from spanjury_collector.hosts import is_loopback
 
 COOKIE = "spanjury_dashboard"
 MAX_FORM_BYTES = 4096

@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from spanjury_collector.errors import UserError
-from spanjury_collector.server.config import is_loopback
+from spanjury_collector.hosts import is_loopback
 
 Tls = tuple[Path, Path]  # certificate and key
 
