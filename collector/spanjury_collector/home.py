@@ -16,9 +16,9 @@ def make_home(home: Path | None = None) -> Path:
     home = (home or home_folder()).absolute()
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not (ignore := home / ".gitignore").exists():
+        if not any(home.iterdir()):  # a folder with other things in it is not ours to hide
             home.chmod(0o700)
-            ignore.write_text("*\n")
+            (home / ".gitignore").write_text("*\n")
     except OSError as error:
         raise UserError(f"cannot use {home} as the home folder: {error.strerror}") from error
     return home

@@ -53,6 +53,22 @@ def test_the_home_is_private_and_can_be_copied_once_closed(tmp_path):
         assert count(store) == 1
 
 
+def test_a_home_that_holds_other_things_is_left_as_it_is(tmp_path):
+    (tmp_path / "work.py").touch()
+    tmp_path.chmod(0o755)
+    open_store(tmp_path).close()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["store", "work.py"]
+    assert [stat.S_IMODE(p.stat().st_mode) for p in (tmp_path, tmp_path / "store")] == [
+        0o755,
+        0o700,
+    ]
+
+
+def test_an_error_that_quotes_binary_data_is_still_that_error(db):
+    with pytest.raises(QueryError, match="Cannot parse"):
+        db.query("SELECT toInt32(materialize(unhex('ff')))")
+
+
 def test_many_commands_start_at_once(home):
     write = (
         OPEN + "import os; store.insert('eval_records', [{'Key': str(os.getpid())}]); store.close()"

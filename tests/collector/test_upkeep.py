@@ -40,8 +40,8 @@ def test_import_as_people_save_files(store, cli):
     assert (count(store), count(store, "logs")) == (4, 1)
 
     Path("cut.json").write_text(named("cut")[:-5])
-    Path("more.pb").write_bytes(traces(span()))
-    error = cli("import", "cut.json", "missing.pb", "more.pb", status=2).stderr
+    Path("dialogs.pb").write_bytes(traces(span()))
+    error = cli("import", "cut.json", "missing.pb", "dialogs.pb", status=2).stderr
     assert "cut.json: not valid JSON" in error
     assert "missing.pb: No such file" in error
     assert count(store) == 5

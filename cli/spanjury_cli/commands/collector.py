@@ -40,6 +40,7 @@ def serve(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     settings = load_config(config, grpc_port=grpc_port, http_port=http_port)
+    evaluation = load_settings()
     check_ports(settings)
     keep_freed_memory()
     if url := settings.exporters.clickhouse.url:
@@ -59,7 +60,7 @@ def serve(
             )
         listening = stack.enter_context(receiving(store, settings, routes(store)))
         sampler = None
-        if (evaluation := load_settings()).sampling:
+        if evaluation.sampling:
             from spanjury_evaluator.production.service import sampling
 
             sampler = stack.enter_context(sampling(store, evaluation))

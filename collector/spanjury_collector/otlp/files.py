@@ -24,7 +24,7 @@ def suffix(path: Path) -> str:
 
 
 def read_requests(path: Path) -> Iterator[tuple[Signal, bytes]]:
-    """Protobuf does not say which signal it holds, so a file of logs is named `*logs.pb`."""
+    """Protobuf does not say which signal it holds, so a file of logs is named `*.logs.pb`."""
     try:
         data = path.read_bytes()
         if data.startswith(b"\x1f\x8b"):
@@ -33,7 +33,7 @@ def read_requests(path: Path) -> Iterator[tuple[Signal, bytes]]:
         raise BadRequest(getattr(error, "strerror", None) or str(error)) from None
     if suffix(path) not in JSON and (suffix(path) in PROTOBUF or data.startswith(b"\n")):
         name = path.name.lower().removesuffix(".gz").removesuffix(suffix(path))
-        yield from _pieces("logs" if name.endswith("logs") else "traces", data)
+        yield from _pieces("logs" if re.search(r"(^|[^a-z])logs$", name) else "traces", data)
         return
     for document in _documents(data):
         for signal in messages.LEVELS:

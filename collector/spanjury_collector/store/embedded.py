@@ -25,9 +25,8 @@ from spanjury_collector.home import make_home
 
 class Embedded:
     def __init__(self, home: Path | None) -> None:
-        self.folder = make_home(home) / "store"
+        self.folder = make_home(make_home(home) / "store")
         with self._reporting():
-            self.folder.mkdir(mode=0o700, exist_ok=True)
             self._lease = self._open("lease")
 
     def address(self) -> tuple[int, str]:

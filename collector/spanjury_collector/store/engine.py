@@ -9,6 +9,7 @@ import fcntl
 import hmac
 import os
 import re
+import shutil
 import socket
 import sys
 import tempfile
@@ -147,6 +148,7 @@ def _accept(listener: socket.socket) -> None:
 
 def main() -> None:
     os.umask(0o077)
+    shutil.rmtree("__cache__", ignore_errors=True)  # chDB's unsynced copy of otlp.proto
     engine = chdb._chdb.connect(_CONNECTION)
     listener = socket.socket(fileno=int(sys.argv[1]))
     threading.Thread(target=_accept, args=(listener,), daemon=True).start()
