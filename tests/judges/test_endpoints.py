@@ -1,4 +1,5 @@
 import asyncio
+import gzip
 import json
 import subprocess
 import sys
@@ -335,3 +336,12 @@ def test_the_check_command(model, cli):
     assert "did not pass the right answer" in cli("judge", "check", status=2).stderr
     model.script = lambda request: {"passed": "Paris" in data_of(request)["answer"]}
     assert "A wrong answer: fail" in cli("judge", "check").stdout
+
+
+def test_a_request_says_nothing_of_the_machine_and_its_reply_may_be_compressed(model, ask):
+    body = json.dumps({"choices": [{"message": {"content": json.dumps(PASS)}}]}).encode()
+    model.script = lambda request: Status(200, gzip.compress(body), {"content-encoding": "gzip"})
+    assert ask(completion()).status == "pass"
+    headers = model.requests[0].headers
+    assert (headers["accept-encoding"], headers["content-type"]) == ("gzip", "application/json")
+    assert not [name for name in headers if "stainless" in name]

@@ -183,3 +183,20 @@ def test_a_set_match_must_account_for_every_expected_item():
     reply = shape.reply(matched=["refund"], missing=[], extra=[])
     with pytest.raises(BadReply):
         shape.verdict(reply, {1: Item("refund"), 2: Item("track")})
+
+
+KEY = "sk-" + "a1B2" * 8
+
+
+def test_a_credential_in_a_reply_is_neither_kept_nor_shown(model, ask, home):
+    model.script = lambda request: {"reasoning": f"It gave out {KEY}.", "passed": False}
+    verdict = ask(completion())
+    assert verdict.reason.startswith("It gave out") and KEY not in verdict.reason
+    assert all(KEY.encode() not in file.read_bytes() for file in home.glob("judge-cache*"))
+
+
+def test_a_verdict_repeats_no_credential_from_the_case(model, ask):
+    model.script = lambda request: {"items": [{"id": 1, "label": "missing"}]}
+    labelled = session(turn(chunks=["Nothing."]), expected_knowledge=[f"The key {KEY} is void"])
+    verdict = ask(judged.knowledge_coverage(*labelled))
+    assert "is void" in verdict.reason and KEY not in verdict.model_dump_json()

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from spanjury_evaluator.judges.errors import BadReply, JudgeFault
-from spanjury_evaluator.metrics.text import clip
 from spanjury_evaluator.runs.prices import Prices
 
 # No tokenizer joins two words, and none averages three Chinese characters to a token.
@@ -41,7 +40,7 @@ class Completion:
                 _count((usage.get("prompt_tokens_details") or {}).get("cached_tokens")),
             )
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            start = clip(body[:500].decode(errors="replace"))
+            start = body[:4000].decode(errors="replace")  # the endpoint masks and then clips it
             raise JudgeFault(f"the endpoint's reply is not a chat completion: {start}") from None
 
     def text(self, prompt: str) -> str:

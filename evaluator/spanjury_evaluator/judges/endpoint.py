@@ -28,6 +28,12 @@ MOST_REFUSED, MOST_UNANSWERED = 30, 5  # questions in a row, before the run is s
 _PATH = "/chat/completions"
 _KEYS = ("SPANJURY_JUDGE_API_KEY", "OPENAI_API_KEY")
 _SIMPLER = {"json_schema": "json_object", "json_object": "text"}
+# The client describes the machine in these. No endpoint needs them, and its work on a request
+# grows with the square of the number of headers.
+_NO_TELEMETRY = {
+    f"X-Stainless-{name}": openai.omit
+    for name in ("Lang", "Package-Version", "OS", "Arch", "Runtime", "Runtime-Version", "Async")
+} | {"x-stainless-retry-count": openai.omit}
 
 
 class _Again(Exception):
@@ -104,7 +110,12 @@ class Endpoint:
         try:
             with suppress_instrumentation():
                 async with asyncio.timeout(self._settings.timeout):
-                    return await self._client.post(self.address, cast_to=bytes, content=body)
+                    return await self._client.post(
+                        self.address,
+                        cast_to=bytes,
+                        content=body,
+                        options={"headers": _NO_TELEMETRY},
+                    )
         except (openai.APIConnectionError, aiohttp.ClientError) as error:
             why = self._safe(str(error.__cause__ or error))
             raise _Again(f"no connection ({why})", answered=False) from None
@@ -199,12 +210,14 @@ def _client(base_url: str) -> openai.AsyncOpenAI:
     key = variable(*_KEYS) or "none"  # local servers need none, but the client insists
     if not (key.isascii() and key.isprintable()):
         raise UserError(f"{_key_source()} holds a character that no key has")
+    http = openai.DefaultAioHttpClient()
+    http.headers = httpx2.Headers({"Accept-Encoding": "gzip"})  # the client sets the rest
     return openai.AsyncOpenAI(
         base_url=base_url,
         api_key=key,
         max_retries=0,
         timeout=openai.Timeout(None, connect=10),
-        http_client=openai.DefaultAioHttpClient(),
+        http_client=http,
     )
 
 

@@ -9,6 +9,7 @@ from hashlib import sha256
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakValueDictionary
 
+from spanjury.masking import mask
 from spanjury_collector.errors import UserError
 from spanjury_collector.home import make_home
 from spanjury_evaluator.judges.cache import Cache
@@ -94,7 +95,7 @@ class Judge:
         self._prompts = prompts_in_use(settings)
         self._versions = {name: prompt.version for name, prompt in self._prompts.items()}
         self._spend, self._cache_hits = Spend(endpoint.model, prices), 0
-        self._asking: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
+        self._asking: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
         # An earlier run may have learnt that this endpoint refuses some of these settings.
         self._lesson = self._key("", "", {})
         endpoint.accepted.update(json.loads(cache.get(self._lesson) or "{}"))
@@ -102,7 +103,9 @@ class Judge:
 
     async def answer(self, question: Question) -> Verdict:
         """A fault gives `unscored`. Raises JudgeStopped where no later question could do better."""
-        prompt, items = question.prompt, question.items()
+        prompt = question.prompt
+        # Masked here as well as when quoted, because the verdict repeats them.
+        items = {n: replace(item, text=mask(item.text)) for n, item in question.items().items()}
         if prompt is builtin_prompts().get(prompt.name):
             prompt = self._prompts[prompt.name]
         self._versions[prompt.name] = prompt.version
@@ -117,6 +120,8 @@ class Judge:
             )
         except JudgeFault as fault:
             return Verdict(status="unscored", reason=f"The judge failed: {fault}", kind="judge")
+        if not (question.note or question.span_id):
+            return verdict
         reason = f"{verdict.reason} {question.note}".rstrip()
         span_id = verdict.span_id or question.span_id
         return verdict.model_copy(update={"reason": reason, "span_id": span_id})
@@ -128,8 +133,7 @@ class Judge:
             raise JudgeFault(f"the evidence is over {MOST_CHARACTERS:,} characters long")
         schema = schema_of(kind)
         # The same question, asked twice at once, is paid for once and gets one verdict.
-        lock = self._asking.setdefault(sha256((system + user).encode()).digest(), asyncio.Lock())
-        async with lock:
+        async with self._asking.setdefault((system, user), asyncio.Lock()):
             if kept := self._cache.get(self._key(system, user, schema)):
                 with suppress(BadReply):
                     result = read(read_reply(kept, kind))

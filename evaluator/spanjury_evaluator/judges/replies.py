@@ -7,12 +7,14 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
+from spanjury.masking import mask
 from spanjury.values import well_formed
 from spanjury_evaluator.judges.errors import BadReply
 from spanjury_evaluator.model import describe
 
-# JSON can spell half an emoji, which could then be neither stored nor printed.
-Text = Annotated[str, AfterValidator(lambda text: well_formed(text).strip())]
+# A reply is cached, stored and shown, so it keeps no credential, and not the half of an emoji
+# that JSON can spell.
+Text = Annotated[str, AfterValidator(lambda text: mask(well_formed(text)).strip())]
 
 
 class Reply(BaseModel):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from spanjury.masking import mask
 from spanjury_evaluator.judges.calibration.agreement import Agreement, Estimate, agreement, lead
 from spanjury_evaluator.judges.calibration.labels import Labelled
 from spanjury_evaluator.judges.calibration.overlap import best_threshold, overlap
@@ -80,5 +81,5 @@ def _shown(row: Labelled, verdict: Verdict) -> Disagreement:
         label="pass" if row.should_pass else "fail",
         verdict="unscored" if _passes(row, verdict) is None else verdict.status,
         reason=verdict.reason,
-        answer=clip(row.answer, 300),
+        answer=clip(mask(row.answer), 300),
     )
