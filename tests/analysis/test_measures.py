@@ -1,4 +1,7 @@
+from datetime import UTC, datetime
+
 import pytest
+from genai_prices import Usage, calc_price
 from pydantic import ValidationError
 from pytest import approx
 
@@ -74,3 +77,29 @@ def test_latency_by_module_and_reload():
 def test_a_wrong_price_is_refused(price):
     with pytest.raises(ValidationError):
         Prices.model_validate({"m": price})
+
+
+@pytest.mark.parametrize(
+    ("typed", "listed"),
+    [
+        ("qwen-plus", "openrouter/qwen/qwen-plus"),
+        ("Qwen-Plus-latest", "openrouter/qwen/qwen-plus"),
+        ("dashscope/qwen-max", "openrouter/qwen/qwen-max"),
+        ("deepseek-ai/DeepSeek-R1", "deepseek-r1"),
+        ("GPT-4o-mini", "openai/gpt-4o-mini"),
+    ],
+)
+def test_a_name_as_people_type_it_gets_its_list_price(typed, listed):
+    assert Prices().usd(typed, 1000, 100) == Prices().usd(listed, 1000, 100) > 0
+
+
+@pytest.mark.parametrize("name", ["deepseek-r1:7b", "qwen3:8b", "qwen-ours", "x/", "/"])
+def test_a_local_model_has_no_list_price(name):
+    assert Prices().usd(name, 1000, 100) is None
+
+
+def test_a_price_that_changes_by_the_hour_is_taken_at_its_peak():
+    usage = Usage(input_tokens=1000, output_tokens=100)
+    hours = (datetime.now(UTC).replace(hour=hour, minute=0) for hour in range(24))
+    costs = [calc_price(usage, "deepseek-r1", genai_request_timestamp=at) for at in hours]
+    assert Prices().usd("deepseek-r1", 1000, 100) == float(max(c.total_price for c in costs))

@@ -1,6 +1,8 @@
 """What a model call costs: the user's own prices first, then those that genai-prices bundles."""
 
+import re
 from contextlib import suppress
+from datetime import UTC, date, datetime, time
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated
@@ -10,7 +12,7 @@ from pydantic import ConfigDict, Field, RootModel
 from spanjury_evaluator.model import Section
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelPrice
+    from genai_prices.types import ModelInfo, ModelPrice
 
 PerMillion = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
@@ -51,7 +53,7 @@ class Prices(RootModel[dict[str, Price]]):
             cost += read * (own.input if own.cached_input is None else own.cached_input)
             cost += written * (own.input if own.cache_write is None else own.cache_write)
             return cost / 1e6
-        if (listed := _list_price(model)) is None:
+        if (listed := _list_price(model.lower(), datetime.now(UTC).date())) is None:
             return None
         from genai_prices import Usage
 
@@ -71,13 +73,29 @@ class Prices(RootModel[dict[str, Price]]):
 
 
 @lru_cache(maxsize=1024)
-def _list_price(model: str) -> "ModelPrice | None":
+def _list_price(model: str, day: date) -> "ModelPrice | None":
+    """The day's dearest rate, or an unchanged agent would cost more by day than by night."""
+    from genai_prices import Usage
+
+    if (listed := _listed(model)) is None:
+        return None
+    rates = (listed.get_prices(datetime.combine(day, time(hour), UTC)) for hour in range(24))
+    usage = Usage(input_tokens=1000, output_tokens=1000)
+    return max(rates, key=lambda rate: rate.calc_price(usage)["total_price"])
+
+
+def _listed(model: str) -> "ModelInfo | None":
     """Found by name alone: spans say `openai` for any model behind an OpenAI-compatible client."""
     from genai_prices import Usage, calc_price
 
-    with suppress(LookupError):
-        return calc_price(Usage(), model).model_price
-    provider, _, name = model.partition("/")
-    with suppress(LookupError):
-        return calc_price(Usage(), name, provider_id=provider).model_price
+    if re.search(r":[\d.]+b\b", model):  # Ollama's tag for a size: no maker sells that model
+        return None
+    prefix, _, rest = model.partition("/")
+    name = model.rpartition("/")[2]
+    places = [(model, None), (rest, prefix), (name, None)]
+    if name.startswith(("qwen", "qwq")):  # genai-prices has no list of Alibaba's own
+        places.append((f"qwen/{name.removesuffix('-latest')}", "openrouter"))
+    for reference, provider in places:
+        with suppress(LookupError):
+            return calc_price(Usage(), reference, provider_id=provider).model
     return None
