@@ -10,7 +10,7 @@ import pytest
 
 from spanjury_evaluator.runs.archive import Archive
 from spanjury_evaluator.runs.exchange import import_run
-from tests.analysis.builders import failing
+from tests.analysis.builders import failing, result, run
 
 AGENT = """
 import os
@@ -114,3 +114,11 @@ def test_the_plugin_costs_other_projects_nothing():
     check = "assert not {'pydantic', 'opentelemetry', 'spanjury_collector'} & set(sys.modules)"
     code = f"import sys, spanjury_evaluator.pytest_plugin; {check}"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_comparison_of_nothing_is_no_pass(cli, home):
+    unscored = run(result(number, "unscored") for number in range(5))
+    for name, each in (("none.json", unscored), ("all.json", failing(5))):
+        Path(name).write_text(each.model_dump_json(), "utf-8")
+    assert "nothing to compare" in cli("compare", "none.json", "all.json", status=2).stderr
+    assert json.loads(cli("compare", "all.json", "none.json", "--json", status=1).stdout)["notes"]

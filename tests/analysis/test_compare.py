@@ -9,6 +9,7 @@ from spanjury_evaluator.analysis.figures import show, show_change
 from spanjury_evaluator.analysis.outcomes import read_outcomes
 from spanjury_evaluator.analysis.trends import trend
 from spanjury_evaluator.analysis.variants import side_by_side
+from spanjury_evaluator.analysis.wording import headline
 from spanjury_evaluator.metrics.verdict import Cause
 from spanjury_evaluator.runs.model import JudgeRecord, Measures
 from tests.analysis.builders import failing, result, run
@@ -234,3 +235,23 @@ def test_figures_as_text():
     assert shares == ["100%", "99.9%", "0.1%", "50%", "n/a"]
     assert (show(0.0000123, "usd"), show(1234, "ms")) == ("$0.0000123", "1.23 s")
     assert [show_change(value, "share") for value in (-0.125, 0)] == ["-12.5 pt", "0 pt"]
+
+
+def test_renamed_cases_pair_in_any_order_and_spelling():
+    base = run([result(0), result(1, "fail"), result(2)])
+    respelt = {"notes": "moved", "expected_contains": []}
+    new = run([result(2, id="c0"), result(1, id="x", case=respelt), result(0, "fail", id="c2")])
+    comparison = compare(base, new)
+    assert (comparison.paired, comparison.added, comparison.removed) == (3, (), ())
+    flips = (*comparison.newly_failing["tool"], *comparison.newly_fixed["tool"])
+    assert [(flip.base_id, flip.id) for flip in flips] == [("c0", "c2"), ("c1", "x")]
+
+
+def test_a_comparison_that_shows_little_says_so():
+    assert "Only 2 of the base's 20 cases" in headline(compare(failing(20), failing(2)))
+    assert "says nothing about a change" in compare(same := failing(5), same).notes[0]
+
+
+def test_a_cost_cannot_fall_by_more_than_all_of_it():
+    base, new = (run(result(n, cost={"tool_calls": c * (n < 1)}) for n in range(4)) for c in (1, 0))
+    assert compare(base, new).changes[-1].low == -0.25

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from benchmarks.gate import Simulation
+from spanjury_cli.render.analysis import print_gate
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.analysis import ci
 from spanjury_evaluator.analysis.gate import gate
@@ -116,3 +117,13 @@ def test_an_unchanged_noisy_agent_is_seldom_stopped(agent):
 
 def test_a_real_drop_in_a_noisy_agent_is_stopped():
     assert Simulation("noisy", 200, every_metric=False).alarm_rate(50, drop=0.1) >= 0.9
+
+
+def test_a_passing_gate_still_names_new_failures_and_no_credential(capsys):
+    key = "sk-" + "a1B2" * 8
+    leak = result(19, "fail", cause=Cause(module="unknown", evidence=f"It said {key}"))
+    found = gate(run([*map(result, range(19)), leak]), GateSettings(), failing(20))
+    print_gate(found)
+    shown = capsys.readouterr().out
+    assert found.passed and "1 failed of unknown cause, such as c19" in shown
+    assert key not in shown + ci.markdown(found) + ci.junit(found)

@@ -138,3 +138,28 @@ def test_an_empty_or_unfinished_run_has_a_report_and_no_grade(form, lang):
 def test_any_text_is_plain_in_markdown(text):
     (inline,) = MARKDOWN.parseInline(markdown_text(text))
     assert [(token.type, token.content) for token in inline.children] == [("text", one_line(text))]
+
+
+def test_no_module_is_cleared_while_a_cause_is_unknown():
+    unknown = result(9, "fail", cause=Cause(module="unknown", kind="untraced", evidence="Wrong."))
+    source = run([*map(result, range(9)), unknown])
+    generation = source.summary.modules["generation"]
+    assert (generation.blocked, generation.unscored) == (0, 1)
+    assert "Generation held" not in render(source)
+    assert "Generation held" in render(failing(10, [9]))
+
+
+@pytest.mark.parametrize("calls", [0, 1])
+def test_tools_are_a_strength_only_if_one_was_called(calls):
+    fields = {"verdicts": {"tool_call_accuracy": "pass"}, "cost": {"tool_calls": calls}}
+    report = render(run(result(number, **fields) for number in range(5)))
+    assert ("Tool held" in report) == ("Tool call accuracy: 5" in report) == bool(calls)
+
+
+@FORMS
+def test_a_credential_in_a_case_is_not_published(form):
+    key = "sk-" + "a1B2" * 8
+    case = {"user_input": f"Is {key} valid?", "reference_output": f"Never repeat {key}"}
+    failure = result(0, "fail", case=case, cause=Cause(module="tool", evidence=f"It has {key}"))
+    report = render(run([failure]), form)
+    assert "Never repeat" in report and key not in report

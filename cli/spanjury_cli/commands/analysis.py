@@ -49,6 +49,8 @@ def compare(
         from spanjury_cli.render.analysis import print_comparison
 
         print_comparison(comparison)
+    if not comparison.regression and not comparison.pass_rate.cases:
+        raise UserError("there is nothing to compare; resume or rescore the run that has no scores")
     raise typer.Exit(int(comparison.regression))
 
 

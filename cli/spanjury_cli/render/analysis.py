@@ -31,8 +31,7 @@ def print_comparison(comparison: Comparison) -> None:
     out.print(f"Run {comparison.new_id} against {comparison.base_id}", style="bold")
     out.print(f"{wording.counts(comparison)}\n")
     table = _table(wording.COLUMNS, left=("Metric", "Result"))
-    for change in comparison.changes:
-        cells = wording.change_row(change)
+    for cells in wording.change_rows(comparison):
         table.add_row(*map(one_line, cells), style=STYLES.get(cells[-1]))
     _print_whole(out, table)
     _print_flips(out, "Newly failing", comparison.newly_failing, "red")
@@ -43,8 +42,9 @@ def print_comparison(comparison: Comparison) -> None:
             out.print(one_line(f"{title}: {', '.join(ids[:20])}{_more(len(ids), 20)}", None))
     for note in comparison.notes:
         out.print(one_line(note, None), style="yellow")
-    style = "bold red" if comparison.regression else "bold green"
-    out.print(one_line(wording.headline(comparison), None), style=style)
+    doubtful = comparison.notes or wording.caveats(comparison)
+    colour = "red" if comparison.regression else "yellow" if doubtful else "green"
+    out.print(one_line(wording.headline(comparison), None), style=f"bold {colour}")
 
 
 def _print_flips(
@@ -61,15 +61,16 @@ def _print_flips(
 def print_gate(result: GateResult, *, stderr: bool = False) -> None:
     out = console(stderr=stderr)
     table = Table(Column(no_wrap=True), Column(no_wrap=True), box=None, show_header=False)
-    for check in result.checks:
-        if not check.passed or check.kind != "not_worse" or check.name == "pass_rate":
-            mark = Text("pass", "green") if check.passed else Text("FAIL", "bold red")
-            table.add_row(mark, one_line(check.name), one_line(check.message))
+    for check in result.worth_showing:
+        mark = Text("pass", "green") if check.passed else Text("FAIL", "bold red")
+        table.add_row(mark, one_line(check.name), one_line(check.message))
     out.print(table)
     for note in result.comparison.notes if result.comparison else ():
         out.print(one_line(note, None), style="yellow")
-    for line in [] if result.passed else result.culprits:
-        out.print(one_line(line))
+    # Too few new failures to stop the gate are still worth a look.
+    if not result.passed or (result.comparison and result.comparison.broken):
+        for line in result.culprits:
+            out.print(one_line(line))
     verdict, style = ("passed", "bold green") if result.passed else ("failed", "bold red")
     held = len(result.checks) - len(result.failures)
     out.print(f"The gate {verdict}: {held} of {len(result.checks)} checks hold.", style=style)

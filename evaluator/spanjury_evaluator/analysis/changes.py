@@ -120,6 +120,7 @@ def _measure(
         else:
             p = _test_amount(name, base, moved, differences, sizes, tolerance, tests)
             figures["relative"] = moved / base if base else None
+            low = low and max(low, -base)  # nothing falls by more than all of it
         figures |= {"base": base, "new": round(base + moved, 12), "change": moved, "p": p}
         figures |= {"low": low, "high": high, "outcome": "level"}
     return change.model_copy(update=figures)

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 from spanjury_evaluator.analysis.compare import Comparison
 from spanjury_evaluator.analysis.gate import GateResult
 from spanjury_evaluator.analysis.literal import markdown_code, markdown_table, printable
-from spanjury_evaluator.analysis.wording import COLUMNS, change_row, counts
+from spanjury_evaluator.analysis.wording import COLUMNS, change_rows, counts
 from spanjury_evaluator.metrics.text import clip
 
 # GitHub refuses a comment of more than 65,536 characters.
@@ -40,10 +40,9 @@ def _newly_failing(comparison: Comparison) -> Iterator[str]:
 
 def markdown(result: GateResult) -> str:
     blocks = [f"## Spanjury gate: {'passed' if result.passed else 'failed'}"]
-    shown = [check for check in result.checks if not check.passed or check.kind != "not_worse"]
     rows = [
         ("pass" if c.passed else "**FAIL**", markdown_code(c.name), markdown_code(c.message))
-        for c in sorted(shown, key=lambda check: check.passed)
+        for c in sorted(result.worth_showing, key=lambda check: check.passed)
     ]
     blocks.append(markdown_table(("Result", "Check", "Finding"), rows))
     if result.comparison:
@@ -58,7 +57,7 @@ def _comparison(comparison: Comparison) -> Iterator[str]:
     yield f"Run {new} against {base}: {counts(comparison)}."
     if comparison.notes:
         yield "\n".join(f"- {markdown_code(note)}" for note in comparison.notes)
-    rows = [change_row(change) for change in comparison.changes]
+    rows = change_rows(comparison)
     cells = [(markdown_code(name), *(c.replace("$", "\\$") for c in rest)) for name, *rest in rows]
     yield "<details><summary>Every metric</summary>"
     yield markdown_table(COLUMNS, cells)

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from spanjury.masking import mask
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.analysis.changes import Change, changes
 from spanjury_evaluator.analysis.outcomes import CaseOutcome, RunOutcomes, outcomes_of
 from spanjury_evaluator.analysis.pairing import pair
 from spanjury_evaluator.analysis.settings import Tolerance
 from spanjury_evaluator.model import Record
-from spanjury_evaluator.runs.model import FullRun
+from spanjury_evaluator.runs.model import FullRun, Run
 
 
 class NothingInCommon(UserError):
@@ -43,6 +44,10 @@ class Comparison(Record):
         return self.changes[0]
 
     @property
+    def base_cases(self) -> int:
+        return self.paired + len(self.removed)
+
+    @property
     def broken(self) -> int:
         return sum(map(len, self.newly_failing.values()))
 
@@ -60,11 +65,6 @@ def compare(
     if not pairing.pairs:
         raise NothingInCommon(f"runs {base.run.id} and {new.run.id} have no case in common")
     moved = changes(pairing, new.run.profile, tolerance or Tolerance())
-    unfinished = [
-        f"Run {run.id} is {run.status}: {run.finished} of {run.planned} results."
-        for run in (base.run, new.run)
-        if run.status != "done"
-    ]
     return Comparison(
         base_id=base.run.id,
         new_id=new.run.id,
@@ -75,8 +75,16 @@ def compare(
         newly_fixed=_flips(pairing.pairs, ("fail", "pass")),
         added=tuple(case.shown.id for case in pairing.added),
         removed=tuple(case.shown.id for case in pairing.removed),
-        notes=(*unfinished, *_fewer_scored(moved)),
+        notes=(*_doubts(base.run, new.run), *_fewer_scored(moved)),
     )
+
+
+def _doubts(base: Run, new: Run) -> Iterator[str]:
+    if base.id == new.id:
+        yield f"Both sides are run {new.id}, so this says nothing about a change."
+    for run in {base.id: base, new.id: new}.values():
+        if run.status != "done":
+            yield f"Run {run.id} is {run.status}: {run.finished} of {run.planned} results."
 
 
 def _fewer_scored(moved: Sequence[Change]) -> Iterator[str]:
@@ -104,7 +112,7 @@ def _flips(
                 base_id=old.id,
                 position=current.position,
                 base_position=old.position,
-                evidence=cause.evidence if cause else "",
+                evidence=mask(cause.evidence) if cause else "",
             )
             by_module[cause.module if cause else "unknown"].append(flip)
     ranked = sorted(by_module.items(), key=lambda item: -len(item[1]))

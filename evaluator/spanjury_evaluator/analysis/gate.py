@@ -9,10 +9,10 @@ from pydantic import ValidationError
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.analysis.changes import Change
 from spanjury_evaluator.analysis.compare import Comparison, NothingInCommon, compare
-from spanjury_evaluator.analysis.figures import check_name, figures, show
+from spanjury_evaluator.analysis.figures import PASS_RATE, check_name, figures, show
 from spanjury_evaluator.analysis.outcomes import RunOutcomes, is_file, load_outcomes, outcomes_of
 from spanjury_evaluator.analysis.settings import GateSettings
-from spanjury_evaluator.analysis.wording import describe_change
+from spanjury_evaluator.analysis.wording import culprit, describe_change
 from spanjury_evaluator.model import Record, describe
 from spanjury_evaluator.runs.archive import Archive
 from spanjury_evaluator.runs.model import FullRun, Run
@@ -38,13 +38,20 @@ class GateResult(Record):
         return [check for check in self.checks if not check.passed]
 
     @property
+    def worth_showing(self) -> list[Check]:
+        """All but the many metrics that are merely not worse."""
+        return [
+            c for c in self.checks if not c.passed or c.kind != "not_worse" or c.name == PASS_RATE
+        ]
+
+    @property
     def culprits(self) -> list[str]:
         """A line for each module that broke cases: newly, where there is a baseline."""
         found = [(c.module, c.cases, c.example_id, c.evidence) for c in self.causes]
         if self.comparison and self.comparison.newly_failing:
             flipped = self.comparison.newly_failing.items()
             found = [(module, len(f), f[0].id, f[0].evidence) for module, f in flipped]
-        return ["{} broke {}, such as {}: {}".format(*each) for each in found]
+        return [culprit(*each) for each in found]
 
 
 def gate(
@@ -163,7 +170,7 @@ def _threshold(summary: Summary, name: str, limit: float, *, at_least: bool) -> 
 
 
 def _against_baseline(comparison: Comparison, settings: GateSettings) -> Iterator[Check]:
-    shared, total = comparison.pass_rate.cases, comparison.paired + len(comparison.removed)
+    shared, total = comparison.pass_rate.cases, comparison.base_cases
     enough = shared + settings.max_unscored >= total * (1 - settings.tolerance.scored) - 1e-9
     yield Check(
         kind="evidence",

@@ -1,6 +1,7 @@
 """Which runs may be compared, and which of their cases are the same."""
 
 from collections import defaultdict, deque
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 import msgspec
@@ -68,8 +69,9 @@ def pair(base: RunOutcomes, new: RunOutcomes) -> Pairing:
 
 def _pair(before: dict[bytes, CaseOutcome], after: dict[bytes, CaseOutcome]) -> Pairing:
     partners = {case: before.pop(case) for case in after if case in before}
-    if before and len(partners) < len(after):
-        partners |= _renamed(before, [case for case in after if case not in partners])
+    for key in (_without_id, _content):  # the second finds all that the first does, but slowly
+        if before and (left := [case for case in after if case not in partners]):
+            partners |= _take_alike(before, left, key)
     pairs = [(partners[case], outcome) for case, outcome in after.items() if case in partners]
     read = msgspec.json.Decoder(_Grouped).decode
     groups = [read(current.shown.case).group or current.shown.id for _, current in pairs]
@@ -77,12 +79,24 @@ def _pair(before: dict[bytes, CaseOutcome], after: dict[bytes, CaseOutcome]) -> 
     return Pairing(pairs, groups, added, list(before.values()))
 
 
-def _renamed(before: dict[bytes, CaseOutcome], after: list[bytes]) -> dict[bytes, CaseOutcome]:
-    """Take out of `before` the cases that differ from one of `after` only in id or spelling."""
+def _take_alike(
+    before: dict[bytes, CaseOutcome], after: list[bytes], key: Callable[[bytes], Hashable]
+) -> dict[bytes, CaseOutcome]:
+    """Take out of `before` the cases that share a key with one of `after`."""
+    waiting: dict[Hashable, deque[bytes]] = defaultdict(deque)
+    for case in before:
+        waiting[key(case)].append(case)
+    found = ((case, waiting[key(case)]) for case in after)
+    return {case: before.pop(same.popleft()) for case, same in found if same}
+
+
+def _without_id(case: bytes) -> bytes:
+    fields = msgspec.json.decode(case, type=dict[str, msgspec.Raw])
+    fields.pop("id", None)
+    return msgspec.json.encode(fields)
+
+
+def _content(case: bytes) -> str:
     from spanjury_evaluator.cases.files import fingerprint
 
-    waiting: dict[str, deque[bytes]] = defaultdict(deque)
-    for case in before:
-        waiting[fingerprint(Case.model_validate_json(case))].append(case)
-    found = ((case, waiting[fingerprint(Case.model_validate_json(case))]) for case in after)
-    return {case: before.pop(same.popleft()) for case, same in found if same}
+    return fingerprint(Case.model_validate_json(case))

@@ -1,10 +1,12 @@
 """A comparison in words, for the terminal, CI and pytest alike."""
 
+from spanjury.masking import mask
 from spanjury_evaluator.analysis.changes import Change
 from spanjury_evaluator.analysis.compare import Comparison
 from spanjury_evaluator.analysis.figures import show, show_change
 
 COLUMNS = ("Metric", "Base", "New", "Change", "95% interval", "p", "Cases", "Result")
+MOSTLY = 0.9
 
 
 def headline(comparison: Comparison) -> str:
@@ -15,9 +17,22 @@ def headline(comparison: Comparison) -> str:
         return "No case was scored in both runs."
     better = [c.name for c in comparison.changes if c.outcome == "better" and c.decides]
     text = f"No regression; better in {', '.join(better)}." if better else "No regression."
+    return " ".join([text, *caveats(comparison)])
+
+
+def caveats(comparison: Comparison) -> list[str]:
+    """What to know before shipping a run that showed no regression."""
+    found = []
     if comparison.broken > comparison.fixed:
-        text += f" {comparison.broken} newly failing, which could still be noise."
-    return text
+        found.append(f"{comparison.broken} newly failing, which could still be noise.")
+    if (scored := comparison.pass_rate.cases) < comparison.base_cases * MOSTLY:
+        found.append(f"Only {scored} of the base's {comparison.base_cases} cases were compared.")
+    return found
+
+
+def culprit(module: str, cases: int, case_id: str, evidence: str) -> str:
+    what = f"{cases} failed of unknown cause" if module == "unknown" else f"{module} broke {cases}"
+    return f"{what}, such as {case_id}: {mask(evidence)}"
 
 
 def counts(comparison: Comparison) -> str:
@@ -26,6 +41,12 @@ def counts(comparison: Comparison) -> str:
         f" {comparison.fixed} newly fixed, {len(comparison.added)} added,"
         f" {len(comparison.removed)} removed"
     )
+
+
+def change_rows(comparison: Comparison) -> list[tuple[str, ...]]:
+    """Without the figures that no case has in both runs, unless their loss is a regression."""
+    rate, *others = comparison.changes
+    return [change_row(c) for c in (rate, *(c for c in others if c.cases or c.regression))]
 
 
 def change_row(change: Change) -> tuple[str, ...]:

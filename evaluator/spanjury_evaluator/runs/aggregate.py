@@ -110,9 +110,12 @@ def _modules(cases: Sequence[FoldedCase]) -> dict[str, Rate]:
 def _module_statuses(result: CaseResult, owners: Mapping[str, str]) -> dict[str, str]:
     """A module fails where it is blamed or one of its metrics fails; else it holds if one passes.
 
-    Generation has next to no metric of its own: it holds where the case passes.
+    Generation has next to no metric of its own: it holds where the case passes, and a
+    failure of unknown cause may have been its own.
     """
     found = {"pass": "pass", "fail": "blocked"}.get(result.status, "unscored")
+    if result.cause and result.cause.module == "unknown":
+        found = "unscored"
     statuses: dict[str, str] = {Module.GENERATION: found}
     rank = VERDICT_PRECEDENCE.index
     for name, verdict in result.verdicts.items():

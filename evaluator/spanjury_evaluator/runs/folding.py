@@ -90,6 +90,8 @@ class Tally:
                 kind = kind or verdict.kind
                 if verdict.value is not None:
                     values.append(verdict.value)
+            elif verdict.kind == "judge":
+                kind = kind or verdict.kind
         self.add_statuses(case, statuses)
         if kind:
             self._kinds[kind] += 1

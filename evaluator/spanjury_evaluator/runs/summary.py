@@ -18,7 +18,7 @@ class Rate(Record):
     minimum: float | None = None
     maximum: float | None = None
     deviation: float | None = None
-    kinds: dict[str, int] = {}
+    kinds: dict[str, int] = {}  # of the scored verdicts; "judge" counts the judge's faults
 
     @property
     def scored(self) -> int:

@@ -4,12 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
+from typing import Any
 
+from spanjury.masking import mask
 from spanjury_evaluator.analysis.figures import RUBRIC, show
 from spanjury_evaluator.analysis.report.words import Words
 from spanjury_evaluator.metrics.advice import advice
 from spanjury_evaluator.metrics.catalog import METRICS
+from spanjury_evaluator.metrics.rubric import DECIDING
 from spanjury_evaluator.metrics.scopes import SCOPES
+from spanjury_evaluator.metrics.text import clip
 from spanjury_evaluator.runs.folding import fold
 from spanjury_evaluator.runs.model import CaseResult, FullRun
 from spanjury_evaluator.runs.summary import Rate, Summary
@@ -38,16 +42,46 @@ class Example:
 
 
 def faults(run: FullRun, words: Words) -> list[Fault]:
-    """Most cases first."""
+    """Most cases first. Failures of unknown cause are told apart by the metric that failed."""
     found = defaultdict(list)
     for case in fold(run.cases):
         if cause := case.cause:
             result = next(result for result in case.results if result.cause is cause)
-            found[cause.module, cause.kind].append(result)
-    return [
-        Fault(words.module(module), *advice(module, kind, words.lang), results)
-        for (module, kind), results in sorted(found.items(), key=lambda item: -len(item[1]))
-    ]
+            metric = _failed_metric(result) if cause.module == "unknown" else None
+            found[cause.module, cause.kind, metric].append(result)
+    ranked = sorted(found.items(), key=lambda item: -len(item[1]))
+    return [_fault(*key, results, words) for key, results in ranked]
+
+
+def _fault(
+    module: str, kind: str, metric: str | None, results: list[CaseResult], words: Words
+) -> Fault:
+    title, look_at = advice(module, kind, words.lang)
+    if metric:
+        title = words("failed_metric", title=words.metric(metric))
+    suggestions = Counter(filter(None, (_rated(result).get("suggestion") for result in results)))
+    for suggestion, _ in suggestions.most_common(1):
+        look_at = words("judge_suggests", advice=look_at, suggestion=clip(str(suggestion), 200))
+    return Fault(words.module(module), title, look_at, results)
+
+
+def _failed_metric(result: CaseResult) -> str | None:
+    """The gravest dimension of the rubric, else the metric that decided, else any."""
+    failed = [name for name, verdict in result.verdicts.items() if verdict.status == "fail"]
+    return next((name for name in (*DECIDING, result.primary, *failed) if name in failed), None)
+
+
+def _rated(result: CaseResult) -> dict[str, Any]:
+    return result.verdicts[RUBRIC].detail if RUBRIC in result.verdicts else {}
+
+
+def critical_issues(run: FullRun) -> Counter[str]:
+    """In how many cases the judge named each issue."""
+    issues: Counter[str] = Counter()
+    for case in fold(run.cases):
+        named = (i for result in case.results for i in _rated(result).get("critical_issues", ()))
+        issues.update(dict.fromkeys((clip(str(issue)) for issue in named), 1))
+    return issues
 
 
 def representatives(found: Sequence[Fault]) -> list[tuple[Fault, CaseResult]]:
@@ -63,7 +97,7 @@ def example(fault: Fault, result: CaseResult, words: Words) -> Example:
     number = min((result.cause and result.cause.turn) or len(asked), len(asked))
     labels = case.conversation_chain[number - 1 : number]
     expected = next((e.reference_output for e in (*labels, case) if e.reference_output), None)
-    detail = result.verdicts[RUBRIC].detail if RUBRIC in result.verdicts else {}
+    detail = _rated(result)
     user = words("turn", label=words("user"), turn=number) if len(asked) > 1 else words("user")
     texts = {
         user: asked[number - 1],
@@ -75,7 +109,7 @@ def example(fault: Fault, result: CaseResult, words: Words) -> Example:
         words("suggestion"): detail.get("suggestion"),
     }
     title = words("action", module=fault.module, kind=fault.kind)
-    return Example(result.id, title, [(k, _shorten(str(v))) for k, v in texts.items() if v])
+    return Example(result.id, title, [(k, _shorten(mask(str(v)))) for k, v in texts.items() if v])
 
 
 def _shorten(text: str) -> str:
@@ -91,11 +125,19 @@ def strengths(summary: Summary, words: Words) -> list[str]:
             if (rate.rate or 0) >= STRONG_RATE and rate.scored >= STRONG_CASES:
                 yield words(key, title=title, passed=rate.passed, scored=total)
 
+    # An agent that never calls a tool passes every case that needs none, which is no strength.
+    idle = {"tool"} if (calls := summary.cost.get("tool_calls")) and not calls.mean else set()
     blamed = {cause.module for cause in summary.causes}
-    modules = {words.module(n): r for n, r in summary.modules.items() if n not in blamed}
+    cleared = () if "unknown" in blamed else summary.modules.keys() - blamed - idle
+    modules = {words.module(n): r for n, r in summary.modules.items() if n in cleared}
+    metrics = {
+        words.metric(name): rate
+        for name, rate in summary.metrics.items()
+        if name not in METRICS or METRICS[name].module not in idle
+    }
     return [
         *best("strong_module", modules, 2),
-        *best("strong_metric", {words.metric(n): r for n, r in summary.metrics.items()}, 2),
+        *best("strong_metric", metrics, 2),
         *best("strong_scene", summary.scenes, 2),
     ]
 

@@ -58,6 +58,7 @@ def render(
         "actions": faults[:MOST_ACTIONS],
         "next_steps": findings.next_steps(run, words),
         "details": {
+            "critical_issues": _issues(run, words),
             "metrics": tables.metrics(run, words),
             "scenes": tables.scenes(summary, words),
             "cost": tables.cost(summary, words),
@@ -161,6 +162,11 @@ def _failures(faults: list[findings.Fault], words: Words) -> tables.Table:
     ]
     head = ("failure", "share_of_failures", "cases", "module")
     return tables.Table(tuple(map(words, head)), rows, [*shares])
+
+
+def _issues(run: FullRun, words: Words) -> tables.Table:
+    commonest = findings.critical_issues(run).most_common(MOST_FAULTS)
+    return tables.Table((words("issue"), words("cases")), [(i, str(n)) for i, n in commonest])
 
 
 def _spending(run: FullRun, words: Words) -> Iterator[str]:

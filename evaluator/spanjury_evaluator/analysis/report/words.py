@@ -30,7 +30,8 @@ class Words:
             return name
         if self.lang == "zh":
             return metric.title_zh
-        return metric.title.removeprefix("Rubric ").capitalize().replace("Mcp", "MCP")
+        title = metric.title.removeprefix("Rubric ")
+        return title[0].upper() + title[1:]
 
     def amount(self, name: str) -> str:
         """A cost or a latency; a module's time goes by the module's title."""
