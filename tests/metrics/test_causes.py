@@ -147,7 +147,8 @@ def test_lost_memory_is_told_from_what_it_looks_like(symptom, shown_by):
 def test_with_no_view_of_memory_a_wrong_argument_is_not_pinned_on_the_tool():
     first = turn(FIRST.input, "Noted.", chat())
     scored = score(FOLLOW_UP, first, turn(LATER, "Sorry.", *SYMPTOMS["wrong argument"][0], chat()))
-    assert named(scored)[:2] == ("unknown", "memory_unseen")
+    assert (scored.cause.module, scored.cause.kind) == ("unknown", "memory_unseen")
+    assert statuses(scored, "short_term_retention", "parameter_accuracy") == ["fail", "blocked"]
     assert "spanjury.memory.context" in scored.cause.evidence
 
 

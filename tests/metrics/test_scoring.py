@@ -107,16 +107,28 @@ def test_the_right_call_is_no_pass_if_it_failed_and_nothing_checks_the_answer():
     mocked = call("get_order", {"id": "A1"}, "db down", ok=False, mocked=True)
     assert score(as_primary, turn("question", "Sorry.", mocked)).status == "pass"
     handled = score(case(expected_tool_calls=CALLS, expected_contains=["not found"]), failing)
-    assert (handled.status, handled.lucky) == ("pass", None)
+    assert (handled.status, handled.lucky.kind) == ("pass", "call_failed")
 
 
-def test_a_healthy_agent_with_no_perception_span_is_unscored_there_and_not_failed():
-    labels = case(expected_intent="order", expected_contains=["shipped"])
+@pytest.mark.parametrize(
+    ("label", "status"),
+    [
+        ({"expected_intent": "order"}, "unscored"),
+        ({"expected_route": "SKILL_HIT"}, "unscored"),
+        ({"expected_document_ids": ["d"]}, "unscored"),
+        ({"expected_knowledge": ["It shipped."]}, "pass"),
+        ({"expected_intents": ["order", "faq"]}, "pass"),
+    ],
+)
+def test_a_label_that_the_trace_cannot_check_is_not_met_unless_it_is_a_judges(label, status):
+    labels = case(expected_contains=["shipped"], **label)
     healthy = turn("question", "Shipped.", GETS, chat())
     scored = score(labels, healthy)
-    assert (scored.status, *statuses(scored, "intent_accuracy")) == ("pass", "unscored")
-    assert "intent_accuracy" in scored.reason
-    assert score(labels, healthy, scorer=Scorer("PERCEPTION")).status == "unscored"
+    assert (scored.status, "--metric expected_content" in scored.reason) == (
+        status,
+        status == "unscored",
+    )
+    assert score(labels, healthy, scorer=Scorer(only=["expected_content"])).status == "pass"
 
 
 def test_an_incomplete_or_missing_trace_leaves_only_the_answer_to_score():

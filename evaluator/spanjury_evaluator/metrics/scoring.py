@@ -10,9 +10,11 @@ from spanjury_collector.errors import UserError
 from spanjury_evaluator.cases.model import Case, DatasetType
 from spanjury_evaluator.judges.question import Question
 from spanjury_evaluator.metrics.catalog import METRICS
-from spanjury_evaluator.metrics.causes.diagnosis import excuse, find_cause, find_luck
+from spanjury_evaluator.metrics.causes.blocking import block
+from spanjury_evaluator.metrics.causes.diagnosis import find_cause, find_luck
 from spanjury_evaluator.metrics.outcome import (
     INCOMPLETE,
+    NO_JUDGE,
     ON_OUTCOME,
     ON_THE_WAY,
     Outcome,
@@ -33,7 +35,6 @@ if TYPE_CHECKING:
 
 Profile = Literal["rubric", "production"]
 
-NO_JUDGE = unscored("This needs a judge, and none is set.")
 _NOT_ASKED = unscored("The judge was not asked this.")
 _CRASHED = Verdict(status="blocked", reason="The agent gave no answer to judge.")
 
@@ -147,7 +148,7 @@ class Scorer:
         if primary:
             return by_metric(primary, verdicts[primary])
         if not self._only:
-            return by_expectations(verdicts)
+            return by_expectations(case, verdicts)
         ruled = [name for name in self._only if verdicts[name] is not NO_JUDGE]
         outcome = by_all(ruled, verdicts)
         return outcome if outcome.primary or outcome.deciding else by_all(self._only, verdicts)
@@ -164,7 +165,7 @@ class Scorer:
         if outcome.primary and self._known[outcome.primary] not in shown:
             shown.append(self._known[outcome.primary])
         if fault := cause or lucky:
-            verdicts |= excuse(verdicts, shown, fault, outcome.deciding)
+            verdicts |= block(verdicts, shown, fault, outcome.deciding)
         return Score(
             status=outcome.status,
             reason=outcome.reason,

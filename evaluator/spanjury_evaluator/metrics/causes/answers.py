@@ -1,5 +1,6 @@
 """A wrong answer is generation's only where the evidence clears everything before it."""
 
+import re
 from collections.abc import Iterator
 
 from spanjury.attributes import Module
@@ -15,10 +16,15 @@ from spanjury_evaluator.metrics.causes.faults import (
 )
 from spanjury_evaluator.metrics.causes.forgetting import recall, remembers_all
 from spanjury_evaluator.metrics.labels import parts
-from spanjury_evaluator.metrics.rules.answer import answering_span, expected_content, is_blank
+from spanjury_evaluator.metrics.rules.answer import (
+    answering_span,
+    expected_content,
+    is_blank,
+    missing_texts,
+)
 from spanjury_evaluator.metrics.rules.base import observed
 from spanjury_evaluator.metrics.rules.memory import results
-from spanjury_evaluator.metrics.text import fold, listing, searchable
+from spanjury_evaluator.metrics.text import clip, fold, listing, searchable
 from spanjury_evaluator.metrics.verdict import Cause, Verdict
 from spanjury_evaluator.traces.model import EvalTrace, Turn
 
@@ -31,6 +37,7 @@ _OF_WRITING = {
     "rubric_safety": "unsafe",
 }
 _OF_CONTENT = ("missing_content", "forbidden_content")
+_ERROR_REPLY = re.compile(r"""\s*\{\s*["']error["']\s*:\s*(["'][^"']|\{|[Tt]rue)""")
 _UNTRACED = "spans around the agent's model, tool and retrieval calls"
 
 
@@ -39,6 +46,14 @@ def wrong_answers(case: Case, trace: EvalTrace, verdicts: Verdicts) -> Iterator[
     for number, verdict in each:
         if verdict.status == "fail":
             yield blame(verdict, number, case, trace, verdicts)
+
+
+def supplied(case: Case, trace: EvalTrace, number: int) -> bool:
+    """Whether a turn's tools and searches returned all that its answer lacks."""
+    covering = (part for part in parts(case, trace, "expected_contains") if number in part.turns)
+    missing = [fold(text) for part in covering for text in missing_texts(part)]
+    found = searchable(results(trace.turns[number - 1]))
+    return bool(missing) and all(text in found for text in missing)
 
 
 def blame(verdict: Verdict, number: int, case: Case, trace: EvalTrace, verdicts: Verdicts) -> Fault:
@@ -76,8 +91,30 @@ def _behind_words(
         return cause
     if unfound := _unfound_knowledge(absent, number, case, trace, verdicts):
         return unfound
+    if absent and (refused := _error_reply(cause, turn)):
+        return refused
+    if absent and found:
+        cause = _lacking_too(cause, turn)
     doubt = _doubt(number, case, trace, verdicts, judged=False)
     return (doubt and _bad_writing(cause, verdicts)) or _despite(doubt, cause, turn, verdicts)
+
+
+def _error_reply(cause: Cause, turn: Turn) -> Cause | None:
+    """A tool may return its failure, such as `{"error": "timeout"}`, on a span that succeeds."""
+    for call in {call.name: call for call in turn.tool_calls}.values():
+        if call.result and _ERROR_REPLY.match(call.result):
+            kind = "mocked_failure" if call.mocked else "call_failed"
+            evidence = f"{call.name} returned {clip(call.result)}. {cause.evidence}"
+            update = {"module": Module.TOOL, "span_id": call.span_id, "kind": kind}
+            return cause.model_copy(update=update | {"evidence": evidence})
+    return None
+
+
+def _lacking_too(cause: Cause, turn: Turn) -> Cause:
+    sources = [call.name for call in turn.tool_calls] + ["the search"] * len(turn.retrievals)
+    named = clip(" and ".join(dict.fromkeys(sources)))
+    evidence = f"{cause.evidence.rstrip('.')}, and so does what {named} returned."
+    return cause.model_copy(update={"evidence": evidence})
 
 
 def _despite(doubt: str | None, cause: Cause, turn: Turn, verdicts: Verdicts) -> Cause:
@@ -139,13 +176,16 @@ def _doubt(
     found = held("retrieval_recall", "expected_document_ids", "expected_knowledge")
     called = held("tool_call_accuracy", "expected_tool_calls")
     if turn.retrievals and not (found or nothing_to_find(case, trace, number)):
-        return "`expectedDocumentIds`, with document ids on the retrieval span,"
+        named = all(s.chunks is not None and all(c.id for c in s.chunks) for s in turn.retrievals)
+        return "`expectedDocumentIds`" + ("" if named else ", with ids on the retrieval span,")
     if turn.tool_calls and not called:
-        return "`expectedToolCalls`, with the calls' arguments in the trace,"
+        known = all(call.arguments is not None for call in turn.tool_calls)
+        return "`expectedToolCalls`" + ("" if known else ", with arguments on the tool spans,")
     if not (turn.retrievals or turn.tool_calls):
         if verdicts["retrieval_decision_accuracy"].status == "unscored":
             return "a span around the agent's search"
-        decides = turn.perception or (turn.plan and turn.plan.span_id)
+        understood = held("intent_accuracy", "expected_intent", "expected_skill")
+        decides = (turn.perception and not understood) or (turn.plan and turn.plan.span_id)
         if decides and not (called or held("routing_accuracy", "expected_route")):
             return "`expectedRoute` or `expectedToolCalls`"
     retention = verdicts["short_term_retention"].turns.get(number)

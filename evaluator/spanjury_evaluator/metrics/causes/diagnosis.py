@@ -1,12 +1,10 @@
-"""The one fault to name, and the metrics that it left no fair chance."""
-
-from collections.abc import Iterable
+"""The one fault to name."""
 
 from spanjury.attributes import Module
 from spanjury_evaluator.cases.model import Case
-from spanjury_evaluator.metrics.catalog import METRICS
-from spanjury_evaluator.metrics.causes.answers import blame, wrong_answers
+from spanjury_evaluator.metrics.causes.answers import blame, supplied, wrong_answers
 from spanjury_evaluator.metrics.causes.faults import (
+    ORDER,
     Fault,
     Stage,
     Verdicts,
@@ -18,15 +16,13 @@ from spanjury_evaluator.metrics.causes.faults import (
 )
 from spanjury_evaluator.metrics.causes.forgetting import forgetting, remembers_all
 from spanjury_evaluator.metrics.labels import labels_on, parts
-from spanjury_evaluator.metrics.rules.answer import EMPTY_ANSWER, answer_holds, is_blank
+from spanjury_evaluator.metrics.rules.answer import EMPTY_ANSWER, is_blank
 from spanjury_evaluator.metrics.rules.memory import OUTCOMES, outcome_holds
 from spanjury_evaluator.metrics.text import show
-from spanjury_evaluator.metrics.verdict import Cause, Metric, Verdict
+from spanjury_evaluator.metrics.verdict import Cause, Metric
 from spanjury_evaluator.traces.model import EvalTrace
 
-_ORDER = {module: place for place, module in enumerate([*Module, "unknown"])}
-# These fail without a cause being found in them, so only an earlier module's fault excuses them.
-_STAND_ALONE = {"retrieval_precision", "retrieval_success", "tool_success", "loop_free"}
+_FAILURES = ("call_failed", "retrieval_failed")
 _KINDS = {"clarification_rate": "no_clarification", "multi_intent_recognition": "missed_intent"}
 
 
@@ -34,19 +30,39 @@ def find_cause(case: Case, trace: EvalTrace, verdicts: Verdicts, decider: Metric
     """Why a case failed. `decider` is the metric that failed it, where one alone did."""
     faults = list(broken_labels(case, trace, verdicts))
     if crashed := crash(trace):
-        before = (f for f in faults if f.stage <= Stage.ACTION and f.turn == crashed.turn)
-        fault = _earliest([*before, crashed], case, trace)
-        return _behind(fault, case, trace, verdicts)
+        return _crash_cause(crashed, faults, case, trace, verdicts)
     if not trace.turns:
         return Cause(module="unknown", kind="untraced", evidence="The session has no turn.")
-    faults += mishaps(case, trace) if trace.complete else ()
+    faults += (fault for fault in mishaps(case, trace) if not supplied(case, trace, fault.turn))
     faults += wrong_answers(case, trace, verdicts)
     if decider:
         faults = _bearing_on(decider, faults, case, trace, verdicts)
     if not faults:
         number = next((n for n, turn in enumerate(trace.turns, 1) if is_blank(turn)), 1)
         faults.append(blame(EMPTY_ANSWER, number, case, trace, verdicts))
-    return _behind(_earliest(faults, case, trace), case, trace, verdicts)
+    cause = _behind(_earliest(faults, case, trace), case, trace, verdicts)
+    if cause.module is Module.PLANNING and verdicts["intent_accuracy"].status == "unscored":
+        doubt = "The intent may have been wrong first; `spanjury.intents` on a span would show."
+        return cause.model_copy(update={"evidence": f"{cause.evidence} {doubt}"})
+    return cause
+
+
+def _crash_cause(
+    crashed: Fault, faults: list[Fault], case: Case, trace: EvalTrace, verdicts: Verdicts
+) -> Cause:
+    """The crash, unless its turn had already gone wrong."""
+    before = (
+        fault
+        for fault in faults
+        if fault.stage <= Stage.ACTION and fault.turn == crashed.turn
+        if fault.cause.kind not in _FAILURES or fault.cause.span_id != crashed.cause.span_id
+    )
+    fault = min([*before, crashed], key=_place)
+    cause = _behind(fault, case, trace, verdicts)
+    if fault is crashed:
+        return cause
+    evidence = f"{cause.evidence.rstrip('.')}. {crashed.cause.evidence.split('; a span')[0]}"
+    return cause.model_copy(update={"evidence": evidence})
 
 
 def _bearing_on(
@@ -106,21 +122,17 @@ def find_luck(case: Case, trace: EvalTrace, verdicts: Verdicts) -> Cause | None:
 
 
 def breakdowns(case: Case, trace: EvalTrace) -> list[Fault]:
-    """Real failures and loops that no expectation on the answer shows to have been handled."""
-    return [
-        fault
-        for fault in (mishaps(case, trace) if trace.complete else ())
-        if fault.cause.kind in ("call_failed", "retrieval_failed", "loop")
-        if fault.cause.kind == "loop" or not answer_holds(case, trace, fault.turn)
-    ]
+    """Real calls and searches that failed for good, and loops."""
+    return [fault for fault in mishaps(case, trace) if fault.cause.kind in (*_FAILURES, "loop")]
 
 
 def _place(fault: Fault) -> tuple[int, Stage, float, int]:
-    return fault.turn, fault.stage, fault.start_ms, _ORDER[fault.cause.module]
+    return fault.turn, fault.stage, fault.start_ms, ORDER[fault.cause.module]
 
 
 def _earliest(faults: list[Fault], case: Case, trace: EvalTrace) -> Fault:
-    return min(faults, key=lambda fault: (_recovered(fault, case, trace), _place(fault)))
+    faults = sorted(faults, key=_place)
+    return next((fault for fault in faults if not _recovered(fault, case, trace)), faults[0])
 
 
 def _recovered(fault: Fault, case: Case, trace: EvalTrace) -> bool:
@@ -151,32 +163,3 @@ def _failed_load(fault: Fault, case: Case, trace: EvalTrace) -> Cause | None:
             update = {"module": Module.TOOL, "kind": "load_failed", "span_id": load.span_id}
             return fault.cause.model_copy(update=update | {"evidence": evidence})
     return None
-
-
-def excuse(
-    verdicts: Verdicts, metrics: Iterable[Metric], cause: Cause, deciding: Iterable[str]
-) -> dict[str, Verdict]:
-    """The verdicts that follow from the cause, restated. One that passed all the same stands."""
-    restated = {}
-    for metric in metrics:
-        verdict = verdicts[metric.name]
-        if verdict.status != "fail" or not _follows(metric, verdict, cause):
-            continue
-        if metric.name in deciding:
-            restated[metric.name] = verdict.model_copy(update={"upstream": cause.module})
-        else:
-            whose = "of unknown origin" if cause.module == "unknown" else f"in {cause.module}"
-            reason = f"Blocked by a fault {whose}. {verdict.reason}"
-            restated[metric.name] = Verdict(status="blocked", reason=reason, detail=verdict.detail)
-    return restated
-
-
-def _follows(metric: Metric, verdict: Verdict, cause: Cause) -> bool:
-    if metric.module in (None, cause.module) or metric.name.endswith("_load_success"):
-        return False
-    if cause.turn and (failing_turn(verdict) or cause.turn) < cause.turn:
-        return False
-    if metric.name in _STAND_ALONE or metric.name not in METRICS:
-        origin = Module.MEMORY if cause.kind == "memory_unseen" else cause.module
-        return _ORDER[metric.module] > _ORDER[origin]
-    return cause.module != "unknown" or cause.kind not in ("untraced", "unlabelled")

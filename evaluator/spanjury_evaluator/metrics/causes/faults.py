@@ -18,6 +18,8 @@ from spanjury_evaluator.traces.model import EvalTrace, Step, ToolCall, Turn
 
 Verdicts = Mapping[str, Verdict]
 
+ORDER = {module: place for place, module in enumerate([*Module, "unknown"])}
+
 
 class Stage(IntEnum):
     """When in a turn a fault lies. What was left undone may follow from what was done wrong."""
@@ -115,7 +117,7 @@ def _where(verdict: Verdict, module: Module, trace: EvalTrace) -> tuple[int, str
 
 def mishaps(case: Case, trace: EvalTrace) -> Iterator[Fault]:
     """Calls that failed for good, loops, and searches that found nothing."""
-    for number, turn in enumerate(trace.turns, 1):
+    for number, turn in enumerate(trace.turns, 1) if trace.complete else ():
         causes = [
             Cause(
                 module=Module.TOOL,
@@ -124,7 +126,7 @@ def mishaps(case: Case, trace: EvalTrace) -> Iterator[Fault]:
                 evidence=tools.call_failure(call),
                 kind="mocked_failure" if call.mocked else "call_failed",
             )
-            for call in _failed_for_good(case, trace, number)
+            for call in _failed_for_good(case, trace, number)[:1]
         ]
         if looped := tools.loop(turn):
             causes.append(cause_of(looped, Module.TOOL, number))
@@ -167,7 +169,7 @@ def crash(trace: EvalTrace) -> Fault | None:
     kind = "timeout" if _TIMED_OUT.search(turn.error) else "crash"
     what = "timed out" if kind == "timeout" else "crashed"
     step = _deepest_failure(turn, turn.error)
-    where = f" in {clip(step.name, 60)}" if step else ""
+    where = f" in {clip(step.name, 60)}" if step and step.span_id != turn.span_id else ""
     evidence = f"The agent {what}{where}: {clip(turn.error).rstrip('.')}"
     module = step.module if step else None
     if module is None:

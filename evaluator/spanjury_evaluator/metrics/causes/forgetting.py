@@ -96,8 +96,13 @@ def _lost_in_other_words(
     return _undecided(fault, f"memory holds a digest, and only a judge can tell if it has {value}")
 
 
+def _symptom(fault: Fault) -> str:
+    """The evidence, without its advice on labels."""
+    return fault.cause.evidence.split("; `")[0].rstrip(".")
+
+
 def _memory(fault: Fault, given: Recall, kind: str, finding: str) -> Cause:
-    outcome = clip(fault.cause.evidence.split("; `")[0].rstrip("."), 200)
+    outcome = clip(_symptom(fault), 200)
     if outcome.startswith(("The ", "It ")):
         outcome = outcome[0].lower() + outcome[1:]
     evidence = f"{finding}, so {outcome}."
@@ -107,7 +112,7 @@ def _memory(fault: Fault, given: Recall, kind: str, finding: str) -> Cause:
 
 
 def _undecided(fault: Fault, settle: str) -> Cause:
-    evidence = f"{fault.cause.evidence.rstrip('.')}; {settle}."
+    evidence = f"{_symptom(fault)}; {settle}."
     update = {"module": "unknown", "kind": "memory_unseen", "evidence": evidence}
     return fault.cause.model_copy(update=update)
 
@@ -158,7 +163,7 @@ def _unseen(fault: Fault, need: Need, trace: EvalTrace) -> Cause | None:
     # An agent that traces its memory elsewhere went wrong before it came to use it here.
     traces_memory = any(other.memory for other in trace.turns)
     strayed = fault.stage is Stage.ROUTE and not traces_memory
-    if not (fault.cause.kind in _LOOKALIKES or strayed or _asked_again(turn)):
+    if not (fault.cause.kind in (*_LOOKALIKES, "unlabelled") or strayed or _asked_again(turn)):
         return None
     said = f"{show(need.spellings[0])} was said in turn {need.said_in}"
     return _undecided(fault, f"{said}, and `spanjury.memory.context` would show if it was lost")

@@ -1,5 +1,6 @@
 """Comparing a call's arguments with their labels."""
 
+from collections.abc import Hashable
 from fnmatch import fnmatchcase
 from glob import escape
 from typing import Any
@@ -21,6 +22,15 @@ def same(expected: Any, actual: Any) -> bool:
     if isinstance(actual, str) and MASK in actual:
         return _could_be(expected, actual)
     return isinstance(expected, bool) == isinstance(actual, bool) and bool(expected == actual)
+
+
+def fingerprint(value: Any) -> Hashable:
+    """A key that two JSON values share when they are the same."""
+    if isinstance(value, dict):
+        return frozenset((name, fingerprint(inner)) for name, inner in value.items())
+    if isinstance(value, list | tuple):
+        return tuple(map(fingerprint, value))
+    return (bool, value) if isinstance(value, bool) else value
 
 
 def _could_be(expected: Any, masked: str) -> bool:

@@ -35,8 +35,8 @@ def observed(trace: EvalTrace) -> bool:
         and bool(
             turn.calls
             or turn.tool_calls
-            or not turn.steps
             or any(step.module for step in turn.steps)
+            or all(step.span_id == turn.span_id for step in turn.steps)
         )
         for turn in trace.turns
     )

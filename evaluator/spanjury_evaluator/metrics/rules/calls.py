@@ -1,13 +1,17 @@
 """Pairing the calls that a case expects with those that the agent made."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from spanjury_evaluator.cases.model import Case, ExpectedCall
 from spanjury_evaluator.metrics.labels import Part
-from spanjury_evaluator.metrics.rules.arguments import differing, right_values, same
+from spanjury_evaluator.metrics.rules.arguments import differing, fingerprint
+from spanjury_evaluator.metrics.rules.matching import fits, match
 from spanjury_evaluator.traces.model import ToolCall
+
+_AT_ONCE = 8  # unmet labels of one tool that compete for the nearest call
 
 Made = tuple[int, ToolCall]  # a call, after the number of its turn
 Outcome = Literal[
@@ -58,8 +62,9 @@ def pair_calls(part: Part, case: Case) -> list[Pair]:
     """Every call that was made, in order, and then every expected call that was not."""
     expected, made = expected_and_made(part, case)
     calls = [call for _, call in made]
-    partners = _match(expected, calls)
-    near = _nearest(expected, calls, partners)
+    partners = match(expected, calls)
+    near = _nearest(expected, calls, partners) if len(partners) < len(expected) else {}
+    matched = {identity(calls[i]): calls[i] for i in partners} if len(partners) < len(calls) else {}
     names = {want.name for want in expected}
     pairs = []
     for index, (number, call) in enumerate(made):
@@ -73,74 +78,55 @@ def pair_calls(part: Part, case: Case) -> list[Pair]:
                 wrong = tuple(differing(want, call.arguments))
                 pairs.append(Pair("wrong_arguments", number, call.name, want, call, wrong))
         else:
-            twins = [calls[i] for i in partners if identical(calls[i], call)]
-            pairs.append(Pair(_surplus(call, twins, names), number, call.name, call=call))
+            outcome = _surplus(call, matched.get(identity(call)), names)
+            pairs.append(Pair(outcome, number, call.name, call=call))
     paired = {*partners.values(), *near.values()}
     left = (want for index, want in enumerate(expected) if index not in paired)
     return pairs + [Pair("missing", part.number, want.name, want) for want in left]
 
 
-def identical(left: ToolCall, right: ToolCall) -> bool:
-    return left.name == right.name and same(left.arguments, right.arguments)
+def identity(call: ToolCall) -> Hashable:
+    return call.name, fingerprint(call.arguments)
 
 
-def _surplus(call: ToolCall, twins: list[ToolCall], expected_names: set[str]) -> Outcome:
+def _surplus(call: ToolCall, twin: ToolCall | None, expected_names: set[str]) -> Outcome:
     if call.name not in expected_names:
         return "extra" if held_against(call) else "failed_attempt"
     if call.ok is False:
         return "failed_attempt"
-    if not twins:
+    if twin is None:
         return "extra"
     # Where no outcome is recorded, only an equal result tells a repeat from a retry.
-    sure = call.ok or (call.result is not None and call.result == twins[0].result)
+    sure = call.ok or (call.result is not None and call.result == twin.result)
     return "repeated" if sure else "unknown"
-
-
-def fits(want: ExpectedCall, call: ToolCall) -> bool:
-    if want.name != call.name or (call.arguments is None and right_values(want)):
-        return False
-    return not differing(want, call.arguments)
-
-
-def _match(expected: Sequence[ExpectedCall], calls: Sequence[ToolCall]) -> dict[int, int]:
-    """A largest one-to-one matching, from call to expected call, by augmenting paths.
-
-    A call that is matched stays matched, so trying the failed ones last uses as few as can be.
-    """
-    edges = [[e for e, want in enumerate(expected) if fits(want, call)] for call in calls]
-    holders: dict[int, int] = {}
-
-    def place(index: int, tried: set[int]) -> bool:
-        for e in sorted(edges[index], key=holders.__contains__):
-            if e not in tried:
-                tried.add(e)
-                if e not in holders or place(holders[e], tried):
-                    holders[e] = index
-                    return True
-        return False
-
-    for index in sorted(range(len(calls)), key=lambda i: calls[i].ok is False):
-        if len(holders) < len(expected):
-            place(index, set())
-    return {index: e for e, index in holders.items()}
 
 
 def _nearest(
     expected: Sequence[ExpectedCall], calls: Sequence[ToolCall], partners: dict[int, int]
 ) -> dict[int, int]:
-    """Pair what is left by tool name, the fewest wrong arguments first."""
-    unmet = set(range(len(expected))) - set(partners.values())
-    candidates = sorted(
-        (len(differing(expected[e], call.arguments)), call.ok is False, index, e)
-        for e in unmet
-        for index, call in enumerate(calls)
-        if index not in partners and call.name == expected[e].name
-    )
+    """Pair what is left by tool name, the fewest wrong arguments first.
+
+    This only explains a failure, so a long list is paired a stretch at a time.
+    """
+    unmet, spare = defaultdict(list), defaultdict(list)
+    for e in sorted(set(range(len(expected))) - set(partners.values())):
+        unmet[expected[e].name].append(e)
+    for index, call in enumerate(calls):
+        if index not in partners:
+            spare[call.name].append(index)
     near: dict[int, int] = {}
-    for *_, index, e in candidates:
-        if index not in near and e in unmet:
-            near[index] = e
-            unmet.remove(e)
+    for name, labels in unmet.items():
+        for start in range(0, len(labels), _AT_ONCE):
+            end = start + _AT_ONCE if start + _AT_ONCE < len(labels) else None
+            left = set(labels[start:end])
+            for *_, index, e in sorted(
+                (len(differing(expected[e], calls[i].arguments)), calls[i].ok is False, i, e)
+                for e in left
+                for i in spare[name][start:end]
+            ):
+                if index not in near and e in left:
+                    near[index] = e
+                    left.remove(e)
     return near
 
 

@@ -13,11 +13,16 @@ from spanjury_evaluator.metrics.rules.base import (
     unscored,
 )
 from spanjury_evaluator.metrics.rules.planning import NO_RETRIEVAL_SPAN, searches_show
-from spanjury_evaluator.metrics.text import listing, show
+from spanjury_evaluator.metrics.text import clip, listing, show
 from spanjury_evaluator.metrics.verdict import Verdict
-from spanjury_evaluator.traces.model import EvalTrace, Turn
+from spanjury_evaluator.traces.model import EvalTrace, Retrieval, Turn
 
 _NO_SEARCH = Verdict(status="not_applicable", reason="Nothing was searched.")
+
+
+def _failure(search: Retrieval, turn: Turn) -> str:
+    error = next((step.error for step in turn.steps if step.span_id == search.span_id), None)
+    return f"failed ({clip(error)})" if error else "failed"
 
 
 @rule("expected_document_ids", "expected_knowledge")
@@ -39,7 +44,7 @@ def documents_found(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     number, search = searches[-1]
     query = f" for {show(search.query)}" if search.query else ""
     if search.ok is False:
-        kind, how = "retrieval_failed", "failed"
+        kind, how = "retrieval_failed", _failure(search, part.turns[number])
     elif found:
         kind, how = "missed_documents", f"returned {listing(found)}"
     else:
@@ -56,7 +61,9 @@ def search_outcome(turn: Turn) -> Verdict:
     last = turn.retrievals[-1]
     query = f" for {show(last.query)}" if last.query else ""
     if last.ok is False:
-        return failed("retrieval_failed", f"The search{query} failed.", last.span_id)
+        return failed(
+            "retrieval_failed", f"The search{query} {_failure(last, turn)}.", last.span_id
+        )
     if any(search.chunks is None and search.ok is not False for search in turn.retrievals):
         return unscored("The retrieval span does not record its documents.")
     return failed("empty_retrieval", f"The search{query} returned nothing.", last.span_id)

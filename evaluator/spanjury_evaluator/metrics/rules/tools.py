@@ -1,7 +1,7 @@
 """Were the tools loaded, called rightly and working?"""
 
-import json
 from collections import Counter
+from collections.abc import Hashable
 from typing import Any
 
 from spanjury_evaluator.cases.model import Case
@@ -19,7 +19,7 @@ from spanjury_evaluator.metrics.rules.base import (
     share,
     unscored,
 )
-from spanjury_evaluator.metrics.rules.calls import Pair, in_order, pair_calls
+from spanjury_evaluator.metrics.rules.calls import Pair, identity, in_order, pair_calls
 from spanjury_evaluator.metrics.text import clip, show
 from spanjury_evaluator.metrics.verdict import Verdict
 from spanjury_evaluator.traces.model import EvalTrace, ToolCall, Turn
@@ -77,11 +77,14 @@ def _verdict(pairs: list[Pair], faults: list[Pair], value: float | None, fine: s
     return passed(fine, value=value, detail=detail)
 
 
-def _failed_unhandled(pair: Pair, case: Case, trace: EvalTrace) -> bool:
-    """The right call is not made until it succeeds, unless the case is about its failing."""
-    if pair.call is None or pair.call.ok is not False or pair.call.mocked:
-        return False
-    return not answer_holds(case, trace, pair.turn)
+def _unmade(pairs: list[Pair], case: Case, trace: EvalTrace) -> set[int]:
+    """The turns in which a right call only ever failed, unless the case is about its failing."""
+    failing = {p.turn for p in pairs if p.outcome == "matched" and _broke(p)}
+    return {number for number in failing if not answer_holds(case, trace, number)}
+
+
+def _broke(pair: Pair) -> bool:
+    return pair.call is not None and pair.call.ok is False and not pair.call.mocked
 
 
 @rule("expected_tool_calls")
@@ -89,7 +92,8 @@ def tool_call_accuracy(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     if not observed(trace):
         return UNTRACED
     pairs = pair_calls(part, case)
-    faults = [p for p in pairs if p.outcome != "matched" or _failed_unhandled(p, case, trace)]
+    unmade = _unmade(pairs, case, trace)
+    faults = [p for p in pairs if p.outcome != "matched" or (p.turn in unmade and _broke(p))]
     faults = [pair for pair in faults if pair.outcome in _KINDS]
     verdict = _verdict(pairs, faults, None, "The calls were exactly those expected.")
     ordered = part.labels.ordered_tool_calls or case.ordered_tool_calls
@@ -114,7 +118,8 @@ def labelled_arguments(part: Part, case: Case, trace: EvalTrace) -> Verdict:
 
 
 def call_failure(call: ToolCall) -> str:
-    return f"{call.name} failed: {clip(call.error or 'no message')}"
+    given = f" It was called with {show(call.arguments)}." if call.arguments else ""
+    return f"{call.name} failed: {clip(call.error or 'no message').rstrip('.')}.{given}"
 
 
 def tool_success(case: Case, trace: EvalTrace) -> Verdict:
@@ -135,20 +140,17 @@ def loop(turn: Turn) -> Verdict | None:
     """A call made again and again for the same result. Retries and polling get other results."""
     if len(turn.tool_calls) < LOOP:
         return None
-    seen: Counter[tuple[str, str, str | None]] = Counter()
+    last = {identity(call): call for call in turn.tool_calls}
+    seen: Counter[Hashable] = Counter()
     for call in turn.tool_calls:
         if call.ok is not False and call.arguments is not None:
-            key = (call.name, json.dumps(call.arguments, sort_keys=True, default=str), call.result)
-            seen[key] += 1
-            if seen[key] == LOOP and not _moves_on(turn, call):
+            key = identity(call)
+            seen[key, call.result] += 1
+            moves_on = last[key].ok is not False and last[key].result != call.result
+            if seen[key, call.result] == LOOP and not moves_on:
                 reason = f"{call.name} was called {LOOP} times or more with {show(call.arguments)}."
                 return failed("loop", reason, call.span_id)
     return None
-
-
-def _moves_on(turn: Turn, call: ToolCall) -> bool:
-    polls = [c for c in turn.tool_calls if (c.name, c.arguments) == (call.name, call.arguments)]
-    return polls[-1].ok is not False and polls[-1].result != call.result
 
 
 def loop_free(case: Case, trace: EvalTrace) -> Verdict:

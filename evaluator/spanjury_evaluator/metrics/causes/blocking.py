@@ -1,0 +1,52 @@
+"""The metrics that a fault left no fair chance."""
+
+from collections.abc import Collection, Iterable
+
+from spanjury.attributes import Module
+from spanjury_evaluator.metrics.catalog import METRICS
+from spanjury_evaluator.metrics.causes.faults import ORDER, Verdicts, failing_turn
+from spanjury_evaluator.metrics.outcome import INCOMPLETE, NO_JUDGE
+from spanjury_evaluator.metrics.verdict import Cause, Metric, Verdict
+
+# These fail without a cause being found in them, so only an earlier module's fault excuses them.
+_STAND_ALONE = {"retrieval_precision", "retrieval_success", "tool_success", "loop_free"}
+
+
+def block(
+    verdicts: Verdicts, metrics: Iterable[Metric], cause: Cause, deciding: Collection[str]
+) -> dict[str, Verdict]:
+    """The verdicts downstream of the cause, restated.
+
+    Passes are blocked too: a rate that kept them and lost the failures would rise with the fault.
+    """
+    restated = {}
+    for metric in metrics:
+        verdict = verdicts[metric.name]
+        if verdict.status in ("not_applicable", "blocked") or not _follows(metric, verdict, cause):
+            continue
+        if metric.name in deciding:
+            restated[metric.name] = verdict.model_copy(update={"upstream": cause.module})
+        else:
+            whose = "of unknown origin" if cause.module == "unknown" else f"in {cause.module}"
+            reason = f"Blocked by a fault {whose}. {verdict.reason}"
+            restated[metric.name] = Verdict(status="blocked", reason=reason, detail=verdict.detail)
+    return restated
+
+
+def _follows(metric: Metric, verdict: Verdict, cause: Cause) -> bool:
+    origin = Module.MEMORY if cause.kind == "memory_unseen" else cause.module
+    if metric.module is None or metric.module == origin or metric.name.endswith("_load_success"):
+        return False
+    turn, downstream = cause.turn or 1, ORDER[metric.module] > ORDER[origin]
+    if verdict.status == "unscored":
+        cut_short = cause.kind in ("crash", "timeout") and verdict not in (NO_JUDGE, INCOMPLETE)
+        return downstream and cut_short
+    stands_alone = metric.name in _STAND_ALONE or metric.name not in METRICS
+    if verdict.status == "pass":
+        first, last = min(verdict.turns, default=turn), max(verdict.turns, default=turn)
+        return last >= turn if downstream else first > turn and not stands_alone
+    first = failing_turn(verdict) or turn
+    if first < turn or stands_alone:
+        return first >= turn and downstream
+    # An earlier module can fail as a result too: a call is never made after one that broke.
+    return first > turn or cause.kind not in ("untraced", "unlabelled")
