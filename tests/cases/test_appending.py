@@ -19,13 +19,13 @@ def keeps_every_byte(before, after):
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("a.json", '[{"input":"退货要几天"}]'),
-        ("a.json", '[\r\n\t{"input": "退货要几天"} // last ]\r\n] // end ]\r\n'),
-        ("a.json", '{"cases": [\n    {input: "退货要几天"}, /* , */\n]}'),
-        ("a.json", '[{“input”: “退货"要"几天”}]'),
-        ("a.jsonl", '{"input": "退货要几天"}'),
-        ("a.yaml", "# mine\ncases:\n    - input: 退货要几天  # why\n"),
-        ("a.csv", "Title\r\n问题;_owner;ID;期望包含\r\n退货要几天;me;1;"),
+        ("a.json", '[{"input":"退货要几天，运费由谁承担"}]'),
+        ("a.json", '[\r\n\t{"input": "退货要几天，运费由谁承担"} // last ]\r\n] // end ]\r\n'),
+        ("a.json", '{"cases": [\n    {input: "退货要几天，运费由谁承担"}, /* , */\n]}'),
+        ("a.json", '[{“input”: “退货"要"几天，运费由谁承担”}]'),
+        ("a.jsonl", '{"input": "退货要几天，运费由谁承担"}'),
+        ("a.yaml", "# mine\ncases:\n    - input: 退货要几天，运费由谁承担  # why\n"),
+        ("a.csv", "Title\r\n问题;_owner;ID;期望包含\r\n退货要几天，运费由谁承担;me;1;"),
     ],
 )
 def test_the_file_stays_as_it_was_written(tmp_path, name, text, encoding):

@@ -96,6 +96,7 @@ def test_yaml_guesses_no_types(load):
     [
         ("gbk", "退货要几天？运费由谁承担？"),
         ("utf-16", "退货要几天？"),
+        ("big5", "請問退貨要幾天？運費由誰負擔？"),
         ("cp1252", "Where’s my café order? It cost 5€"),
         ("utf-8", "锟斤拷锟斤拷烫烫烫 ?!?!?!.... ÃÂ¢â‚¬"),
         ("utf-8", "<meta charset=gbk> 退货"),
@@ -301,3 +302,33 @@ def test_every_bfcl_label_loads(shared):
         case = parse_case({"input": "q", "expected_calls": calls})
         loaded = [call.accepted_arguments for call in case.expected_tool_calls]
         assert loaded == [call["accepted_arguments"] for call in calls]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "question"),
+    [
+        ("gbk", "检索结果不相关"),
+        ("gbk", "订单"),
+        ("big5", "謝謝"),
+        ("cp1252", "20°C"),
+        ("cp1252", "ação"),
+        ("cp1252", "déjà vu"),
+        ("euc_kr", "환불해 주세요"),
+    ],
+)
+def test_a_few_legacy_characters_are_read_right_or_refused(load, encoding, question):
+    try:
+        assert load("a.csv", f"id,input\r\n1,{question}\r\n", encoding)[0]["userInput"] == question
+    except UserError as error:
+        assert "save it as UTF-8" in str(error)
+
+
+def test_legacy_text_after_much_ascii():
+    text = "plain\n" * 100_000 + "退货要几天？运费由谁承担？"
+    assert source.decode(text.encode("gbk"))[0] == text
+
+
+@pytest.mark.parametrize("pasted", ["退货要几天".encode("gbk"), b"caf\xe9", "退".encode()[:2]])
+def test_one_foreign_line_does_not_garble_a_utf8_file(pasted):
+    with pytest.raises(source.Unreadable, match="save it as UTF-8"):
+        source.decode("我的订单到哪了\n".encode() + pasted)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from rich.table import Column, Table
 
-from spanjury_cli.output import console
+from spanjury_cli.output import console, one_line
 from spanjury_evaluator.cases.model import Case
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def print_drafts(drafts: Sequence["Draft"]) -> None:
         return
     table = Table(Column("Id", min_width=12), "Origin", "Review", "Type", "Input", box=None)
     for draft in drafts:
-        said = "".join(c if c.isprintable() else " " for c in " / ".join(draft.case.messages)[:100])
+        said = one_line(" / ".join(draft.case.messages), 100)
         table.add_row(draft.id, draft.origin, draft.review, draft.case.type, said)
     console().print(table)
 

@@ -89,8 +89,8 @@ def _place_among(before: list[Case], cases: Sequence[Case]) -> tuple[list[Case],
 def _extended(path: Path, cases: list[Case]) -> bytes:
     data = read_bytes(path) if path.exists() else b""
     text, encoding = decode(data)
-    if encoding == "utf_16":
-        encoding += "_be" if data.startswith(codecs.BOM_UTF16_BE) else "_le"
+    if encoding == "utf-16":
+        encoding += "-be" if data.startswith(codecs.BOM_UTF16_BE) else "-le"
     newline = "\r\n" if "\r\n" in text else "\n"
     mark = data[: len(data) - len(text.encode(encoding))]  # of byte order, if there is one
     records = [as_data(case) for case in cases]

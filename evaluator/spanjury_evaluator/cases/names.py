@@ -12,14 +12,16 @@ from pydantic.alias_generators import to_camel
 
 # Besides each field's own name, in any case and with any separators.
 FIELD_ALIASES = {
-    "id": "caseId testId 编号 用例编号 用例ID",
-    "user_input": "input question query prompt 输入 用户输入 问题 用户问题 提问 用户提问",
+    "id": "caseId testId 编号 用例编号 用例ID 测试编号",
+    "user_input": "input question query prompt 输入 用户输入 问题 用户问题 提问 用户提问 "
+    "测试问题 测试输入 用户话术 用户Query 问法 問題 用戶問題 用戶輸入",
     "reference_output": "groundTruth reference referenceAnswer expectedOutput expectedAnswer "
-    "参考输出 参考答案 标准答案 期望输出 期望答案",
+    "参考输出 参考答案 标准答案 期望输出 期望答案 expectedResult 期望结果 期望回答 期望回复 "
+    "参考回答 參考答案 標準答案",
     "constraints": "constraint 约束 约束条件",
     "expected_contains": "expectedOutputKeywords expectedKeywords "
-    "期望包含 期望关键词 期望输出关键词",
-    "expected_not_contains": "forbiddenKeywords 期望不包含 不应包含 禁止包含",
+    "期望包含 期望关键词 期望关键字 期望输出关键词 必须包含 答案关键词 回答关键词 期望關鍵詞",
+    "expected_not_contains": "forbiddenKeywords 期望不包含 不应包含 不能包含 禁止包含",
     "expected_skill": "期望技能 期望Skill",
     "expected_route": "期望路由",
     "expected_intent": "期望意图",
@@ -27,10 +29,10 @@ FIELD_ALIASES = {
     "expected_knowledge": "期望知识 期望知识点",
     "expected_document_ids": "expectedDocIds expectedDocuments 期望文档 期望文档ID",
     "expected_tool_calls": "expectedToolCall expectedTools expectedTool expectedCalls "
-    "期望工具 期望工具调用",
+    "期望工具 期望工具调用 期望调用工具",
     "ignore_tools": "忽略工具",
     "scene_code": "场景编码",
-    "scene_name": "scene 场景 场景名称",
+    "scene_name": "scene 场景 场景名称 测试场景",
     "biz_code": "业务编码",
     "keywords": "tags 标签",
     "category": "分类 类别 场景分类",
@@ -45,6 +47,12 @@ FIELD_ALIASES = {
     "arguments": "args parameters params input inputParameters",
 }
 
+# Columns for keeping track of a test plan, which say nothing of what should happen.
+_BOOKKEEPING = (
+    "序号 用例名称 用例标题 所属模块 模块 功能模块 优先级 负责人 测试人 测试人员 编写人 创建人 "
+    "创建时间 测试时间 测试日期 实际结果 实际输出 实际回答 测试结果 是否通过"
+)
+
 VALUE_ALIASES = {
     "BASIC_FUNCTION": "基础技能 基础功能",
     "KNOWLEDGE_QA": "知识问答",
@@ -54,9 +62,14 @@ VALUE_ALIASES = {
     "AMBIGUOUS_INTENT": "模糊意图",
     "ABNORMAL_INPUT": "异常输入",
     "LONG_CONVERSATION": "长对话 长对话衰减",
+    "SKILL_HIT": "命中技能 技能命中",
+    "SKILL_MISS": "未命中技能 技能未命中 知识库",
+    "CLARIFY": "澄清 追问",
     "E2E_MOCK": "mock",
     "E2E_REAL": "real",
 }
+
+_REQUIRED = re.compile(r"[(（]\s*(必填|[选可]填|可选|required|optional)\s*[)）]", re.IGNORECASE)
 
 
 def fold(name: str) -> str:
@@ -81,17 +94,21 @@ def _members(choices: type[StrEnum]) -> dict[str, str]:
 
 def is_remark(key: str) -> bool:
     """Whether a key or column is the user's own, to be passed over."""
-    return key.startswith(("_", "#", "$")) or key == "序号"
+    return key.startswith(("_", "#", "$")) or key in _BOOKKEEPING.split()
 
 
 @lru_cache(maxsize=1024)
 def field_named(model: type[BaseModel], key: str) -> str | None:
-    return None if len(key) > 100 or is_remark(key) else _fields(model).get(fold(key))
+    if len(key) > 100 or is_remark(key):
+        return None
+    return _fields(model).get(fold(_REQUIRED.sub("", key)))
 
 
 def unknown_key(model: type[BaseModel], key: str, kind: str = "key") -> str:
     if field := _closest(key, _fields(model)):
-        return f"unknown {kind}; did you mean {to_camel(field)}?"
+        chinese = (way for way in FIELD_ALIASES.get(field, "").split() if not way.isascii())
+        guess = [] if key.isascii() else difflib.get_close_matches(key, list(chinese), 1, 0)
+        return f"unknown {kind}; did you mean {guess[0] if guess else to_camel(field)}?"
     return f"unknown {kind}; start its name with _ to have it passed over"
 
 

@@ -3,18 +3,25 @@
 import ast
 import json
 import re
+import unicodedata
+from contextlib import suppress
 from typing import Any
 
 from spanjury_evaluator.cases.formats.json_text import parse_value
 from spanjury_evaluator.cases.formats.source import Bare, Unreadable, plain, whole_characters
 
 _NONE = ("null", "无")
+_NO_CALLS = (*_NONE, "none", "n/a", "不调用", "不调用工具", "无需调用", "不需要")
+_QUOTED_OR_MARK = re.compile(r""""[^"]*"|'[^']*'|[“”][^“”]*[“”]|[‘’][^‘’]*[‘’]|[（），＝]""")
 _TRUTH = dict.fromkeys(("true", "yes", "y", "1", "是"), True) | dict.fromkeys(
     ("false", "no", "n", "0", "否"), False
 )
 # Not "[Sale] now" or "{name}", which are keywords.
 _LOOKS_LIKE_JSON = re.compile(r"""[\[{]\s*["'“{]|\[(\s*|[\d.]+|[^,]*,.*)\]$""", re.DOTALL)
-_TOOL_NAME = r"[^\s(){}\[\],，、;；]+"
+_COMMAS = "\n,，、;；"
+_BETWEEN_KEYWORDS = re.compile(r"[，、;；]|(?<!\d),|,(?!\d{3}(?!\d))")  # not in 1,000
+_NUMBERED = re.compile(r"^\d{1,2}(?:[、)）]|\.(?!\d))", re.MULTILINE)
+_TOOL_NAME = r"[^\s()（）{}\[\],，、;；]+"
 
 
 def text(value: Any) -> str:
@@ -46,8 +53,12 @@ def flag(value: Any) -> bool:
     return truth
 
 
+def turn_digits(written: str) -> str:
+    return written.removeprefix("第").removesuffix("轮").strip()
+
+
 def count(value: Any) -> int:
-    if not (digits := name(value)).isdecimal():
+    if not (digits := turn_digits(name(value))).isdecimal():
         raise ValueError("expected a whole number")
     return int(digits)
 
@@ -81,16 +92,27 @@ def texts(value: Any, separators: str = "\n") -> list[str]:
     return found
 
 
+def keyword_lines(cell: str) -> str:
+    """A table's cell of keywords, with one on each line."""
+    if _LOOKS_LIKE_JSON.match(cell):
+        return cell
+    if "\n" not in cell:
+        return _BETWEEN_KEYWORDS.sub("\n", cell)
+    numbered = all(_NUMBERED.match(line) for line in cell.split("\n") if line)
+    return _NUMBERED.sub("", cell) if numbered and cell.startswith("1") else cell
+
+
 def names(value: Any) -> list[str]:
     if isinstance(value, str) and name_or_none(value) is None:
         return []
-    return [item.strip() for item in texts(value, "\n,，、;；")]
+    return [item.strip() for item in texts(value, _COMMAS)]
 
 
 def calls(value: Any) -> list[Any]:
-    if isinstance(value, str) and value.strip().lower() in (*_NONE, "none", "n/a"):
+    if isinstance(value, str) and value.strip().lower() in _NO_CALLS:
         return []
-    return items(value, "\n" if isinstance(value, str) and "(" in value else "\n,，、;；")
+    has_arguments = isinstance(value, str) and ("(" in value or "（" in value)
+    return items(value, "\n" if has_arguments else _COMMAS)
 
 
 def call(value: Any) -> Any:
@@ -110,22 +132,29 @@ def call(value: Any) -> Any:
 def _written_call(written: str) -> dict[str, Any]:
     if re.fullmatch(_TOOL_NAME, written):
         return {"name": written}
-    try:
-        if match := re.fullmatch(rf"({_TOOL_NAME})\s*(\(.*\))", written, re.DOTALL):
-            node = ast.parse(f"f{match[2]}", mode="eval").body
-            if isinstance(node, ast.Call) and not node.args and all(k.arg for k in node.keywords):
-                arguments = {word.arg: _literal(word.value) for word in node.keywords}
-                return {"name": match[1], "arguments": arguments}
-    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-        pass
+    # As written first: Chinese punctuation inside quotes belongs to the value.
+    for code in (written, _QUOTED_OR_MARK.sub(_as_code, written)):
+        with suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+            if match := re.fullmatch(rf"({_TOOL_NAME})\s*(\(.*\))", code, re.DOTALL):
+                node = ast.parse(f"f{match[2]}", mode="eval").body
+                if isinstance(node, ast.Call) and not node.args:
+                    return {"name": match[1], "arguments": dict(map(_argument, node.keywords))}
     shapes = """a tool's name, name(key="value") or {"name": ..., "arguments": {...}}"""
     raise ValueError(f"cannot read {written[:60]!r} as a call; write {shapes}")
 
 
-def _literal(node: ast.expr) -> object:
-    if isinstance(node, ast.Name):
-        return {"true": True, "false": False, "null": None}.get(node.id, node.id)
-    return json.loads(json.dumps(ast.literal_eval(node), allow_nan=False))
+def _as_code(found: re.Match[str]) -> str:
+    """Python's form of a quoted text, or of a mark from a Chinese keyboard."""
+    token = found[0]
+    return repr(token[1:-1]) if token[1:] else unicodedata.normalize("NFKC", token)
+
+
+def _argument(word: ast.keyword) -> tuple[str, object]:
+    if word.arg is None:
+        raise ValueError("an argument has no name")
+    if isinstance(node := word.value, ast.Name):
+        return word.arg, {"true": True, "false": False, "null": None}.get(node.id, node.id)
+    return word.arg, json.loads(json.dumps(ast.literal_eval(node), allow_nan=False))
 
 
 def accepted(value: Any) -> dict[str, list[Any]]:

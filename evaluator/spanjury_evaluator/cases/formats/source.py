@@ -1,6 +1,7 @@
 """What every format shares: a file's text, its limits, and values that remember their spelling."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,9 @@ from spanjury_collector.errors import UserError
 MAX_BYTES = 256 * 2**20
 MAX_DEPTH = 64
 TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep"
+
+_ENCODINGS = ("utf-8-sig", "utf-16", "gb18030", "big5hkscs", "cp932", "cp949", "cp1251", "cp1252")
+_CLEAR_LEAD = 3  # times the next reading's confidence; below it, short files get misread
 
 KeyPath = tuple[str | int, ...]
 
@@ -80,19 +84,22 @@ def read_bytes(path: Path) -> bytes:
 
 def decode(data: bytes) -> tuple[str, str]:
     """The text, with its line ends as they are, and the name of its encoding."""
-    from charset_normalizer import from_bytes
+    with suppress(UnicodeError):
+        return data.decode("utf-8-sig"), "utf-8"
+    from chardet import detect_all
 
-    matches = from_bytes(
-        data,
-        cp_isolation=["utf_8", "utf_16", "gb18030", "cp1252"],
-        threshold=float("inf"),  # cases hold garbled text on purpose
-        preemptive_behaviour=False,  # a case may quote a page that declares another encoding
+    # Only the start is sampled, and lines of plain ASCII would crowd out the evidence.
+    lines = [line for line in data.splitlines(keepends=True) if not line.isascii()]
+    best, *others = detect_all(
+        b"".join(lines), ignore_threshold=True, include_encodings=_ENCODINGS, compat_names=False
     )
-    # Best first, but garbled text in valid UTF-8 can look tidier in another encoding.
-    match = min(matches, key=lambda reading: reading.encoding != "utf_8", default=None)
-    if match is None:
-        raise Unreadable("this is not text in a known encoding; save it as UTF-8")
-    return str(match).removeprefix("\ufeff"), match.encoding
+    # One damaged or pasted line must not have a UTF-8 file read as something else.
+    mixed = sum(line.decode(errors="ignore").encode() == line for line in lines) > len(lines) / 5
+    if not mixed and all(best["confidence"] >= _CLEAR_LEAD * o["confidence"] for o in others):
+        with suppress(UnicodeError):
+            encoding = best["encoding"] or "utf-8"
+            return data.decode(encoding), encoding
+    raise Unreadable('the encoding is unclear; save it as UTF-8 (in Excel, "CSV UTF-8" or .xlsx)')
 
 
 def read_text(path: Path) -> str:

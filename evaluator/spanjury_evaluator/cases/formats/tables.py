@@ -12,11 +12,14 @@ from typing import Any, NamedTuple
 from spanjury_evaluator.cases.formats.source import MAX_BYTES, Document, KeyPath, Unreadable
 from spanjury_evaluator.cases.model import Case, ChainTurn
 from spanjury_evaluator.cases.names import field_named, is_remark, unknown_key
+from spanjury_evaluator.cases.values import keyword_lines, turn_digits
 
 HEADER_WITHIN = 50  # rows
 NO_HEADER = "no header row with a userInput column was found"
 
 _INPUTS = {"user_input", "conversation_chain"}
+_KEYWORDS = {"expected_contains", "expected_not_contains", "expected_document_ids"}
+_BLANKS = {"-", "--", "/", "\\", "—", "——", "–", "－", "／"}  # typed for "does not apply"
 _ROUNDED = re.compile(r"\d(\.\d+)?E\+(1[1-9]|[2-9]\d)")  # how Excel saves a long id in a CSV file
 
 
@@ -132,10 +135,10 @@ def _values(columns: list[str], row: Row) -> dict[str, Any]:
         if isinstance(cell, Unreadable):
             if _field(column):
                 raise Unreadable(f"{column}: {cell}", row.line)
-        elif not (cell := cell.strip()):
+        elif not (cell := cell.strip()) or (cell in _BLANKS and _field(column) not in _INPUTS):
             continue
         elif _field(column):
-            values[column] = cell
+            values[column] = keyword_lines(cell) if _field(column) in _KEYWORDS else cell
         elif not column and (index or not cell.isdigit()):  # pandas saves an unnamed index first
             advice = "name the column, or quote a cell that holds the delimiter"
             raise Unreadable(f"cell {index + 1} has no column heading; {advice}", row.line)
@@ -152,16 +155,20 @@ def _join_turns(rows: list[Document], columns: list[str]) -> Iterator[Document]:
     case_numbers, count, current_id = [], 0, None
     for row in rows:
         row_id = row.value.get(identity, current_id)
-        count += row.value.get(number, "1") == "1" or row_id != current_id
+        count += _is_first(row, number) or row_id != current_id
         current_id = row_id
         case_numbers.append(count)
     for _, group in groupby(zip(case_numbers, rows, strict=True), key=lambda pair: pair[0]):
         yield _conversation([row for _, row in group], number)
 
 
+def _is_first(row: Document, number: str) -> bool:
+    return turn_digits(row.value.get(number, "1")) == "1"
+
+
 def _conversation(rows: list[Document], number: str) -> Document:
     first = rows[0]
-    if len(rows) == 1 and first.value.get(number, "1") == "1":
+    if len(rows) == 1 and _is_first(first, number):
         return Document(
             {k: v for k, v in first.value.items() if k != number}, first.line_of, first.sheet
         )
