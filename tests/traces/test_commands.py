@@ -44,15 +44,15 @@ def test_sql(spanjury):
 
 def test_doctor_follows_the_rules(spanjury):
     (before,) = json.loads(spanjury("doctor", "graph", "--json").stdout)["agents"]
-    assert (before["metrics"]["intent_accuracy"], before["metrics"]["tool_success"]) == (
+    assert [before["metrics"][name] for name in ("retrieval_recall", "tool_success")] == [
         "no",
         "yes",
-    )
+    ]
     assert "classify" in before["unassigned_spans"]
-    Path("spanjury.yaml").write_text("traces:\n  intent: {span: classify, path: intent}\n")
+    Path("spanjury.yaml").write_text("traces:\n  modules: {retrieval: policy}\n")
     (after,) = json.loads(spanjury("doctor", "graph", "--json").stdout)["agents"]
-    assert after["metrics"]["intent_accuracy"] == "yes"
-    assert "@spanjury.retrieval" in spanjury("doctor").stdout
+    assert after["metrics"]["retrieval_recall"] == "yes"
+    assert "spanjury.feedback()" in spanjury("doctor").stdout
 
 
 def test_doctor_knows_what_every_metric_needs():

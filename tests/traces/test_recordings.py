@@ -88,7 +88,11 @@ def test_rules_give_a_graph_its_modules(recorded):
 def test_rules_can_name_the_spans_of_each_route(recorded):
     trace = trace_of(recorded, "graph", routes={"SKILL_HIT": "stock", "SKILL_MISS": "policy"})
     assert [turn.plan.route for turn in trace.turns] == ["SKILL_HIT", "SKILL_MISS"]
-    assert trace.turns[0].perception is None
+
+
+def test_a_graphs_intent_needs_no_rule(recorded):
+    turns = trace_of(recorded, "graph").turns
+    assert [turn.perception.intents for turn in turns] == [("stock",), ("policy",)]
 
 
 def test_a_session_key_of_ones_own(recorded):

@@ -29,6 +29,11 @@ class Request:
     name: str
     arguments: Any
 
+    @property
+    def names_a_class(self) -> bool:
+        """LangChain asks for structured output as a call to a tool named after the schema."""
+        return self.name[0].isupper()
+
 
 @dataclass(slots=True)
 class Result:

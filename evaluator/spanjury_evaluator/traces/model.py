@@ -26,6 +26,7 @@ class Perception(Record):
     span_id: str
     intents: tuple[str, ...] = ()
     skill: str | None = None
+    inferred: bool = False  # found by its name: no attribute or rule marks the step
 
 
 class Plan(Record):

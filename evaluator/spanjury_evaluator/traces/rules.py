@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, model_validator
 
 from spanjury.attributes import Module, Route
 from spanjury_evaluator.model import Section
+from spanjury_evaluator.traces.values import as_text
 
 
 def _listed(value: Any) -> Any:
@@ -42,11 +43,14 @@ class Source(Match):
     path: str = ""  # keys inside a JSON value, joined by dots
     values: dict[str, str | None] = {}  # the agent's words, and ours for them
 
-    @model_validator(mode="after")
-    def _says_where(self) -> Self:
-        if self.span == "*" and not (self.attributes or self.attribute):
-            raise ValueError("give a span or an attribute")
-        return self
+    @property
+    def says_where(self) -> bool:
+        return self.span != "*" or bool(self.attributes or self.attribute)
+
+    def renamed(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self.values.get(as_text(word) or "", word) for word in value]
+        return self.values.get(as_text(value) or "", value)
 
 
 Matches = Annotated[tuple[Match, ...], BeforeValidator(_listed)]
@@ -60,6 +64,14 @@ class TraceRules(Section):
     skill: Source | None = None
     route: Source | None = None
     memory: Source | None = None
+
+    @model_validator(mode="after")
+    def _sources_say_where(self) -> Self:
+        for name in ("intent", "skill", "route", "memory"):
+            source = getattr(self, name)
+            if source and not source.says_where and (name != "intent" or source.path):
+                raise ValueError(f"{name}: give a span or an attribute")
+        return self
 
     def module_of(self, name: str, attributes: Mapping[str, str]) -> Module | None:
         for module, matches in self.modules.items():

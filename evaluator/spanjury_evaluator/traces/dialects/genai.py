@@ -7,6 +7,7 @@ from typing import Any
 from spanjury_collector.records import Event, Span
 from spanjury_collector.sql import keys
 from spanjury_collector.sql.keys import Role
+from spanjury_evaluator.traces.dialects.payloads import structure
 from spanjury_evaluator.traces.messages import Message, last_text, read_messages
 from spanjury_evaluator.traces.values import as_count, as_list, as_number, as_text, decoded, dig
 from spanjury_evaluator.traces.values import first as first_of
@@ -62,12 +63,16 @@ class GenAI:
     def input(self) -> Any:
         """The user's text, or a JSON value that holds it."""
         messages = self.prompt or read_messages(decoded(self.get("pydantic_ai.all_messages")))
-        return last_text(messages, "user")
+        text = last_text(messages, "user")
+        # LangChain's instrumentor passes a chain's variables off as a message.
+        return structure(text) if self.span.scope.endswith("genai.langchain") else text
 
     def output(self) -> Any:
         """The answer, or a JSON value that holds it."""
         answer = self.get("final_result")  # pydantic-ai
-        return last_text(self.reply, "assistant") if answer is None else answer
+        if answer is not None or not self.reply or self.reply[-1].requests:
+            return answer
+        return last_text(self.reply, "assistant")
 
     # A model call
 

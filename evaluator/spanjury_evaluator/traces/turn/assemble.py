@@ -3,12 +3,13 @@
 from spanjury.attributes import Module
 from spanjury_collector.sql.keys import Role
 from spanjury_evaluator.traces.messages import last_text
-from spanjury_evaluator.traces.model import ModelCall, Plan, Step, Turn
+from spanjury_evaluator.traces.model import ModelCall, Plan, Step, ToolCall, Turn
 from spanjury_evaluator.traces.rules import TraceRules
 from spanjury_evaluator.traces.split import TurnSpans, is_entry, is_replayed
 from spanjury_evaluator.traces.tree import Node, outermost, walk
 from spanjury_evaluator.traces.turn import decisions, exchange
 from spanjury_evaluator.traces.turn.duplicates import distinct_calls
+from spanjury_evaluator.traces.turn.intents import mark_classifiers
 from spanjury_evaluator.traces.turn.searches import retrievals
 from spanjury_evaluator.traces.turn.timing import module_ms
 from spanjury_evaluator.traces.turn.tools import tool_calls
@@ -26,14 +27,15 @@ def assemble(spans: TurnSpans, rules: TraceRules, *, is_first: bool) -> Turn:
     found = distinct_calls(nodes)
     tool_around = _tool_around(nodes)
     searching = {tool.span.span_id for n in found[Role.RETRIEVAL] if (tool := tool_around[n])}
+    direct = [c for c in found[Role.MODEL] if not any(map(tool_around.get, (c, *c.copies)))]
+    mark_classifiers(direct)
     tools = tool_calls(found[Role.TOOL], found[Role.MODEL])
     searches = retrievals(found[Role.RETRIEVAL], tools, searching, rules)
 
-    direct = [c for c in found[Role.MODEL] if not any(map(tool_around.get, (c, *c.copies)))]
     answering = [call for call in direct if call.module is Module.GENERATION]
-    said, answered, error = _exchange(spans, direct, answering)
+    said, answered, error = _exchange(spans, direct, answering, tools)
 
-    perception = decisions.perception(nodes, rules)
+    perception = decisions.perception(nodes, direct, rules)
     plan = decisions.stated_plan(nodes, rules)
     if not (plan and plan.route):
         acting = [
@@ -69,7 +71,7 @@ def assemble(spans: TurnSpans, rules: TraceRules, *, is_first: bool) -> Turn:
 
 
 def _exchange(
-    spans: TurnSpans, direct: list[Node], answering: list[Node]
+    spans: TurnSpans, direct: list[Node], answering: list[Node], tools: list[ToolCall]
 ) -> tuple[str | None, str | None, str | None]:
     """The turn's input, output and error."""
     root = spans.root
@@ -77,7 +79,7 @@ def _exchange(
         return as_text(root.read.input()), as_text(root.read.output()), root.error
     error = (root or spans.tops[-1]).error
     firsts, lasts = _covers(root, 0), _covers(root, -1)
-    answered = exchange.answer(lasts, [] if error else answering)
+    answered = exchange.answer(lasts, [] if error else answering, tools)
     if answered is None:  # a web framework's span may succeed around an agent that crashed
         error = error or next((node.error for node in lasts if node.role is Role.AGENT), None)
     return exchange.question(firsts, answering or direct), answered, error

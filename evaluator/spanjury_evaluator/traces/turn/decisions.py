@@ -10,15 +10,19 @@ from spanjury_evaluator.traces.dialects.payloads import structure
 from spanjury_evaluator.traces.model import Memory, Perception, Plan, Retrieval, ToolCall
 from spanjury_evaluator.traces.rules import Source, TraceRules
 from spanjury_evaluator.traces.tree import Node
+from spanjury_evaluator.traces.turn.intents import stated_intent
 from spanjury_evaluator.traces.values import as_count, as_list, as_text
 
 _ROUTES = {route.value: route for route in Route}
 _MAY_SEARCH = re.compile("search|retriev|look_?up|query|find|knowledge|kb|rag|faq|doc", re.I)
 
 
-def perception(nodes: list[Node], rules: TraceRules) -> Perception | None:
+def perception(nodes: list[Node], calls: list[Node], rules: TraceRules) -> Perception | None:
     intents = _recorded(nodes, attributes.INTENTS, rules.intent)
     skills = _recorded(nodes, attributes.SKILL, rules.skill)
+    source = rules.intent or Source()
+    if inferred := not (intents or skills or source.says_where):
+        intents = [(node, source.renamed(value)) for node, value in stated_intent(nodes, calls)]
     if not intents and not skills:
         return None
     named = as_list(intents[-1][1]) if intents else []
@@ -26,6 +30,7 @@ def perception(nodes: list[Node], rules: TraceRules) -> Perception | None:
         span_id=(intents or skills)[-1][0].span.span_id,
         intents=tuple(filter(None, map(as_text, named))),
         skill=(as_text(skills[-1][1]) or None) if skills else None,
+        inferred=inferred,
     )
 
 
@@ -84,7 +89,7 @@ def _recorded(
 ) -> list[tuple[Node, Any]]:
     """Each span that records the value, with the value. Our own attribute wins over a rule."""
     stated = [(node, node.span.attributes[key]) for node in nodes if key in node.span.attributes]
-    if stated or source is None:
+    if stated or not (source and source.says_where):
         return stated if raw else [(node, structure(text)) for node, text in stated]
     fitting = (node for node in nodes if source.fits(node.step_name, node.span.attributes))
     return [(node, value) for node in fitting for value in _read(node, source)]
@@ -106,9 +111,4 @@ def _read(node: Node, source: Source) -> list[Any]:
         if not isinstance(value, dict) or key not in value:
             return []
         value = value[key]
-
-    def renamed(word: Any) -> Any:
-        return source.values.get(as_text(word) or "", word)
-
-    value = structure(value.strip()) if isinstance(value, str) else value
-    return [list(map(renamed, value)) if isinstance(value, list) else renamed(value)]
+    return [source.renamed(structure(value.strip()) if isinstance(value, str) else value)]

@@ -4,6 +4,7 @@ from typing import Any
 
 from spanjury_evaluator.traces.dialects.payloads import call_arguments
 from spanjury_evaluator.traces.messages import Message, last_text, read_messages
+from spanjury_evaluator.traces.model import ToolCall
 from spanjury_evaluator.traces.tree import Node
 from spanjury_evaluator.traces.values import as_list, as_text, dig
 
@@ -35,7 +36,7 @@ def states_question(node: Node) -> bool:
     return _text_in(node.read.input(), "user", _QUESTION_KEYS) is not None
 
 
-def answer(covers: list[Node], calls: list[Node]) -> str | None:
+def answer(covers: list[Node], calls: list[Node], tools: list[ToolCall]) -> str | None:
     unread = None
     for node in covers:
         value = node.read.output()
@@ -44,19 +45,32 @@ def answer(covers: list[Node], calls: list[Node]) -> str | None:
         if (structured := dig(value, "structured_response")) is not None:  # LangChain
             return as_text(structured)
         unread = unread or (None if dig(value, "messages") else value)
-    said = last_text(calls[-1].known(lambda read: read.reply), "assistant") if calls else None
-    return said or as_text(unread)
+    reply = calls[-1].known(lambda read: read.reply) if calls else None
+    return last_text(reply, "assistant") or as_text(unread) or _structured(reply, tools)
+
+
+def _structured(reply: list[Message] | None, tools: list[ToolCall]) -> str | None:
+    """The answer that a last reply gives as a request, which no tool ran."""
+    ran = {call.name for call in tools}
+    requests = (request for message in reply or () for request in message.requests)
+    return next(
+        (as_text(r.arguments) for r in requests if r.names_a_class and r.name not in ran), None
+    )
 
 
 def history(calls: list[Node], *, is_first: bool) -> str | None:
     """The text that the model was given, up to and with the user's message."""
     texts: dict[str | None, None] = {}
-    for call in dict.fromkeys(calls[:1] + calls[-1:]):
-        prompt = _prompt(call)
+    for call in calls:
+        prompt = _prompt(call) or []
+        texts[call.known(lambda read: read.instructions() or None)] = None
+        # Any step may have a system prompt of its own, and context may follow the user's message.
+        texts.update((message.text, None) for message in prompt if message.role == "system")
+        if call not in (calls[0], calls[-1]):
+            continue
         hidden = not is_first and any(node.read.keeps_history() for node in (call, *call.copies))
         if not prompt or hidden:
             return None
-        texts[call.known(lambda read: read.instructions() or None)] = None
         asked = max(
             (i for i, each in enumerate(prompt) if each.role == "user"), default=len(prompt)
         )

@@ -1,6 +1,7 @@
 """Tool calls: the spans that ran them, joined to the model's requests for them."""
 
 import json
+import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -16,6 +17,12 @@ from spanjury_evaluator.traces.tree import Node
 from spanjury_evaluator.traces.values import as_list, shallow
 
 _HANDED_OFF = '{"assistant": '  # what the Agents SDK answers a hand-off with
+# How LangGraph, the Agents SDK and MCP servers tell the model that a tool raised.
+_RAISED = re.compile(
+    r"Error: \w+\(.*Please fix your mistakes|Error (invoking|executing|calling) tool"
+    r"|An error occurred while running the tool",
+    re.DOTALL,
+)
 
 # From the surest sign that a span ran a request to the weakest.
 _SIGNS: tuple[Callable[[Request], Hashable], ...] = (
@@ -134,10 +141,13 @@ def _ran_unseen(asked: _Asked, *, has_spans: bool) -> bool:
 
 def _from_messages(asked: _Asked) -> ToolCall:
     request = asked.request
+    raised = _RAISED.match(asked.result or "")
     return ToolCall(
         name=request.name,
         arguments=shallow(request.arguments),
-        result=asked.result,
+        result=None if raised else asked.result,
+        ok=False if raised else None,
+        error=asked.result if raised else None,
         id=request.id,
         asked_by=asked.call.span.span_id,
     )

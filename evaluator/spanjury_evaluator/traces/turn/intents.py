@@ -1,0 +1,49 @@
+"""An intent that the agent states under that name, where no attribute or rule points to it."""
+
+from typing import Any
+
+from spanjury.attributes import Module
+from spanjury_collector.sql.keys import Role
+from spanjury_evaluator.traces.dialects.payloads import structure
+from spanjury_evaluator.traces.tree import Node
+from spanjury_evaluator.traces.values import as_list, first
+
+_KEYS = ("intents", "intent", "意图")
+
+
+def stated_intent(nodes: list[Node], calls: list[Node]) -> list[tuple[Node, Any]]:
+    """A graph's state is what the agent acted on, so it counts before a model's reply."""
+    steps = sorted(filter(_may_state, nodes), key=lambda node: node.end)
+    stated = [(step, value) for step in steps if (value := _held(step.read.output()))]
+    stated = stated or [(call, value) for call in calls if (value := _replied(call))]
+    # Later steps pass the last value on; the first that gave it is where it came from.
+    return [each for each in stated if each[1] == stated[-1][1]][:1]
+
+
+def mark_classifiers(calls: list[Node]) -> None:
+    """A call that names the intent, and leaves the answer to a later one, is perception."""
+    for call in calls[:-1]:
+        if call.module is Module.GENERATION and _replied(call):
+            for node in (call, *call.copies):
+                node.module = Module.PERCEPTION
+
+
+def _replied(call: Node) -> Any:
+    """The intent in a reply that is a JSON object, or a request that stands for one."""
+    for message in call.known(lambda read: read.reply) or ():
+        text = message.text.strip().removeprefix("```json").strip("`\n ")
+        classes = (each.arguments for each in message.requests if each.names_a_class)
+        if value := next(filter(None, map(_held, (structure(text), *classes))), None):
+            return value
+    return None
+
+
+def _may_state(node: Node) -> bool:
+    if node.role not in (None, Role.AGENT):
+        return False
+    return any('"intent' in text or '"意图"' in text for text in node.span.attributes.values())
+
+
+def _held(value: Any) -> Any:
+    found = first(value, _KEYS) if isinstance(value, dict) else None
+    return found if all(isinstance(name, str) for name in as_list(found)) else None
