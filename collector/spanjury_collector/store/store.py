@@ -80,7 +80,7 @@ class Store:
         """Run a one-line `INSERT ... FORMAT name` statement on the pieces of `data`."""
         body = b"".join([insert.encode(), b"\n", *data])  # in the URL it costs milliseconds
         self.connection.run(
-            lambda client: client.raw_insert(insert_block=body, settings=dict(settings or {}))
+            lambda client: client.raw_insert("", insert_block=body, settings=dict(settings or {}))
         )
 
     def alter(self, table: str, action: str, parameters: Values = None, wait: bool = True) -> None:
