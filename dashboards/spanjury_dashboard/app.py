@@ -1,11 +1,9 @@
 """The pages, and the frame around them."""
 
-import logging
 from collections.abc import Callable
 
 import streamlit as st
 
-from spanjury_collector.errors import StoreUnavailable, UserError
 from spanjury_dashboard.pages import (
     case,
     cases,
@@ -19,7 +17,7 @@ from spanjury_dashboard.pages import (
     start,
 )
 from spanjury_dashboard.ui import views
-from spanjury_dashboard.ui.language import _, lang, word
+from spanjury_dashboard.ui.language import lang, word
 
 # Path: what draws it, and the entry of the top bar that it belongs to.
 PAGES: dict[str, tuple[Callable[[], None], str]] = {
@@ -56,13 +54,5 @@ def main() -> None:
     st.set_page_config(title, logo, "wide", run_every=REFRESH_SECONDS.get(page.url_path))
     st.html(f"<style>{views.asset('style.css')}</style>")
     views.show("frame.bar", section=page.title, lang=lang(), logo=logo)
-    try:
+    with views.guarded():
         page.run()
-    except StoreUnavailable as error:
-        views.show("frame.trouble", title=_("The store cannot be reached"), text=str(error))
-    except UserError as error:
-        views.show("frame.trouble", title=_("This page cannot be shown"), text=str(error))
-    except Exception:
-        logging.getLogger(__name__).exception("a page failed")
-        text = _("The details are in the terminal that runs the dashboard.")
-        views.show("frame.trouble", title=_("This page cannot be shown"), text=text)

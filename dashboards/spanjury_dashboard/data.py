@@ -6,6 +6,7 @@ from spanjury_collector.store import Store, open_store
 from spanjury_dashboard.ui.charts import Chart, Mark, Series, spaced
 from spanjury_dashboard.ui.formats import amount, run_label, run_title, when
 from spanjury_dashboard.ui.links import href, param
+from spanjury_evaluator.analysis.pairing import difference
 from spanjury_evaluator.analysis.trends import trend
 from spanjury_evaluator.runs.archive import Archive
 from spanjury_evaluator.runs.model import Run
@@ -35,9 +36,11 @@ def run_options(*chosen: Run) -> dict[str, str]:
 
 
 def history(run: Run) -> list[Run]:
-    """Recent runs of the same agent, graph and scope."""
+    """Recent runs of the same agent, graph and scope, scored in the same way."""
     runs = archive().runs(agent=run.agent, scope=run.scope, kinds=[run.kind], limit=RECENT_RUNS)
-    return [other for other in runs.items if other.graph == run.graph]
+    return [
+        other for other in runs.items if other.graph == run.graph and not difference(other, run)
+    ]
 
 
 def previous(run: Run, runs: list[Run]) -> Run | None:

@@ -1,6 +1,5 @@
 """The Streamlit server, with safe settings, behind the guard."""
 
-import importlib
 import json
 import os
 import signal
@@ -50,11 +49,17 @@ OPTIONS = {
     "theme.dark.borderColor": "#2b313e",
 }
 
-PAGES = "spanjury_dashboard.app"
-
 
 def _draw() -> None:
-    importlib.import_module(PAGES).main()
+    from spanjury_dashboard.app import main
+
+    main()
+
+
+def _warm_up() -> None:
+    from spanjury_dashboard.app import warm_up
+
+    warm_up()
 
 
 def serve(listener: socket.socket, token: str | None, tls: Tls | None = None) -> None:
@@ -62,7 +67,7 @@ def serve(listener: socket.socket, token: str | None, tls: Tls | None = None) ->
     app = st.App(_draw)
     load_config_options(OPTIONS)
     # The pages load while the first browser is still fetching Streamlit's scripts.
-    threading.Thread(target=lambda: importlib.import_module(PAGES).warm_up(), daemon=True).start()
+    threading.Thread(target=_warm_up, daemon=True).start()
     config = uvicorn.Config(
         Guard(app, token),
         log_level="error",

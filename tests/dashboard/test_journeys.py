@@ -24,6 +24,7 @@ from tests.dashboard.shop import LITERAL, ORDER
 def visit(tab, site):
     def go(path, **query):
         tab.goto(f"{site.url}{path}?{urlencode(query)}")
+        tab.wait_for_selector("[data-test-script-state=notRunning] .bar")
 
     return go
 
@@ -37,7 +38,9 @@ def button(tab, name):
 
 
 def choose(tab, label, option):
-    tab.get_by_role("combobox", name=label).click()
+    box = tab.get_by_role("combobox", name=label)
+    box.hover()  # scrolling to it would close its list
+    box.click()
     tab.get_by_role("option", name=option).click()
 
 
@@ -130,6 +133,14 @@ def test_chinese_stays_chosen_and_is_one_visitors_own(tab, visit, site):
     expect(tab.locator(".cases .badge")).to_have_text("Failed")
 
 
+def test_the_menu_switches_to_dark_and_offers_no_deployment(tab, visit):
+    visit("/runs")
+    tab.locator(".stMainMenu button").click()
+    tab.get_by_role("menuitemradio", name="Dark").click()
+    expect(tab.locator(".card").first).to_have_css("background-color", "rgb(24, 28, 37)")
+    assert tab.get_by_text("Deploy").count() == 0
+
+
 def test_compare_shows_the_flipped_cases_side_by_side(tab, visit, site):
     visit("/run", id=site.faulty.id)
     link(tab, "Compare with previous").click()
@@ -214,7 +225,7 @@ def test_a_run_is_started_outlives_its_page_and_is_cancelled(tab, visit, site):
     expect(tab.get_by_role("heading", name="40 cases")).to_be_visible()
     choose(tab, "Variant", "slow")
     tab.wait_for_url("**variant=slow**")
-    button(tab, "Start the run").click()
+    button(tab, "Start the run").dblclick()
     expect(tab.locator("progress")).to_be_visible()
     address = tab.url
     tab.goto("about:blank")
@@ -223,6 +234,7 @@ def test_a_run_is_started_outlives_its_page_and_is_cancelled(tab, visit, site):
     expect(tab.locator("h1")).to_have_text("shop · slow Cancelled")
     run = site.archive.find("latest")
     assert (run.status, run.scope, run.planned) == ("cancelled", "BASIC_FUNCTION", 40)
+    assert site.archive.runs(scope="BASIC_FUNCTION").total == 1
 
 
 def test_an_empty_home_says_what_to_do_behind_the_token(tab, serve, tmp_path):
@@ -264,7 +276,9 @@ def test_a_failed_production_session_is_found_and_made_a_case(tab, visit, site):
     expect(tab.locator("h1")).to_have_text(LITERAL)
     expect(tab.locator(".step.guilty")).to_contain_text("the warehouse is closed")
     button(tab, "Make this a case").click()
+    tab.get_by_label("The answer should contain").fill("cancelled")
+    button(tab, "Draft it").click()
     expect(tab.get_by_label("The case, as YAML")).to_have_value(re.compile("Cancel my order"))
     [draft] = Drafts(site.store).all()
-    assert draft.session_id == LITERAL
+    assert (draft.session_id, draft.case.expected_contains) == (LITERAL, ("cancelled",))
     Drafts(site.store).reject([draft.id])

@@ -20,7 +20,7 @@ def dashboard(
 
     from spanjury_dashboard.launch import listen, url_of
 
-    token = os.environ.get("SPANJURY_TOKEN")
+    token = os.environ.get("SPANJURY_TOKEN", "").strip()
     with listen(host, port, token) as listener, suppress(KeyboardInterrupt):
         say(f"Dashboard: {url_of(listener)} (Ctrl-C stops it)")
         from spanjury_dashboard.server import serve

@@ -4,7 +4,7 @@ from spanjury_collector.errors import UserError
 from spanjury_dashboard import data
 from spanjury_dashboard.pages.review import opinions
 from spanjury_dashboard.ui.language import _
-from spanjury_dashboard.ui.links import number, param
+from spanjury_dashboard.ui.links import param
 from spanjury_dashboard.ui.views import show
 from spanjury_evaluator.cases.model import Expectations
 from spanjury_evaluator.metrics.labels import labelled, parts
@@ -17,9 +17,10 @@ def draw() -> None:
     archive, case_id = data.archive(), param("id") or ""
     run = archive.find(param("run") or "latest")
     repeats = archive.page(run.id, case_id=case_id, limit=MAX_REPEATS).items
-    position = next((one.position for one in repeats if one.repeat == number("repeat", 0)), None)
-    if position is None:
+    wanted = [one for one in repeats if param("repeat") in (None, str(one.repeat))]
+    if not wanted:
         raise UserError(_("Run {run} has no case {id}.", run=run.id, id=case_id))
+    position = min(wanted, key=lambda one: one.status != "fail").position
     result = archive.at(run.id, [position])[position]
     show("case.page", run=run, result=result, repeats=repeats, expected=_expected(result))
     opinions("case.verdicts", run, [result])

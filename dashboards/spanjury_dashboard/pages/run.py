@@ -6,8 +6,7 @@ from spanjury_dashboard import data
 from spanjury_dashboard.ui.charts import Chart, Mark, Series
 from spanjury_dashboard.ui.formats import amount
 from spanjury_dashboard.ui.language import _, lang
-from spanjury_dashboard.ui.views import show
-from spanjury_evaluator.analysis.pairing import difference
+from spanjury_dashboard.ui.views import guarded, show
 from spanjury_evaluator.analysis.report.render import grade, render
 from spanjury_evaluator.analysis.report.tables import radar
 from spanjury_evaluator.judges.reviews import Reviews
@@ -24,9 +23,7 @@ def draw() -> None:
         show("frame.no_runs")
         return
     runs = data.history(run)
-    before = data.previous(run, runs)
-    if before and (difference(before, run) or run.status != "done"):
-        before = None
+    before = data.previous(run, runs) if run.status == "done" else None
     with st.container(horizontal=True, vertical_alignment="center"):
         show("run.heading", run=run, before=before)
         _downloads(run)
@@ -58,14 +55,12 @@ def by_module(metrics: list[str]) -> dict[str, list[str]]:
 
 @st.fragment(run_every=1)
 def _progress(run_id: str) -> None:
-    try:
+    with guarded():
         run = data.archive().find(run_id)
+        if run.status != "running":
+            st.rerun()
         if show("run.progress", run=run):
             cancel(data.store(), run_id)
-    except Exception:
-        st.rerun()  # the whole page says what is wrong
-    if run.status != "running":
-        st.rerun()
 
 
 def _downloads(run: Run) -> None:

@@ -13,7 +13,7 @@ from spanjury_evaluator.production.browse import browse, disagreements
 from spanjury_evaluator.production.drafting import draft_cases
 from spanjury_evaluator.production.ledger import sampled_result
 from spanjury_evaluator.production.sessions import read_masked
-from spanjury_evaluator.settings import load_settings
+from spanjury_evaluator.settings import Settings, load_settings
 
 SIZE = 20
 DISPUTED = "disputed"
@@ -46,13 +46,21 @@ def draw_one() -> None:
     store, settings, session_id = data.store(), load_settings(), param("id") or ""
     if not (trace := read_masked(store, [session_id], settings.traces).get(session_id)):
         raise UserError(_("No spans of session {id} are stored.", id=session_id))
-    pressed = show("production.session_heading", session=trace)
-    if pressed:
-        drafted = draft_cases(store, [session_id], settings)
-        if drafted.drafts:
-            go(href("/review", draft=drafted.drafts[0].id))
-        elif why := drafted.left_out.get(session_id):
-            notice(_("No case can be made of this session: {why}.", why=why))
-        else:
-            notice(_("A draft already covers this conversation."), "accent")
+    with st.container(horizontal=True, vertical_alignment="center"):
+        show("production.session_heading", session=trace)
+        with st.popover(_("Make this a case")), st.form("draft", border=False, width=380):
+            phrase = st.text_input(_("The answer should contain (optional)")).strip()
+            if st.form_submit_button(_("Draft it"), type="primary"):
+                _draft(session_id, phrase, settings)
     show("production.session", session=trace, result=sampled_result(store, session_id))
+
+
+def _draft(session_id: str, phrase: str, settings: Settings) -> None:
+    expectations = {"expected_contains": [phrase]} if phrase else None
+    drafted = draft_cases(data.store(), [session_id], settings, expectations=expectations)
+    if drafted.drafts:
+        go(href("/review", draft=drafted.drafts[0].id))
+    elif why := drafted.left_out.get(session_id):
+        notice(_("No case can be made of this session: {why}.", why=why))
+    else:
+        notice(_("A draft already covers this conversation."), "accent")

@@ -40,10 +40,16 @@ def draw() -> None:
                 judge=settings.judge.model,
             )
         if action.button(_("Start the run"), type="primary", width="stretch"):
-            go(href("/run", id=submit(data.store(), request, settings).id))
+            go(href("/run", id=_submit(request.model_dump_json())))
     except UserError as error:
         with preview:
             notice(str(error))
+
+
+@st.cache_resource(ttl=3, show_spinner=False)
+def _submit(request: str) -> str:
+    """Remembered for a moment, so that a double click starts one run."""
+    return submit(data.store(), RunRequest.model_validate_json(request), load_settings()).id
 
 
 def _request(settings: Settings) -> RunRequest:

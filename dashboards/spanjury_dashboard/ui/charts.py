@@ -95,6 +95,6 @@ def ticks(values: Sequence[float]) -> list[float]:
     return [n * step for n in range(first, max(math.ceil(high / step), first + 1) + 1)]
 
 
-def spaced(labels: Sequence[str], most: int = 6) -> list[tuple[float, str]]:
+def spaced(labels: Sequence[str], most: int = 6) -> list[tuple[int, str]]:
     """Evenly chosen labels for marks at 0, 1, 2 and so on."""
     return list(enumerate(labels))[:: math.ceil(len(labels) / most) or 1]

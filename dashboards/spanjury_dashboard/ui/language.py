@@ -43,7 +43,8 @@ def word(code: str) -> str:
     if metric := _METRICS.get(code):
         return metric.title_zh if lang() == "zh" else metric.title
     if scope := SCOPES.get(code):
-        return scope.title_zh if lang() == "zh" else code.replace("_", " ").capitalize()
+        english = code.replace("_", " ").capitalize().replace(" qa", " QA")
+        return scope.title_zh if lang() == "zh" else english
     return code
 
 

@@ -6,8 +6,6 @@ import streamlit as st
 
 from spanjury_evaluator.runs.model import CaseResult
 
-MAX_NUMBER = 10**6
-
 
 def href(path: str, /, **query: object) -> str:
     query = {"lang": param("lang")} | query
@@ -21,17 +19,14 @@ def here(**changes: object) -> str:
 
 
 def case_href(run_id: str, result: CaseResult) -> str:
-    return href("/case", run=run_id, id=result.id, repeat=result.repeat or None)
+    return href("/case", run=run_id, id=result.id, repeat=result.repeat)
 
 
 def param(name: str) -> str | None:
     return st.query_params.get(name) or None
 
 
-def number(name: str, least: int) -> int:
-    text = param(name) or ""
-    return min(max(int(text[:9]), least), MAX_NUMBER) if text.isdecimal() else least
-
-
 def offset(size: int) -> int:
-    return (number("page", 1) - 1) * size
+    """How many items come before the page that the address asks for."""
+    page = (param("page") or "")[:6]
+    return max(int(page) - 1, 0) * size if page.isdecimal() else 0

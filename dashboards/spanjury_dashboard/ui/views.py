@@ -4,7 +4,9 @@ Recorded text reaches a page only through these templates, which escape it, or a
 option of a widget. Streamlit's labels, captions and messages read Markdown, so they never get it.
 """
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -13,10 +15,13 @@ import streamlit as st
 from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 
 from spanjury.attributes import Module
+from spanjury_collector.errors import StoreUnavailable, UserError
 from spanjury_dashboard.ui import formats, language, links
 from spanjury_evaluator.analysis.figures import show_change
 from spanjury_evaluator.analysis.wording import result_of
 from spanjury_evaluator.metrics.catalog import METRICS
+from spanjury_evaluator.production.scoring import fault_of
+from spanjury_evaluator.production.webhook import headline
 
 
 @cache
@@ -37,6 +42,7 @@ def _templates() -> Environment:
     templates.globals |= {
         "_": language._,
         "fault": language.fault,
+        "fault_of": fault_of,
         "href": links.href,
         "here": links.here,
         "case_href": links.case_href,
@@ -54,6 +60,7 @@ def _templates() -> Environment:
         "ms": lambda value: formats.amount(value, "ms"),
         "change": show_change,
         "result": lambda change: result_of(change).replace(" ", "_"),
+        "headline": lambda alert: headline(alert, lang=language.lang()),
         "when": formats.when,
         "json": formats.as_json,
         "clip": formats.clip,
@@ -88,6 +95,22 @@ def show(view: str, /, *, key: str = "", **values: object) -> str | None:
 
 def notice(text: str, tone: str = "fail", key: str = "") -> None:
     show("frame.notice", key=key, text=text, tone=tone)
+
+
+@contextmanager
+def guarded() -> Iterator[None]:
+    """Whatever goes wrong becomes one message, never a traceback."""
+    title = language._("This page cannot be shown")
+    try:
+        yield
+    except StoreUnavailable as error:
+        show("frame.trouble", title=language._("The store cannot be reached"), text=str(error))
+    except UserError as error:
+        show("frame.trouble", title=title, text=str(error))
+    except Exception:
+        logging.getLogger(__name__).exception("a page failed")
+        text = language._("The details are in the terminal that runs the dashboard.")
+        show("frame.trouble", title=title, text=text)
 
 
 def go(address: str) -> None:
