@@ -32,7 +32,7 @@ ORDERS = ("Where is my order A1001?", "我的订单 A1001 到哪了？", "Please
 
 def simulate_production(store: Store, settings: Settings) -> list[Alert]:
     """Play and sample the sessions. Returns the alerts that are firing on them."""
-    answer = load_target(settings.agents["support"].target, settings.folder)
+    answer = load_target(settings.agents["support"].target or "", settings.folder)
     minutes_ago: dict[str, float] = {}
     batch, ratings = secrets.token_hex(2), random.Random(1)
 

@@ -19,21 +19,22 @@ from spanjury_evaluator.statistics import wilson
 
 SATISFACTION = "user_satisfaction"
 EXAMPLES = 3
-# The test is repeated all day for every module, so its intervals are wide: 99%, and disjoint.
-Z = 2.576
+# The test is repeated all day for every module, so its intervals are wide: 99.9%, and disjoint.
+Z = 3.29
 # A draw that should have found this many healthy sessions finds none less than 1% of the time.
 MISSED_DRAWS = 5
 RECOVERY_MARGIN = 0.02  # so that a rate at its threshold does not alert again and again
 
+_LATEST = f"groupArraySortedIf({EXAMPLES})((-toUnixTimestamp64Milli(At), SessionId)"
 _TALLIES = f"""
 SELECT Agent, Name, {TALLY}, countIf(Drawn) AS drawn, min(SampleRate) AS sample_rate,
-    groupArraySortedIf({EXAMPLES})((-toUnixTimestamp64Milli(At), SessionId), NOT Ok).2 AS examples
+    {_LATEST}, NOT Ok).2 AS examples
 FROM {OUTCOMES} AND Name != '{SATISFACTION}' GROUP BY Agent, Name
 """
 _RATINGS = f"""
 SELECT Agent, '{SATISFACTION}' AS Name, countIf(Liked) AS passed, countIf(NOT Liked) AS failed,
     passed AS good, count() AS total, total AS squares, total AS drawn, 1 AS sample_rate,
-    groupArraySortedIf({EXAMPLES})((-toUnixTimestamp64Milli(At), SessionId), NOT Liked).2 AS examples
+    {_LATEST}, NOT Liked).2 AS examples
 FROM {RATED} GROUP BY Agent
 """
 

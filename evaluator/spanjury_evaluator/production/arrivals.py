@@ -86,7 +86,7 @@ class Arrivals:
         sql = f"""SELECT TraceId, argMin(Session, Timestamp) FROM ({self._records(_IN_TRACES)})
             WHERE Session != '' GROUP BY TraceId"""
         traces = [id for id in ids if len(id) == 32]
-        named = {trace: session for trace, session in self._rows(sql, traces)}
+        named = {row[0]: row[1] for row in self._rows(sql, traces)}
         return list(dict.fromkeys(named.get(id, id) for id in ids))
 
     def examine(self, ids: Sequence[str]) -> dict[str, Facts]:
@@ -98,7 +98,7 @@ class Arrivals:
             max(Failed), max(Seconds), max(Rated), max(InReplay)
         FROM ({self._records(_IN_TRACES)}) GROUP BY TraceId"""
         wanted = list(set().union(*traces.values()))
-        by_trace = {row[0]: row[1:] for row in self._rows(sql, wanted)}
+        by_trace = {row[0]: tuple(row[1:]) for row in self._rows(sql, wanted)}
         loose: dict[str, list[Sequence[Any]]] = defaultdict(list)
         untraced = self._records("TraceId = '' AND SessionId IN {ids:Array(String)}", spans=False)
         for id, received in self._rows(

@@ -1,5 +1,6 @@
 """Pages of production sessions, the most recently active first."""
 
+import json
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -20,8 +21,9 @@ _MINUTES = f"""
 SELECT toStartOfMinute(Timestamp) AS Minute, count() FROM {SPANS}
 GROUP BY Minute ORDER BY Minute DESC
 """
-_IN_ATTRIBUTES = f"""max(TraceId = {{search:String}}
-    OR arrayExists(Text -> {_HAS_TEXT}, SpanAttributes.values))"""
+_IN_ATTRIBUTES = """max(TraceId = {search:String} OR arrayExists(
+    value -> multiSearchAnyCaseInsensitive(value, {spellings:Array(String)}), SpanAttributes.values
+))"""
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,8 @@ def disagreements(
     rules: TraceRules | None = None,
 ) -> SessionPage:
     """Sampled sessions that passed and were rated badly, or failed and were rated well."""
-    condition = f"(SessionId, Status) IN (SELECT SessionId, if(Liked, 'fail', 'pass') FROM {RATED})"
+    contrary = f"SELECT SessionId, if(Liked, 'fail', 'pass') FROM {RATED}"
+    condition = f"(SessionId, Status) GLOBAL IN ({contrary})"
     found = _sampled(store, window, condition, {"most": offset + limit + 1})
     return _page(store, found, limit, offset, rules)
 
@@ -90,7 +93,7 @@ def _sampled(
     store: Store, window: Window, condition: str, values: dict[str, Any]
 ) -> dict[str, datetime]:
     sql = f"SELECT SessionId AS Id, At AS Last FROM {SAMPLED} AND {condition} {_MOST}"
-    return {id: last for id, last in store.table(sql, window.parameters | values)[1]}
+    return {row["Id"]: row["Last"] for row in store.query(sql, window.parameters | values)}
 
 
 def _live(
@@ -103,7 +106,7 @@ def _live(
                 AND {{agent:String}} IN ('', argMin(ServiceName, Timestamp)) AS Wanted
         FROM {SPANS} AND {spans} GROUP BY TraceKey HAVING Wanted OR InReplay
     ) GROUP BY Id HAVING NOT max(InReplay) {_MOST}"""
-    return {id: last for id, last in store.table(sql, window.parameters | values)[1]}
+    return {row["Id"]: row["Last"] for row in store.query(sql, window.parameters | values)}
 
 
 def _recent(store: Store, window: Window, values: dict[str, Any]) -> dict[str, datetime]:
@@ -120,7 +123,9 @@ def _recent(store: Store, window: Window, values: dict[str, Any]) -> dict[str, d
 def _searched(store: Store, window: Window, values: dict[str, Any]) -> dict[str, datetime]:
     by_id = _live(store, window, values, spans=_HAS_ID)
     newest = _holding(window, _minutes(store, window), SEARCHED_SPANS)
-    return by_id | _live(store, newest, values, traces=_IN_ATTRIBUTES)
+    # Messages are JSON, in which many senders escape all that is not ASCII.
+    spellings = {"spellings": list({values["search"], json.dumps(values["search"])[1:-1]})}
+    return by_id | _live(store, newest, values | spellings, traces=_IN_ATTRIBUTES)
 
 
 def _minutes(store: Store, window: Window) -> list[tuple[datetime, int]]:
@@ -151,7 +156,7 @@ def _page(
 
 def _row(trace: EvalTrace, at: datetime, result: Sampled | None) -> SessionRow:
     turns = trace.turns
-    errors = (each.error for turn in turns for each in (turn, *turn.steps))
+    errors = (e for turn in turns for e in (turn.error, *(step.error for step in turn.steps)))
     return SessionRow(
         id=trace.session_id,
         at=started(turns[-1]) if turns else at,

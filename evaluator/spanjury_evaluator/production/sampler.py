@@ -171,7 +171,7 @@ class Sampler:
         """No new turn, but a late rating or span, or a higher rate."""
         kept = old.sampling.model_dump(include={"at", "judge", "skipped"})
         sampling = sampling.model_copy(update=kept)
-        if sampling.judge:
+        if sampling.judge or sampling.records == old.sampling.records:
             return updated(old, trace, sampling)
         return await self._grader.by_rules(trace, sampling)
 

@@ -39,7 +39,7 @@ async def score(trace: EvalTrace, sampling: Sampling, scorer: Scorer, prices: Pr
 
 
 def updated(result: Sampled, trace: EvalTrace, sampling: Sampling) -> Sampled:
-    """A judged result with its present weight and ratings. The judge is not asked again."""
+    """The result with its present weight and ratings, and nothing else scored again."""
     rating = METRICS["user_satisfaction"].score(result.case, trace)
     assert isinstance(rating, Verdict)
     verdicts = result.verdicts | {"user_satisfaction": rating}
@@ -48,7 +48,7 @@ def updated(result: Sampled, trace: EvalTrace, sampling: Sampling) -> Sampled:
 
 
 def fault_of(result: CaseResult) -> Cause | None:
-    """Its cause, or else a metric that failed without failing it, such as an empty search."""
+    """Its cause if that names a module, or else a failed metric, such as an empty search."""
     failures = (
         Cause(
             module=(METRICS[name].module if name in METRICS else None) or "unknown",
@@ -60,7 +60,8 @@ def fault_of(result: CaseResult) -> Cause | None:
         for name, verdict in result.verdicts.items()
         if verdict.status == "fail"
     )
-    return result.cause or result.lucky or next(failures, None)
+    faults = filter(None, (result.cause, result.lucky, *failures))
+    return min(faults, key=lambda fault: fault.module == "unknown", default=None)
 
 
 def find_faults(

@@ -1,6 +1,7 @@
 """The sampler at work: once, until it is stopped, or as a child of `spanjury serve`."""
 
 import asyncio
+import gc
 import logging
 import os
 import subprocess
@@ -50,13 +51,24 @@ class Watch:
         self.sampler = Sampler(store, sampling, settings.traces, self.grader)
 
     async def one_pass(self, scored: Callable[[list[Sampled]], None]) -> None:
-        with self._claim.held():
+        with self._claim.held(), _rare_collections():
             await self.sampler.sweep(scored)
             for alert in check_alerts(self._store, self.settings, now()):
                 if alert.firing or alert.recovered_rate is not None:
                     log.info("%s", headline(alert, "fired" if alert.firing else "recovered"))
             if self._webhook:
                 post_alerts(self._store, self._webhook, self.settings.dashboard_url)
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A batch is many thousands of objects that all live until it ends."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 @asynccontextmanager

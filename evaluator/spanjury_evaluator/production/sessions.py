@@ -11,6 +11,8 @@ from spanjury_evaluator.traces.rebuild import read_traces
 from spanjury_evaluator.traces.rules import TraceRules
 
 _MASKER = Masker()
+# These hold no recorded text, and their names would send the masker looking for tokens.
+_FIGURES: Any = {"turns": {"__all__": {"calls", "first_token_ms", "module_ms"}}}
 
 
 def read_masked(
@@ -43,7 +45,7 @@ def liked(trace: EvalTrace) -> bool | None:
 
 
 def _masked(trace: EvalTrace) -> EvalTrace:
-    text = trace.model_dump_json(exclude_computed_fields=True, exclude_defaults=True)
+    text = trace.model_dump_json(exclude=_FIGURES, exclude_computed_fields=True)
     arguments = [call.arguments for call in trace.tool_calls]
     if _MASKER(text) == text and without_credentials(arguments) == arguments:
         return trace
