@@ -46,6 +46,9 @@ class Need:
 
 
 _CONTENT = "Turn on your instrumentor's capture of message content"
+_FRAMEWORK = (
+    "Install your framework's instrumentor (LangChain: openinference-instrumentation-langchain)"
+)
 
 # fmt: off
 NEEDS = (
@@ -72,8 +75,8 @@ NEEDS = (
          "Stream, with an instrumentor that sets `gen_ai.response.time_to_first_chunk`.", True),
     Need("Intent", "turns", lambda seen: [turn.perception is not None for turn in seen.turns],
          ("intent_accuracy", "intent_precision", "intent_recall", "multi_intent_recognition"),
-         "Decorate the classifier with `@spanjury.perception`, set `spanjury.intents`, or say "
-         "where it is under `traces.intent`."),
+         "Name it `intent` in the classifier's JSON reply or the graph's state, decorate the "
+         "classifier with `@spanjury.perception`, or say where it is under `traces.intent`."),
     Need("Skill", "turns",
          lambda seen: [bool(turn.perception and turn.perception.skill) for turn in seen.turns],
          ("intent_precision", "intent_recall"),
@@ -89,14 +92,14 @@ NEEDS = (
          f"{_CONTENT}, or decorate what injects history with `@spanjury.memory`."),
     Need("Retrieval", "turns", lambda seen: [bool(turn.retrievals) for turn in seen.turns],
          ("retrieval_decision_accuracy", "retrieval_success"),
-         "If the agent searches, decorate the search with `@spanjury.retrieval`, or name its span "
-         "or tool under `traces.modules.retrieval`.", True),
+         f"{_FRAMEWORK}, decorate the search with `@spanjury.retrieval`, or name its span or tool "
+         "under `traces.modules.retrieval`.", True),
     Need("Retrieved text", "searches",
          lambda seen: [s.chunks is not None and all(c.text for c in s.chunks)
                        for s in seen.searches],
          ("retrieval_precision", "retrieval_recall"),
          "Put each chunk's `id` and `content` in `gen_ai.retrieval.documents`, as "
-         "`@spanjury.retrieval` does."),
+         "`@spanjury.retrieval` does. For LangChain, OpenInference's instrumentor records them."),
     Need("Tool calls", "turns", lambda seen: [bool(turn.tool_calls) for turn in seen.turns],
          ("tool_decision_accuracy", "tool_call_accuracy", "loop_free"),
          "If the agent has tools, decorate them with `@spanjury.tool`.", True),
@@ -105,7 +108,7 @@ NEEDS = (
          f"{_CONTENT}, or set `gen_ai.tool.call.arguments`."),
     Need("Tool outcomes", "tool calls", lambda seen: [call.ok is not None for call in seen.tools],
          ("tool_success", "tool latency"),
-         "Give each tool a span of its own, as `@spanjury.tool` does."),
+         f"{_FRAMEWORK}, or decorate each tool with `@spanjury.tool`."),
     Need("Sources' text", "tool results and chunks",
          lambda seen: [c.result is not None for c in seen.tools if c.ok is not False]
          + [c.text is not None for search in seen.searches for c in search.chunks or ()],
