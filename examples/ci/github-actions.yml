@@ -14,6 +14,7 @@ jobs:
     runs-on: ubuntu-latest
     # env:  # only if the baseline was scored by a judge, and then the same one
     #   SPANJURY_JUDGE_MODEL: ${{ vars.SPANJURY_JUDGE_MODEL }}
+    #   SPANJURY_JUDGE_BASE_URL: ${{ vars.SPANJURY_JUDGE_BASE_URL }}
     #   SPANJURY_JUDGE_API_KEY: ${{ secrets.SPANJURY_JUDGE_API_KEY }}
     steps:
       - uses: actions/checkout@v4

@@ -194,3 +194,16 @@ def test_summaries_import_nothing_heavy(module):
     check = "assert not {'scipy', 'numpy', 'genai_prices', 'openai'} & set(sys.modules)"
     code = f"import sys, spanjury_evaluator.runs.{module}; {check}"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_generation_is_not_credited_for_a_lucky_pass():
+    lucky = result(0, lucky=Cause(module="retrieval", evidence="Nothing was found."))
+    generation = summarize([lucky, result(1)]).modules["generation"]
+    assert (generation.passed, generation.blocked) == (1, 1)
+
+
+def test_a_judges_faults_are_counted_apart_from_missing_spans():
+    marks = [{"status": "unscored", "kind": "judge"}, "unscored"]
+    results = [result(n, verdicts={"faithfulness": mark}) for n, mark in enumerate(marks)]
+    rate = summarize(results).metrics["faithfulness"]
+    assert (rate.unscored, rate.kinds) == (2, {"judge": 1})

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from rich.table import Table
 
 from spanjury_cli.output import console, one_line
+from spanjury_evaluator.analysis.figures import show
 from spanjury_evaluator.generation.tasks import Generated
 from spanjury_evaluator.judges.calibration.agreement import Agreement, Estimate
 from spanjury_evaluator.judges.calibration.calibrate import Calibration
@@ -24,7 +25,8 @@ def spend_line(record: JudgeRecord) -> str:
     parts = [f"{record.calls} calls to {record.model}", f"{record.cache_hits} from the cache"]
     if record.input_tokens is not None and record.output_tokens is not None:
         parts.append(f"{record.input_tokens:,} tokens in and {record.output_tokens:,} out")
-    return ", ".join([*parts, "cost unknown" if record.usd is None else f"${record.usd:.4f}"]) + "."
+    parts.append("cost unknown" if record.usd is None else show(record.usd, "usd"))
+    return ", ".join(parts) + "."
 
 
 def print_calibration(found: Calibration) -> None:
@@ -94,10 +96,9 @@ def _notes(found: Calibration) -> Iterator[str]:
     if lead := found.lead:
         ahead, behind = (lead.low or 0) > 0, (lead.high or 0) < 0
         standing = "beats" if ahead else "is worse than" if behind else "is not shown to beat"
-        yield (
-            f"The judge {standing} word overlap: accuracy {_interval(lead, '+.1%')}. It is right on"
-            f" {found.judge_right_there} of the {found.baseline_wrong} that overlap gets wrong."
-        )
+        yield f"The judge {standing} word overlap: accuracy {_interval(lead, '+.1%')}."
+    if lead and (wrong := found.baseline_wrong):
+        yield f"It is right on {found.judge_right_there} of the {wrong} that overlap gets wrong."
 
 
 def _interval(estimate: Estimate, form: str) -> str:

@@ -35,6 +35,11 @@ def difference(base: Run, new: Run) -> str | None:
     return None
 
 
+def chosen_metrics(run: Run) -> list[str]:
+    """Those named with `--metric`, which then decide each case."""
+    return sorted(run.settings.get("request", {}).get("metrics", ()))
+
+
 def _yardstick(run: Run, other: Run) -> list[tuple[str, object]]:
     prompts = run.judge.prompts if run.judge else {}
     shared = sorted(prompts.keys() & (other.judge.prompts if other.judge else {}))
@@ -42,11 +47,7 @@ def _yardstick(run: Run, other: Run) -> list[tuple[str, object]]:
         ("basis", run.basis),
         ("scope", run.scope),
         ("profile", run.profile),
-        # Naming metrics changes what decides a case.
-        (
-            "choice of metrics",
-            ", ".join(sorted(run.settings.get("request", {}).get("metrics", ()))),
-        ),
+        ("choice of metrics", ", ".join(chosen_metrics(run))),
         ("judge", run.judge.model if run.judge else None),
         *((f"judge's prompt for {name}", prompts[name]) for name in shared),
         *(

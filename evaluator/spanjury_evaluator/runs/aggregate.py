@@ -110,12 +110,12 @@ def _modules(cases: Sequence[FoldedCase]) -> dict[str, Rate]:
 def _module_statuses(result: CaseResult, owners: Mapping[str, str]) -> dict[str, str]:
     """A module fails where it is blamed or one of its metrics fails; else it holds if one passes.
 
-    Generation has next to no metric of its own: it holds where the case passes, and a
-    failure of unknown cause may have been its own.
+    Generation has next to no metric of its own: it holds where the case passes with no fault.
+    A fault of unknown cause may have been its own.
     """
-    found = {"pass": "pass", "fail": "blocked"}.get(result.status, "unscored")
-    if result.cause and result.cause.module == "unknown":
-        found = "unscored"
+    found = "pass" if result.status == "pass" else "unscored"
+    if fault := result.cause or result.lucky:
+        found = "unscored" if fault.module == "unknown" else "blocked"
     statuses: dict[str, str] = {Module.GENERATION: found}
     rank = VERDICT_PRECEDENCE.index
     for name, verdict in result.verdicts.items():
@@ -123,7 +123,7 @@ def _module_statuses(result: CaseResult, owners: Mapping[str, str]) -> dict[str,
             status = own_status(verdict)
             if module not in statuses or rank(status) < rank(statuses[module]):
                 statuses[module] = status
-    if fault := result.cause or result.lucky:
+    if fault:
         statuses[fault.module] = "fail"
     return statuses
 

@@ -10,6 +10,7 @@ from markupsafe import Markup
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.analysis.figures import show
 from spanjury_evaluator.analysis.literal import markdown_block, markdown_text, printable
+from spanjury_evaluator.analysis.pairing import chosen_metrics
 from spanjury_evaluator.analysis.report import findings, tables
 from spanjury_evaluator.analysis.report.words import Words
 from spanjury_evaluator.analysis.settings import Grades
@@ -36,7 +37,8 @@ def render(
     words, summary = Words(lang), run.summary
     faults = findings.faults(run, words)
     level = grade(summary, grades or Grades())
-    headline = "met_expectations" if run.basis == "rules" and run.kind != "sample" else "headline"
+    by_labels = run.basis == "rules" and run.kind != "sample" and not chosen_metrics(run)
+    headline = "met_expectations" if by_labels else "headline"
     context = {
         "run": run,
         "words": words,
