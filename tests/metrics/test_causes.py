@@ -266,3 +266,56 @@ def test_the_primary_metric_is_not_blocked_but_says_where_its_failure_came_from(
 def test_a_pass_in_spite_of_a_fault_is_lucky():
     scored = score(ORDER, turn(ASK, "Shipped.", intent("faq"), HIT, GETS), scorer=Scorer("TOOL"))
     assert (scored.status, scored.cause, scored.lucky.module) == ("pass", None, "perception")
+
+
+def test_a_failed_call_is_not_the_cause_when_another_returned_the_missing_words():
+    labels, side = case(ASK, expected_contains=["shipped"]), call("notify", {}, "503", ok=False)
+    assert score(labels, turn(ASK, "No.", side, GETS, chat())).cause.module == "generation"
+    assert named(score(labels, turn(ASK, "No.", BREAKS, chat())))[0] == "tool"
+
+
+@pytest.mark.parametrize(
+    ("result", "module"),
+    [
+        ('{"error": "timeout"}', "tool"),
+        ("{'error': {'code': 5}}", "tool"),
+        ('{"error": null, "state": 2}', "generation"),
+        ('{"error": "", "state": 2}', "generation"),
+    ],
+)
+def test_a_tool_that_returns_its_failure_takes_the_blame(result, module):
+    made = call("get_order", {"id": "A1"}, result)
+    scored = score(ORDER, turn(ASK, "Sorry.", SEES, HIT, made, chat()))
+    assert named(scored)[0] == module
+    assert "get_order returned" in scored.cause.evidence
+
+
+def test_a_forgetful_agent_with_no_memory_span_is_asked_for_one():
+    labels = case(chain=["我叫张三", says("我叫什么？", expected_contains=["张三"])])
+    turns = [turn(text, "不知道", intent("闲聊"), chat()) for text in labels.messages]
+    cause = score(labels, *turns).cause
+    assert (cause.kind, "expectedRoute" in cause.evidence) == ("memory_unseen", False)
+
+
+def test_words_that_a_whole_conversation_must_have_can_pass_retention_too():
+    labels = case(chain=["I am Mei.", "Who am I?"], expected_contains=["Mei"])
+    for answer, status in (("Mei.", "pass"), ("No idea.", "fail")):
+        turns = turn("I am Mei.", "Hello.", chat()), turn("Who am I?", answer, chat())
+        assert statuses(score(labels, *turns), "short_term_retention") == [status]
+
+
+def test_a_right_intent_clears_an_agent_that_has_no_planner():
+    labels = case("Hi", expected_intent="chat", expected_contains=["hello"])
+    assert named(score(labels, turn("Hi", "Eh?", intent("chat"), chat())))[0] == "generation"
+
+
+def test_planning_is_named_with_a_doubt_where_the_intent_was_not_seen():
+    assert "spanjury.intents" in score(ORDER, turn(ASK, "Sorry.", chat())).cause.evidence
+
+
+def test_the_evidence_tells_of_a_crash_that_followed_the_fault():
+    actions = SEES, HIT, call("get_order", {"id": "1"}), chat("Overloaded")
+    cause = score(ORDER, turn(ASK, None, *actions, error="Overloaded")).cause
+    assert (cause.kind, cause.evidence.endswith("Overloaded.")) == ("wrong_argument", True)
+    cause = score(ORDER, turn(ASK, None, SEES, HIT, BREAKS, error="ConnectionError: db down")).cause
+    assert (cause.module, cause.kind) == ("tool", "crash")

@@ -1,14 +1,11 @@
-"""Faults planted in an agent that uses no Spanjury code, through `spanjury run`."""
+"""Faults planted in an agent that uses no Spanjury code."""
 
-import json
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from spanjury_collector.store import open_store
+from spanjury_evaluator import evaluate
 
 FOLDER = Path(__file__).parents[2] / "examples" / "plain_otel_agent"
 RENEWALS = {"renew", "renew-zh", "renew-it"}
@@ -20,13 +17,12 @@ def run_with(tmp_path_factory):
     home = tmp_path_factory.mktemp("desk")
 
     def run(faults):
-        command = "-P -m spanjury_cli run --agent agent.py:answer --dataset cases.yaml --json"
-        env = {**os.environ, "SPANJURY_HOME": str(home), "DESK_FAULTS": faults}
-        done = subprocess.run(
-            [sys.executable, *command.split()], cwd=FOLDER, env=env, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stderr
-        return json.loads(done.stdout)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.chdir(home)
+            patch.setenv("SPANJURY_HOME", str(home))
+            patch.setenv("DESK_FAULTS", faults)
+            done = evaluate(f"{FOLDER}/agent.py:answer", FOLDER / "cases.yaml")
+        return done.model_dump(mode="json")
 
     with open_store(home):
         yield run

@@ -2,14 +2,17 @@ import itertools
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spanjury_collector.records import Span, Telemetry
+from spanjury_evaluator.cases.model import ExpectedCall
 from spanjury_evaluator.metrics.catalog import METRICS
+from spanjury_evaluator.metrics.rules import calls, matching
+from spanjury_evaluator.metrics.rules.arguments import differing
 from spanjury_evaluator.metrics.rules.identifiers import identifiers
 from spanjury_evaluator.metrics.text import mentions
-from spanjury_evaluator.traces.model import Feedback, Step
+from spanjury_evaluator.traces.model import Feedback, Step, ToolCall
 from spanjury_evaluator.traces.rebuild import rebuild
 from tests.metrics.builders import (
     call,
@@ -29,8 +32,8 @@ def verdict(name, labels, *actions, answer="answer"):
     return METRICS[name].score(labels, trace(turn(labels.user_input, answer, *actions)))
 
 
-def calls_verdict(expected, *calls, name="tool_call_accuracy", **labels):
-    return verdict(name, case(expected_tool_calls=expected, **labels), chat(), *calls)
+def calls_verdict(expected, *made, name="tool_call_accuracy", **labels):
+    return verdict(name, case(expected_tool_calls=expected, **labels), chat(), *made)
 
 
 @pytest.mark.parametrize(
@@ -65,6 +68,46 @@ def test_calls_pass_exactly_when_some_assignment_fits(accepted, data):
     found = calls_verdict(expected, *(call("f", {"x": x}) for x in sent))
     assert (found.status == "pass") == possible
     assert sum(row["expected"] is not None for row in found.detail["calls"]) == size
+
+
+VALUES = st.sampled_from([1, 1.0, True, "", None, "a", "[masked]", [1], {"k": [1]}, {"k": 1}])
+NAMES = st.sampled_from("xy")
+WANTS = st.builds(
+    ExpectedCall,
+    name=st.just("f"),
+    arguments=st.dictionaries(NAMES, VALUES),
+    accepted_arguments=st.dictionaries(NAMES, st.lists(VALUES, max_size=2), max_size=1),
+    optional_arguments=st.lists(NAMES, max_size=1).map(tuple),
+)
+MADE = st.builds(ToolCall, name=st.just("f"), arguments=st.dictionaries(NAMES, VALUES) | VALUES)
+
+
+@settings(max_examples=300)
+@given(st.lists(WANTS, min_size=1, max_size=3), st.lists(MADE, max_size=4))
+def test_the_index_loses_no_match(wants, made):
+    wants = [*wants, wants[0]]
+    padded = made + [None] * (len(wants) - len(made))
+    best = max(
+        sum(c is not None and matching.fits(w, c) for w, c in zip(wants, order, strict=True))
+        for order in itertools.permutations(padded, len(wants))
+    )
+    found = matching.match(wants, made)
+    assert len(set(found.values())) == len(found) == best
+    assert all(matching.fits(wants[e], made[i]) for i, e in found.items())
+
+
+@pytest.mark.parametrize(
+    ("label", "sent", "status"),
+    [(int, int, "pass"), (int, str, "fail"), (bool, bool, "pass"), (bool, lambda n: True, "fail")],
+)
+def test_a_thousand_calls_take_a_few_comparisons_each(monkeypatch, label, sent, status):
+    compared = []
+    for module in (matching, calls):
+        monkeypatch.setattr(module, "differing", lambda *a: compared.append(a) or differing(*a))
+    wants = [want("f", shop="a", x=label(n)) for n in range(1000)]
+    made = [call("f", {"shop": "a", "x": sent(n)}) for n in reversed(range(1000))]
+    assert calls_verdict(wants, *made).status == status
+    assert len(compared) < 12_000
 
 
 def test_the_pairing_names_the_arguments_that_differ():

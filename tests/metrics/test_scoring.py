@@ -1,9 +1,11 @@
 """The pass rule, scopes, narrowing, production and users' own metrics."""
 
 import asyncio
+import re
 from pathlib import Path
 
 import pytest
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -13,7 +15,7 @@ from spanjury_evaluator.metrics import reference
 from spanjury_evaluator.metrics.advice import advice, fault_kinds
 from spanjury_evaluator.metrics.catalog import METRICS
 from spanjury_evaluator.metrics.custom import MetricSettings, as_metric, load_metrics
-from spanjury_evaluator.metrics.scopes import SCOPES
+from spanjury_evaluator.metrics.scopes import SCOPES, held_to_expectations
 from spanjury_evaluator.metrics.scoring import Scorer
 from spanjury_evaluator.metrics.verdict import Metric, Verdict
 from spanjury_evaluator.traces.model import Feedback
@@ -110,25 +112,13 @@ def test_the_right_call_is_no_pass_if_it_failed_and_nothing_checks_the_answer():
     assert (handled.status, handled.lucky.kind) == ("pass", "call_failed")
 
 
-@pytest.mark.parametrize(
-    ("label", "status"),
-    [
-        ({"expected_intent": "order"}, "unscored"),
-        ({"expected_route": "SKILL_HIT"}, "unscored"),
-        ({"expected_document_ids": ["d"]}, "unscored"),
-        ({"expected_knowledge": ["It shipped."]}, "pass"),
-        ({"expected_intents": ["order", "faq"]}, "pass"),
-    ],
-)
-def test_a_label_that_the_trace_cannot_check_is_not_met_unless_it_is_a_judges(label, status):
-    labels = case(expected_contains=["shipped"], **label)
+def test_a_healthy_agent_with_no_perception_span_is_unscored_there_and_not_failed():
+    labels = case(expected_intent="order", expected_contains=["shipped"])
     healthy = turn("question", "Shipped.", GETS, chat())
     scored = score(labels, healthy)
-    assert (scored.status, "--metric expected_content" in scored.reason) == (
-        status,
-        status == "unscored",
-    )
-    assert score(labels, healthy, scorer=Scorer(only=["expected_content"])).status == "pass"
+    assert (scored.status, *statuses(scored, "intent_accuracy")) == ("pass", "unscored")
+    assert "Not checked: intent_accuracy. No perception span" in scored.reason
+    assert score(labels, healthy, scorer=Scorer("PERCEPTION")).status == "unscored"
 
 
 def test_an_incomplete_or_missing_trace_leaves_only_the_answer_to_score():
@@ -201,10 +191,17 @@ def test_named_metrics_decide_when_the_primary_is_not_among_them():
     assert (both.status, both.primary) == ("fail", "routing_accuracy")
     assert both.cause.module == "perception"
     assert score(labels, GOOD, scorer=Scorer(only=["retrieval_recall"])).status == "unscored"
-    assert "judge" in score(labels, GOOD, scorer=Scorer(only=["task_completion"])).reason
     judge = FixedJudge()
     scorer = Scorer(only=["task_completion", "routing_accuracy"], judge=judge)
     assert (score(labels, GOOD, scorer=scorer).status, judge.asked) == ("pass", ["task_completion"])
+
+
+def test_a_named_primary_with_no_judge_leaves_it_to_the_written_expectations():
+    only = ["task_completion", "tool_success"]
+    for words, status in ((["shipped"], "pass"), (["lost"], "fail"), ([], "unscored")):
+        scored = score(case(expected_contains=words), GOOD, scorer=Scorer(only=only))
+        assert (scored.status, *statuses(scored, *only)) == (status, "unscored", "pass")
+    assert [*map(held_to_expectations, ([], only, ["tool_call_accuracy"]))] == [True, True, False]
 
 
 def test_unknown_names_get_a_suggestion():
@@ -307,6 +304,17 @@ def test_metrics_load_from_settings(tmp_path):
         as_metric(lambda answer: True)
     with pytest.raises(ValueError, match="needs a `name`"):
         MetricSettings(prompt="Is it polite?")
+
+
+def test_the_manuals_examples_work(tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "scoring.md").read_text("utf-8")
+    labels, entries, source = re.findall(r"```(?:yaml|python)\n(.*?)```", page, re.DOTALL)
+    (tmp_path / "checks.py").write_text(source)
+    entries = map(MetricSettings.model_validate, yaml.safe_load(entries)["metrics"])
+    scorer = Scorer(extra=load_metrics(entries, tmp_path), judge=FixedJudge())
+    made = call("quote_shipping", {"weight_kg": 2.0, "country": "Germany"}), call("log_event", {})
+    scored = score(case(**yaml.safe_load(labels)), turn("q", "5 euros.", *made), scorer=scorer)
+    assert statuses(scored, "tool_call_accuracy", "is_brief", "polite") == ["pass"] * 3
 
 
 def test_everything_is_described_in_both_languages():

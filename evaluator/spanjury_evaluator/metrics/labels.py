@@ -37,13 +37,14 @@ def labelled(labels: Expectations, field: str) -> bool:
 
 def parts(case: Case, trace: EvalTrace, *fields: str) -> list[Part]:
     """The parts of the case that label any of the fields, turns first and the whole last."""
-    own = any(labelled(case, field) for field in fields)
+    own, opening = any(labelled(case, field) for field in fields), fields[0] in OPENING
     if not own and not case.conversation_chain:
         return []
     turns = dict(enumerate(trace.turns, 1))
+    if not case.conversation_chain and len(turns) <= 1:
+        return [Part(case, turns)]
     places = [{n: turns[n]} if n in turns else {} for n in turn_numbers(case, trace)]
     chain: list[Expectations] = list(case.conversation_chain)
-    opening = fields[0] in OPENING
     if own and opening:
         first = {f: getattr(x, f) for x in (case, *chain[:1]) for f in OPENING if labelled(x, f)}
         chain[:1] = [chain[0].model_copy(update=first) if chain else case]

@@ -48,7 +48,7 @@ def by_all(names: Sequence[str], verdicts: Verdicts) -> Outcome:
     return Outcome(outcome.status, outcome.reason, worst, applying)
 
 
-def by_expectations(case: Case, verdicts: Verdicts) -> Outcome:
+def by_expectations(verdicts: Verdicts) -> Outcome:
     """With no judge: everything written holds, and some of it is about the answer or the calls."""
     if all(verdicts[name].status == "not_applicable" for name in ON_OUTCOME):
         reason = "With no judge, a case needs `expectedContains` or `expectedToolCalls`."
@@ -56,19 +56,12 @@ def by_expectations(case: Case, verdicts: Verdicts) -> Outcome:
     for name in ON_OUTCOME + ON_THE_WAY:
         if has_failed(verdicts, name):
             return Outcome("fail", verdicts[name].reason)
-    # Expected knowledge is for a judge alone, as a reference answer is.
-    ids = any(labels.expected_document_ids for labels in (case, *case.conversation_chain))
-    for name in ON_OUTCOME + ON_THE_WAY:
-        verdict = verdicts[name]
-        if verdict.status != "unscored" or verdict is NO_JUDGE:
-            continue
-        if name in ON_OUTCOME or verdict is INCOMPLETE:
-            return Outcome("unscored", verdict.reason)
-        if name != "retrieval_recall" or ids:
-            held = " ".join(f"--metric {n}" for n in ON_OUTCOME if verdicts[n].status == "pass")
-            remedy = f"Trace it, drop the label, or let the rest decide with `{held}`."
-            return Outcome("unscored", f"{verdict.reason} {remedy}")
-    return Outcome("pass", "It met its written expectations.")
+    unchecked = [name for name in ON_OUTCOME + ON_THE_WAY if verdicts[name].status == "unscored"]
+    for name in unchecked:
+        if name in ON_OUTCOME or verdicts[name] is INCOMPLETE:
+            return Outcome("unscored", verdicts[name].reason)
+    aside = "".join(f" Not checked: {name}. {verdicts[name].reason}" for name in unchecked)
+    return Outcome("pass", f"It met its written expectations.{aside}")
 
 
 def by_evidence(case: Case, trace: EvalTrace, verdicts: Verdicts, judged: bool) -> Outcome:

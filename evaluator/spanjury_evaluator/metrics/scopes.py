@@ -111,6 +111,12 @@ _TABLE = (
 SCOPES: dict[str, Scope] = {scope.name: scope for scope in _TABLE}
 
 
+def held_to_expectations(only: Iterable[str]) -> bool:
+    """Whether, with no judge, written expectations decide a run that `--metric` may narrow."""
+    named = set(only)
+    return not named or any(METRICS[n].by != "rule" for n in named.intersection(PRIMARY.values()))
+
+
 def find_scope(name: str) -> Scope:
     """The scope of this name, in any case and with hyphens or underscores."""
     key = name.strip().upper().replace("-", "_")

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 Profile = Literal["rubric", "production"]
 
 _NOT_ASKED = unscored("The judge was not asked this.")
+_CUT_SHORT = unscored("The agent crashed, so the judge was not asked.")
 _CRASHED = Verdict(status="blocked", reason="The agent gave no answer to judge.")
 
 # Scored whatever the run shows, because the pass rule and the cause rest on them.
@@ -98,13 +99,13 @@ class Scorer:
             outcome = self._decide(case, trace, verdicts, primary)
         else:
             decided = primary if primary and verdicts[primary].status == "fail" else None
-            outcome = Outcome("fail", _crash(error).reason, decided, (decided,) if decided else ())
+            outcome = Outcome("fail", _crash(error).reason, decided, (primary,) if primary else ())
         return self._explain(case, trace, verdicts, outcome)
 
     def _primary(
         self, case: Case, trace: EvalTrace, found: dict[str, Verdict | Question]
     ) -> str | None:
-        """The metric that decides the case; None if it needs an absent judge or was left out."""
+        """The metric that decides the case; None if `only` left it out."""
         if self.profile == "rubric":
             return None
         if self.profile == "production":
@@ -113,8 +114,7 @@ class Scorer:
             result = found.get(name) or _apply(METRICS[name], case, trace)
             if isinstance(result, Verdict) and result.status == "not_applicable":
                 continue
-            left_out = self._only and name not in self._only
-            if left_out or (self.judge is None and _needs_judge(METRICS[name], result)):
+            if self._only and name not in self._only:
                 return None
             found[name] = result
             return name
@@ -133,7 +133,8 @@ class Scorer:
             elif name != primary and name not in self._asked:
                 verdicts[name] = _NOT_ASKED
             elif error is not None:
-                verdicts[name] = _crash(error) if name == primary else _CRASHED
+                skipped = _CUT_SHORT if self._known[name].module else _CRASHED
+                verdicts[name] = _crash(error) if name == primary else skipped
             else:
                 questions[name] = result
         if self.judge and questions:
@@ -145,10 +146,10 @@ class Scorer:
     ) -> Outcome:
         if self.profile == "production" and not self._only:
             return by_evidence(case, trace, verdicts, judged=self.judge is not None)
-        if primary:
+        if primary and verdicts[primary] is not NO_JUDGE:
             return by_metric(primary, verdicts[primary])
-        if not self._only:
-            return by_expectations(case, verdicts)
+        if primary or not self._only:
+            return by_expectations(verdicts)
         ruled = [name for name in self._only if verdicts[name] is not NO_JUDGE]
         outcome = by_all(ruled, verdicts)
         return outcome if outcome.primary or outcome.deciding else by_all(self._only, verdicts)

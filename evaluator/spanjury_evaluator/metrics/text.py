@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+_JSON = json.JSONEncoder(ensure_ascii=False, default=str)
 _UNICODE_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 
 
@@ -61,7 +62,7 @@ def clip(text: str, most: int = 120) -> str:
 
 def show(value: Any) -> str:
     """A value as JSON, so that `"2"` and `2` read differently."""
-    return clip(json.dumps(value, ensure_ascii=False, default=str), 80)
+    return clip(_JSON.encode(value), 80)
 
 
 def listing(values: Iterable[Any], most: int = 4) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from spanjury_evaluator.cases.model import Case, DatasetType
 from spanjury_evaluator.metrics.labels import Part, parts
-from spanjury_evaluator.metrics.rules.answer import expected_content, missing_texts
+from spanjury_evaluator.metrics.rules.answer import expected_content
 from spanjury_evaluator.metrics.rules.arguments import as_named, right_values
 from spanjury_evaluator.metrics.rules.base import (
     NOT_REACHED,
@@ -17,7 +17,7 @@ from spanjury_evaluator.metrics.rules.base import (
 )
 from spanjury_evaluator.metrics.rules.calls import Pair, pair_calls
 from spanjury_evaluator.metrics.rules.tools import tool_call_accuracy
-from spanjury_evaluator.metrics.text import leaves, listing, mentions, searchable, show
+from spanjury_evaluator.metrics.text import fold, leaves, listing, mentions, searchable, show
 from spanjury_evaluator.metrics.verdict import Verdict
 from spanjury_evaluator.traces.model import EvalTrace, Turn
 
@@ -60,11 +60,12 @@ def _labelled_values(
         known = observed(trace) and pair.outcome != "unknown"
         for spellings, used in _argument_values(pair):
             yield pair.turn, spellings, pair.name, used if known else None
-    missing = missing_texts(part)
     known = part.turn.output is not None or part.turn.error is not None
-    # Words that the whole conversation must have are due in no one turn, until the last lacks them.
-    for text in part.labels.expected_contains if len(part.turns) == 1 else missing:
-        yield part.number, (text,), None, text not in missing if known else None
+    answers = {number: fold(turn.output or "") for number, turn in part.turns.items()}
+    # Words that the whole conversation must have are due where they first come, or else at its end.
+    for text in part.labels.expected_contains:
+        first = next((number for number, answer in answers.items() if fold(text) in answer), None)
+        yield first or part.number, (text,), None, bool(first) if known else None
 
 
 def _argument_values(pair: Pair) -> list[tuple[tuple[str, ...], bool]]:

@@ -8,7 +8,10 @@ from spanjury_evaluator.metrics.text import fold, listing, show
 from spanjury_evaluator.metrics.verdict import Verdict
 from spanjury_evaluator.traces.model import EvalTrace
 
-NO_PERCEPTION = unscored("No perception span records `spanjury.intents` or `spanjury.skill`.")
+NO_PERCEPTION = unscored(
+    "No perception span records `spanjury.intents` or `spanjury.skill`."
+    " `traces.intent` in spanjury.yaml can say where else the intent is."
+)
 NO_SKILL = unscored("The perception span records no `spanjury.skill`.")
 NO_INTENTS = unscored("The perception span records no `spanjury.intents`.")
 _NO_SKILL_CHOSEN = Verdict(status="not_applicable", reason="The agent chose no skill.")

@@ -37,7 +37,8 @@ def searches_show(trace: EvalTrace) -> bool:
     if any(turn.retrievals for turn in turns):
         return True
     on_skill = (t.plan and t.plan.route is Route.SKILL_HIT for t in turns if t.tool_calls)
-    return any(t.perception or (t.plan and t.plan.span_id) for t in turns) and all(on_skill)
+    own = (t.perception and not t.perception.inferred for t in turns)
+    return (any(own) or any(t.plan and t.plan.span_id for t in turns)) and all(on_skill)
 
 
 @rule("expected_route")
