@@ -148,7 +148,8 @@ class _Child:
     def keep_alive(self) -> None:
         command = [sys.executable, "-P", "-m", __name__, self._settings_file]
         while not self._stopped.is_set():
-            done = subprocess.run(command, stdin=self._reader, start_new_session=True)
+            # Not a new session, in which Linux would give it a full share despite its niceness.
+            done = subprocess.run(command, stdin=self._reader, process_group=0)
             if not self._stopped.is_set():
                 log.warning("the sampler ended with status %d, and starts again", done.returncode)
                 self._stopped.wait(RETRY_SECONDS)

@@ -1,0 +1,114 @@
+"""The overview, the session browser and alerts."""
+
+import pytest
+
+from spanjury_collector.errors import UserError
+from spanjury_evaluator.production.alerts import list_alerts
+from spanjury_evaluator.production.browse import browse
+from spanjury_evaluator.production.overview import overview
+from tests.production.traffic import sample, send, today, turn
+
+
+def visits(name, count, **how):
+    return [turn(f"{name}{n}", **how) for n in range(count)]
+
+
+def test_the_overview_adds_up_as_the_aggregator_does(store):
+    send(store, *visits("ok", 40, ago=7200), *visits("bad", 10, error=True, seconds=3))
+    send(store, turn("replayed", root={"spanjury.run.id": "r"}))
+    summary = sample(store, rate=0.5).summary
+    found = overview(store, today())
+    total = found.total
+    assert (total.sessions, total.errors, total.p50_ms, found.agents) == (50, 10, 1000, ("shop",))
+    assert [point.requests for point in found.points if point.requests] == [40, 10]
+    assert (total.sampled, total.causes) == (summary.total, {"tool": 10})
+    for ours, theirs in (
+        (total.quality, summary),
+        (total.modules["tool"], summary.modules["tool"]),
+    ):
+        assert (ours.low, ours.high) == pytest.approx((theirs.low, theirs.high))
+    assert total.module_ms == pytest.approx(summary.breakdown_ms)
+    assert (total.cost["tool_calls"], total.usd) == (1, None)
+    assert overview(store, today("another")).total.quality.rate is None
+
+
+def test_the_browser_pages_filters_and_searches(store):
+    send(store, *(turn(f"s{n}", f"问题 {n}%", ago=n * 600, error=n == 3) for n in range(5)))
+    sample(store, rate=0)
+
+    def found(**options):
+        page = browse(store, today(), **options)
+        return [row.id for row in page.items], page.more
+
+    assert found(limit=2) == (["s0", "s1"], True)
+    assert found(limit=2, offset=3) == (["s3", "s4"], False)
+    assert found(search="问题 2%") == found(search="s2") == (["s2"], False)
+    assert found(status="fail") == found(module="tool") == (["s3"], False)
+    assert found(module="retrieval") == found(search="' OR 1") == ([], False)
+    [row] = browse(store, today(), status="fail").items
+    assert (row.input, row.error, row.result.cause.module) == ("问题 3%", "timed out", "tool")
+
+
+def test_a_drop_is_posted_once_after_an_outage_and_recovers(store, webhook):
+    send(store, *visits("before", 40, ago=7200), *visits("a b", 20, found=False), service="<@all>")
+    webhook.replies.append((503, {}))
+    sample(store, webhook=webhook.url)
+    [alert] = list_alerts(store)
+    assert (alert.watch, alert.baseline, alert.unposted) == ("retrieval", 1, ("fired",))
+    for _ in range(2):
+        sample(store, webhook=webhook.url)
+    [post] = webhook.posts
+    first, *links = post["text"].splitlines()
+    assert first == "[Spanjury]   all : retrieval fell to 0% from 100% (20 sessions)"
+    assert [link[:38] for link in links] == ["http://localhost:8501/session?id=a%20b"] * 3
+
+    send(store, *visits("mended", 20, ago=-1), service="<@all>")
+    sample(store, webhook=webhook.url)
+    assert list_alerts(store)[0].firing  # half of the window still fails
+    send(store, *visits("more", 780), service="<@all>")
+    sample(store, webhook=webhook.url)
+    assert [post["alert"]["event"] for post in webhook.posts] == ["fired", "recovered"]
+
+
+@pytest.mark.parametrize(
+    ("format", "refusal", "path"),
+    [
+        ("dingtalk", {"errcode": 310000}, ("text", "content")),
+        ("wecom", {"errcode": 93000}, ("text", "content")),
+        ("feishu", {"code": 19021}, ("content", "text")),
+    ],
+)
+def test_a_threshold_in_chinese_services(store, webhook, monkeypatch, format, refusal, path):
+    monkeypatch.setenv("HOOK", webhook.url)
+    hook = {"url": "${env:HOOK}", "format": format, "secret": "s", "language": "zh"}
+    rules = [{"watch": "overall", "below": 0.9, "min_sessions": 4}]
+    send(store, *visits("ok", 3), turn("bad", error=True))
+    webhook.replies.append((200, refusal))
+    for _ in range(3):
+        sample(store, webhook=hook, alerts=rules)
+    [post] = webhook.posts
+    assert "通过率为 75%" in post[path[0]][path[1]]
+    assert webhook.paths[0].startswith("/hook?key=k")
+    assert ("sign" in post, "sign=" in webhook.paths[0]) == (
+        format == "feishu",
+        format == "dingtalk",
+    )
+
+
+def test_a_thin_draw_of_errors_alone_is_no_outage_but_many_are(store):
+    options = {"rate": 0.01, "alerts": [{"watch": "overall", "below": 0.8}]}
+    send(store, *visits("few", 25, error=True))
+    sample(store, **options)
+    assert list_alerts(store) == []
+    send(store, *visits("many", 120, error=True))
+    sample(store, **options)
+    assert [alert.firing for alert in list_alerts(store)] == [True]
+    sample(store, rate=0.01, alerts=[])
+    assert [alert.firing for alert in list_alerts(store)] == [False]
+
+
+def test_bad_settings_are_named(store):
+    with pytest.raises(UserError, match="cannot watch 'retreival'"):
+        sample(store, alerts=[{"watch": "retreival"}])
+    with pytest.raises(UserError, match="variable NO_SUCH_HOOK"):
+        sample(store, webhook="${env:NO_SUCH_HOOK}")
