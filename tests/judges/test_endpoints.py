@@ -16,7 +16,7 @@ from spanjury_evaluator.judges.refusals import classify, retry_after
 from spanjury_evaluator.judges.throttle import Throttle
 from spanjury_evaluator.runs.prices import Prices
 from tests.judges.building import PASS, completion, data_of, many
-from tests.scripted_model import Reply, Status, error
+from tests.scripted_model import Reply, Status, error, scripted_model
 
 
 def statuses(verdicts):
@@ -345,3 +345,12 @@ def test_a_request_says_nothing_of_the_machine_and_its_reply_may_be_compressed(m
     headers = model.requests[0].headers
     assert (headers["accept-encoding"], headers["content-type"]) == ("gzip", "application/json")
     assert not [name for name in headers if "stainless" in name]
+
+
+def test_a_judge_on_this_machine_is_not_reached_through_a_proxy(model, ask, monkeypatch):
+    with scripted_model(lambda request: Status(502)) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1"))
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        assert ask(completion()).status == "pass"
+    assert not proxy.requests

@@ -14,6 +14,7 @@ from opentelemetry.instrumentation.utils import suppress_instrumentation
 
 from spanjury.masking import mask
 from spanjury_collector.errors import UserError
+from spanjury_collector.hosts import is_loopback
 from spanjury_evaluator.judges.completions import Completion
 from spanjury_evaluator.judges.errors import JudgeFault, JudgeStopped
 from spanjury_evaluator.judges.refusals import classify, retry_after
@@ -56,7 +57,9 @@ class Endpoint:
         base = _base_url(settings)
         self.address = base._replace(path=base.path + _PATH).geturl()
         self._shown = f"{base.scheme}://{base.netloc.rpartition('@')[2]}{base.path}"  # no secret
-        self._client = _client(self._shown)
+        self._client = _client(
+            self._shown, direct=base.scheme == "http" and is_loopback(base.hostname or "")
+        )
         self._throttle = Throttle(settings.concurrency)
         self._stopped: str | None = None
         self._heard = self._worked = False
@@ -206,11 +209,12 @@ def _base_url(settings: JudgeSettings) -> SplitResult:
     raise UserError("the judge's base URL must look like https://HOST/v1 or http://HOST:PORT/v1")
 
 
-def _client(base_url: str) -> openai.AsyncOpenAI:
+def _client(base_url: str, *, direct: bool) -> openai.AsyncOpenAI:
+    """`direct`: past any proxy in the environment, which could not reach this machine."""
     key = variable(*_KEYS) or "none"  # local servers need none, but the client insists
     if not (key.isascii() and key.isprintable()):
         raise UserError(f"{_key_source()} holds a character that no key has")
-    http = openai.DefaultAioHttpClient()
+    http = openai.DefaultAioHttpClient(trust_env=not direct)
     http.headers = httpx2.Headers({"Accept-Encoding": "gzip"})  # the client sets the rest
     return openai.AsyncOpenAI(
         base_url=base_url,
