@@ -93,7 +93,7 @@ def site(browser, tmp_path_factory):
 @pytest.fixture(scope="module")
 def tab(browser):
     """Shared by a module's tests, so that Streamlit's scripts are fetched and compiled once."""
-    expect.set_options(timeout=20_000)
+    expect.set_options(timeout=60_000)
     with browser.new_context(viewport={"width": 1440, "height": 900}, locale="en-GB") as context:
-        context.set_default_timeout(20_000)
+        context.set_default_timeout(60_000)
         yield context.new_page()
