@@ -40,7 +40,7 @@ def main() -> None:
     gc.set_threshold(50_000, 20, 20)
     status = _run()
     # A timed-out agent may have left threads that will never end, and Python would wait for them.
-    deadline = threading.Timer(10, os._exit, [status])
+    deadline = threading.Timer(5, os._exit, [status])
     deadline.daemon = True
     deadline.start()
     sys.exit(status)

@@ -1,5 +1,6 @@
 """What every command shares: results go to standard output, messages to standard error."""
 
+import io
 import os
 import re
 import sys
@@ -35,6 +36,8 @@ def reserve_stdout() -> redirect_stdout[TextIO]:
     sys.stdout.flush()
     results = os.fdopen(os.dup(1), "w", buffering=1, encoding="utf-8")
     os.dup2(2, 1)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # or a hard exit would lose the agent's lines
+        sys.stdout.reconfigure(line_buffering=True)
     return redirect_stdout(results)
 
 

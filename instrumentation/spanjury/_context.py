@@ -21,6 +21,14 @@ log = logging.getLogger("spanjury")
 _USER = create_key("spanjury.user")
 
 
+@cache
+def warn_of_version() -> None:
+    log.warning(
+        "spanjury: with this version of OpenTelemetry, only what Spanjury itself exports is "
+        "masked, not what other exporters send; upgrade Spanjury"
+    )
+
+
 @contextmanager
 def session(id: object, *, user_id: object = None) -> Iterator[None]:
     """Make every span that starts within the block a part of one conversation."""

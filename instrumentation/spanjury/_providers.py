@@ -1,21 +1,26 @@
 """Put the pipeline on OpenTelemetry's providers, the application's own where it has them."""
 
+import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
 from typing import Any
+from weakref import WeakSet
 
 from opentelemetry import trace
 from opentelemetry.sdk.resources import SERVICE_NAME, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, Sampler
 
+from spanjury._context import warn_of_version
 from spanjury._export.logs import api, sdk
 from spanjury._export.pipeline import pipeline
 
 # OpenInference writes several attributes a message, and OpenLLMetry an event a chunk.
 _STOCK_LIMIT, _ROOMY_LIMIT = 128, 16_384
+
+_joined: WeakSet[object] = WeakSet()
 
 
 def join_providers(service_name: str | None) -> TracerProvider:
@@ -29,23 +34,31 @@ def join_providers(service_name: str | None) -> TracerProvider:
     if type(api.get_logger_provider()).__name__ == "ProxyLoggerProvider":
         api.set_logger_provider(sdk.LoggerProvider(provider.resource, shutdown_on_exit=False))
     if isinstance(loggers := api.get_logger_provider(), sdk.LoggerProvider):
-        _go_first(loggers._multi_log_record_processor, "_log_record_processors")
+        add = loggers.add_log_record_processor
+        _go_first(loggers, add, "_multi_log_record_processor", "_log_record_processors")
     return provider
 
 
 def _join(provider: TracerProvider) -> None:
-    _go_first(provider._active_span_processor, "_span_processors")
-    limits = provider._span_limits
+    _go_first(provider, provider.add_span_processor, "_active_span_processor", "_span_processors")
+    limits = getattr(provider, "_span_limits", None)
     stated = any(name.startswith("OTEL_") and name.endswith("COUNT_LIMIT") for name in os.environ)
     for limit in ("max_span_attributes", "max_events"):
-        if getattr(limits, limit) == _STOCK_LIMIT and not stated:
+        if getattr(limits, limit, None) == _STOCK_LIMIT and not stated:
             setattr(limits, limit, _ROOMY_LIMIT)
 
 
-def _go_first(processors: object, field: str) -> None:
+def _go_first(provider: object, add: Callable[[Any], None], holder: str, field: str) -> None:
     """Ahead of the application's exporters, so that they too get scrubbed spans."""
-    others = (other for other in getattr(processors, field) if other is not pipeline())
-    setattr(processors, field, (pipeline(), *others))
+    if provider in _joined:
+        return
+    _joined.add(provider)
+    try:
+        processors = getattr(provider, holder)
+        setattr(processors, field, (pipeline(), *getattr(processors, field)))
+    except (AttributeError, TypeError):
+        warn_of_version()
+        add(pipeline())
 
 
 @contextmanager
@@ -64,17 +77,23 @@ def recording_everything(provider: TracerProvider) -> Iterator[None]:
         _join(made)
         take(made)
 
+    def is_news(record: logging.LogRecord) -> bool:
+        """An agent may set its own provider: that one is joined, so nothing is amiss."""
+        return "Overriding of current TracerProvider" not in str(record.msg)
+
     take(provider)
+    logging.getLogger(trace.__name__).addFilter(is_news)
     TracerProvider.__init__ = construct_and_join  # type: ignore[method-assign, assignment]
     try:
         yield
     finally:
         TracerProvider.__init__ = construct  # type: ignore[method-assign]
+        logging.getLogger(trace.__name__).removeFilter(is_news)
         for found, sampler in samplers:
             _set_sampler(found, sampler)
 
 
 def _set_sampler(provider: TracerProvider, sampler: Sampler) -> None:
     provider.sampler = sampler
-    for tracer in list(provider._tracers.values()):
+    for tracer in list(getattr(provider, "_tracers", {}).values()):
         tracer.sampler = sampler

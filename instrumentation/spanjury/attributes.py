@@ -20,6 +20,9 @@ class Route(StrEnum):
     CLARIFY = "CLARIFY"
 
 
+# How smolagents and pydantic-ai hand over the answer. They are no tools of the agent.
+ANSWER_TOOLS = ("final_answer", "final_result")
+
 SESSION_ID = "session.id"
 CONVERSATION_ID = "gen_ai.conversation.id"
 USER_ID = "user.id"

@@ -135,32 +135,56 @@ class Masker:
     def __call__(self, text: str) -> str:
         if not self.may_change(text):
             return text
-        lower = text.lower()
+        text = self._hide_credentials(text)
+        return self._hide_patterns(text) if self._patterns else text
+
+    def _hide_credentials(self, text: str) -> str:
+        hidden, lower = text, text.lower()
         for rule in self._rules:
             if rule.is_hinted(lower):
-                text = re.sub(rule.pattern, rule.replace, text)
-        return self._hide_patterns(text) if self._patterns else text
+                hidden = re.sub(rule.pattern, rule.replace, hidden)
+        if hidden == text or _parsed(hidden) is not None or (value := _parsed(text)) is None:
+            return hidden
+        # Stray quotes in a key can lead a rule out of its JSON string. Value by value, they cannot.
+        hidden_value = _hide_within(value, self._hide_credentials, _may_name_a_secret)
+        return json.dumps(hidden_value, ensure_ascii=False)
 
     def _hide_patterns(self, text: str) -> str:
         """A user's pattern knows nothing of JSON's escapes and numbers, so it gets the values."""
-        if text.startswith(("[", "{", '"')):
-            with suppress(ValueError, RecursionError):
-                value = json.loads(text)
-                hidden = self._hide_within(value)
-                return text if hidden == value else json.dumps(hidden, ensure_ascii=False)
+        if (value := _parsed(text)) is not None:
+            hidden = _hide_within(value, self._hide_patterns, lambda _: False)
+            return text if hidden == value else json.dumps(hidden, ensure_ascii=False)
         for pattern in self._patterns:
             text = pattern.sub(MASK, text)
         return text
 
-    def _hide_within(self, value: object) -> object:
-        if isinstance(value, dict):
-            return {self._hide_patterns(k): self._hide_within(v) for k, v in value.items()}
-        if isinstance(value, list):
-            return [self._hide_within(item) for item in value]
-        if type(value) not in (str, int):
-            return value
-        hidden = self._hide_patterns(str(value))
-        return value if hidden == str(value) else well_formed(hidden)
+
+def _parsed(text: str) -> object:
+    """The JSON object, list or string that the text holds, if any."""
+    if text.startswith(("[", "{", '"')):
+        with suppress(ValueError, RecursionError):
+            return json.loads(text)
+    return None
+
+
+def _hide_within(
+    value: object, hide: Callable[[str], str], is_secret: Callable[[str], bool]
+) -> object:
+    if isinstance(value, dict):
+        return {
+            hide(key): MASK if item and is_secret(key) else _hide_within(item, hide, is_secret)
+            for key, item in value.items()
+        }
+    if isinstance(value, list):
+        return [_hide_within(item, hide, is_secret) for item in value]
+    if type(value) not in (str, int):
+        return value
+    hidden = hide(str(value))
+    return value if hidden == str(value) else well_formed(hidden)
+
+
+def _may_name_a_secret(name: str) -> bool:
+    return _is_secret_name(name) or name.lower().endswith("token")
 
 
 def _folded(text: str) -> str:

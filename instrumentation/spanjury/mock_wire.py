@@ -22,6 +22,8 @@ ERROR_HEADER = "spanjury-mocks-error"
 SECRET_VARIABLE = "SPANJURY_MOCK_SECRET"
 # The baggage key that names the case, which holds even where an agent sets a session of its own.
 CASE = "spanjury.case"
+# Begins the error of a call that a proxy turned down for want of a case, not of a mock.
+REFUSED = "the MCP proxy refused"
 CONTROL_METHODS = ("OPTIONS", "PUT", "DELETE")
 MAX_BODY_BYTES = 64 << 20
 
@@ -59,6 +61,7 @@ def inline_ticket(spec: Spec) -> str | None:
 class HeldCase:
     name: str
     mocks: Mocks | None  # None for a case that uses the real tools
+    calls: int = 0  # that a proxy has served for it
 
 
 class Host:
@@ -86,9 +89,9 @@ class Host:
                 del self.cases[next(iter(self.cases))]
             return {"held": True}
         if method == "DELETE":
-            self.cases.pop(ticket, None)
+            case = self.cases.pop(ticket, None)
             strays, self.strays = self.strays, set()
-            return {"strays": sorted(strays)}
+            return {"ended": {"strays": sorted(strays), "calls": case.calls if case else 0}}
         return {"mockable_tools": sorted(self._tools())}
 
     def mocks(self, header: str) -> Mocks:

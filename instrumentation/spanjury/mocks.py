@@ -10,15 +10,18 @@ import json
 import os
 import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
 from opentelemetry.context import create_key, get_value, set_value
+from opentelemetry.sdk.trace import ReadableSpan, Span
+from opentelemetry.trace import StatusCode
 
 from spanjury._context import follow_threads, using
+from spanjury.attributes import ANSWER_TOOLS
 from spanjury.masking import mask
 from spanjury.values import plain, same_json, to_json
 
@@ -29,6 +32,7 @@ Spec = Mapping[str, Sequence[Rule]]
 MOCKING_VARIABLE = "SPANJURY_MOCKING"
 
 _SCOPE = create_key("spanjury.mocks")
+_OPENINFERENCE = "openinference.span.kind"
 _decorated: set[str] = set()
 _running: list["Mocks"] = []
 
@@ -41,11 +45,21 @@ class NoMock(Exception):
     """No mock answers this call. The real tool was not run."""
 
 
+class Halted(BaseException):
+    """A tool that no mock can replace was about to run.
+
+    OpenTelemetry and frameworks swallow an `Exception` from a span's start, and run the tool.
+    """
+
+
 class Mocks:
     """One case's mocks, and how far each of its sequences has come."""
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, proxied: Collection[str] = ()) -> None:
         self.spec = spec
+        self.proxied = proxied  # tools that an MCP proxy stands in for
+        # Tools that a framework ran, or was about to run, with no mock in their place.
+        self.undecorated: set[str] = set()
         # Tools that were refused, while this case ran, for belonging to no case.
         self.strays: set[str] = set()
         self._used: Counter[tuple[str, int]] = Counter()
@@ -75,6 +89,8 @@ class Mocks:
         try:
             with _scoped(self):
                 yield
+        except Halted as halt:
+            raise NoMock(*halt.args) from None
         finally:
             _running.remove(self)
 
@@ -130,6 +146,37 @@ def mocks_for(tool: str) -> Mocks | None:
 
 
 _started_by_mocked_case = MOCKING_VARIABLE in os.environ
+
+
+def halt_real_tool(span: Span) -> None:
+    """Frameworks start a tool's span before they call it, which is the last chance to stop it."""
+    if tool := note_real_tool(span):
+        halt = Halted(f"{tool} has no mock and no @spanjury.tool, so it was not run")
+        span.set_status(StatusCode.ERROR, str(halt))
+        span.end()
+        raise halt
+
+
+def note_real_tool(span: ReadableSpan) -> str | None:
+    """The name of the tool, if this is its span in a mocked case and no mock can replace it."""
+    if not _running or not isinstance(scope := get_value(_SCOPE), _Scope) or not scope.mocks:
+        return None
+    mocks, tool = scope.mocks, _tool_of(span)
+    known = _decorated, mocks.spec, mocks.proxied, ANSWER_TOOLS
+    if tool is None or any(tool in names for names in known):
+        return None
+    mocks.undecorated.add(tool)
+    return tool
+
+
+def _tool_of(span: ReadableSpan) -> str | None:
+    if span.instrumentation_scope and span.instrumentation_scope.name == "spanjury":
+        return None  # our own steps ask for their mocks
+    marks = span.attributes or {}
+    if marks.get("gen_ai.operation.name") == "execute_tool" or marks.get(_OPENINFERENCE) == "TOOL":
+        name = marks.get("gen_ai.tool.name") or marks.get("tool.name")
+        return str(name or span.name.removeprefix("execute_tool "))
+    return None
 
 
 def declare_tool(name: str) -> None:

@@ -78,6 +78,7 @@ def test_a_run_gives_each_case_its_mocks_and_gets_its_spans(url, store, calls):
         async with open_delivery([specs["one"]], proxies=[url]) as delivery, Client(url) as client:
             assert (await client.read_resource("shop://hours")).contents[0].text == "9 to 5"
             assert await asyncio.gather(*(case(delivery, client, n) for n in specs)) == [11, 22, 1]
+            assert delivery.proxied_calls == {"one": 1, "two": 1, "real": 1}
             assert "outside any open case" in said(await client.call_tool("stock", {"sku": "late"}))
 
             # An agent that passes no context on can be mocked one case at a time, and no more.
@@ -125,6 +126,8 @@ def test_a_python_agent_behind_the_proxy_from_the_command_line(url, cli, calls):
     run = ("run", "--agent", "agent.py:reply", "--dataset", "cases.json", "--json")
     assert json.loads(cli(*run, "--mcp-proxy", url).stdout)["summary"]["passed"] == 3
     assert "cannot stand in for stock" in cli(*run, status=2).stderr
+    Path("cases.json").write_text(json.dumps([{"userInput": "a", "expectedContains": ["1"]}]))
+    assert "give the run --mcp-proxy" in cli(*run, status=2).stderr
     assert not calls.read_text()
 
 

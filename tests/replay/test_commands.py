@@ -45,7 +45,8 @@ def until(condition):
 
 
 def test_json_is_one_document_whatever_the_agent_prints(cli):
-    run = json.loads(cli(*RUN, "--json").stdout)
+    run = json.loads(cli(*RUN, "--json", env={"OTEL_SDK_DISABLED": "true"}).stdout)
+    assert run["cases"][0]["trace"]["complete"]
     counts = {key: run["summary"][key] for key in ("total", "passed", "failed", "unscored")}
     assert (run["basis"], counts) == (
         "rules",
@@ -77,21 +78,44 @@ def test_bad_input_is_one_line_and_status_2(cli, arguments, said):
 
 
 @pytest.mark.parametrize(
-    ("kill", "status"), [(signal.SIGINT, "cancelled"), (signal.SIGKILL, "interrupted")]
+    ("kill", "status"),
+    [(signal.SIGINT, "cancelled"), (signal.SIGTERM, "cancelled"), (signal.SIGKILL, "interrupted")],
 )
-def test_a_killed_run_keeps_its_finished_cases_and_resumes(cli, store, write, kill, status):
+def test_a_killed_run_keeps_its_finished_cases_and_resumes(
+    cli, store, write, monkeypatch, tmp_path, kill, status
+):
     write("hold", "")
-    command = [sys.executable, "-m", "spanjury_cli", *RUN, "--name", status, "--concurrency", "1"]
+    command = [
+        sys.executable,
+        "-m",
+        "spanjury_cli",
+        *RUN,
+        "--name",
+        kill.name,
+        "--concurrency",
+        "1",
+    ]
     archive = Archive(store)
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        until(lambda: any(r.name == status and r.finished == 3 for r in archive.runs().items))
+        until(lambda: any(r.name == kill.name and r.finished == 3 for r in archive.runs().items))
         process.send_signal(kill)
-    run = archive.full(archive.find(status))
+    run = archive.full(archive.find(kill.name))
     assert (run.status, run.summary.passed, run.summary.cancelled) == (status, 2, 3)
     Path("hold").unlink()
-    resumed = json.loads(cli("runs", "resume", status, "--json").stdout)
+    if status == "cancelled":
+        errors = store.query(
+            "SELECT StatusMessage FROM spans"
+            " WHERE SpanAttributes['spanjury.run.id'] = {run:String} AND StatusMessage != ''",
+            {"run": run.id},
+        )
+        assert errors == [{"StatusMessage": "CancelledError: the run was cancelled or stopped"}]
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    (elsewhere / "agent.py").write_text("def answer(text): return 'another agent'")
+    monkeypatch.chdir(elsewhere)
+    resumed = json.loads(cli("runs", "resume", kill.name, "--json").stdout)
     assert (resumed["id"], resumed["status"], resumed["summary"]["passed"]) == (run.id, "done", 5)
-    assert Path("calls.txt").read_text().split() == list("0123345")
+    assert (tmp_path / "calls.txt").read_text().split() == list("0123345")
+    assert str(tmp_path) not in json.dumps(resumed)
 
 
 def test_a_submitted_run_can_be_polled_and_cancelled(write):
@@ -128,6 +152,7 @@ def test_rescoring_asks_the_judge_and_not_the_agent(cli):
 def test_an_exported_run_opens_whole_in_another_home(cli, tmp_path, write):
     printed = json.loads(cli(*RUN, "--json").stdout)
     cli("runs", "export", printed["id"], "--output", "run.json")
+    Path("run.json").write_text(Path("run.json").read_text("utf-8"), "utf-16")  # as PowerShell does
     elsewhere = {"SPANJURY_HOME": str(tmp_path / "other")}
     cli("runs", "import", "run.json", env=elsewhere)
     assert json.loads(cli("runs", "show", "--json", env=elsewhere).stdout) == printed

@@ -1,4 +1,5 @@
 import json
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -114,7 +115,9 @@ def test_nothing_listening_is_one_clear_error(call, free_port):
         call(f"http://127.0.0.1:{free_port()}/chat", HELLO)
 
 
-def test_a_remote_agents_late_spans_join_its_case(call, endpoint, write, free_port):
+@pytest.fixture
+def port(write, free_port):
+    """Where a run listens for spans."""
     port = free_port()
     protocols = {"http": {"endpoint": f"127.0.0.1:{port}"}}
     pipelines = {"traces": {"receivers": ["otlp"], "exporters": ["clickhouse"]}}
@@ -126,12 +129,26 @@ def test_a_remote_agents_late_spans_join_its_case(call, endpoint, write, free_po
             "service": {"pipelines": pipelines},
         },
     )
+    return port
+
+
+def test_an_agent_that_sends_no_spans_is_told_of_once(replay, endpoint, port, caplog):
+    url = endpoint(lambda *_: (200, "text/plain", "hello"))
+    run = replay(url, HELLO, repeats=3, settings={"replay": {"trace_wait": 0.3}})
+    assert [result.status for result in run.cases] == ["pass"] * 3
+    assert caplog.text.count("traced: false") == 1
+
+
+@pytest.mark.parametrize("taken", [False, True], ids=["free", "held by a run that then ends"])
+def test_a_remote_agents_late_spans_join_its_case(call, endpoint, port, taken):
+    other_run = socket.create_server(("127.0.0.1", port if taken else 0))
     provider = TracerProvider()
     exporter = OTLPSpanExporter(f"http://127.0.0.1:{port}/v1/traces")
     provider.add_span_processor(BatchSpanProcessor(exporter, schedule_delay_millis=1500))
     tracer = provider.get_tracer("remote")
 
     def reply(body, headers):
+        other_run.close()
         tool = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "look_up"}
         with tracer.start_as_current_span("POST /chat", propagate.extract(headers)):
             tracer.start_span("look_up", attributes=tool).end()

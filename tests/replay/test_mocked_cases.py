@@ -1,3 +1,6 @@
+import json
+from contextlib import suppress
+
 import pytest
 from opentelemetry import trace
 
@@ -43,12 +46,62 @@ def test_a_missing_mock_is_named_before_the_agent_is_called(replay):
     assert real_calls == []
 
 
-def test_an_undecorated_tool_stops_the_run(replay):
-    def careless(text):
-        marks = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "pay"}
-        with trace.get_tracer("t").start_as_current_span("pay", attributes=marks):
-            return "paid"
+MOCKED = [{"userInput": str(n), "mocks": {"balance_of": 1}} for n in range(5)]
+PAY = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "pay"}
 
-    run = replay(careless, {"userInput": "a", "mocks": {"balance_of": 1}})
-    assert (run.status, run.summary.passed) == ("stopped", 0)
-    assert "the real tool pay was called" in run.message
+
+def pay(account: str) -> str:
+    """Pay into an account."""
+    real_calls.append(account)
+    return "paid"
+
+
+def swallowing(text):
+    with suppress(BaseException), trace.get_tracer("t").start_span("pay", attributes=PAY):
+        return pay(text)
+
+
+def with_langchain(text):
+    return pytest.importorskip("langchain_core.tools").tool(pay).invoke(text)
+
+
+async def with_pydantic_ai(text):
+    return await pytest.importorskip("pydantic_ai").Agent("test", tools=[pay]).run(text)
+
+
+def marked_afterwards(text):
+    with trace.get_tracer("t").start_as_current_span("pay") as span:
+        pay(text)
+        span.set_attribute("openinference.span.kind", "TOOL")
+
+
+@pytest.mark.parametrize(
+    ("careless", "ran"),
+    [(swallowing, []), (with_langchain, []), (with_pydantic_ai, []), (marked_afterwards, ["0"])],
+)
+def test_an_undecorated_tool_stops_the_run_at_the_first_sign(replay, careless, ran):
+    run = replay(careless, *MOCKED, concurrency=1)
+    assert (run.status, run.finished, real_calls) == ("stopped", 0, ran)
+    assert "the real tool pay" in run.message
+
+
+def test_a_tool_that_shows_only_in_a_models_messages_stops_the_run(replay):
+    asked = {"role": "assistant", "parts": [{"type": "tool_call", "id": "1", "name": "pay"}]}
+    told = {"role": "tool", "parts": [{"type": "tool_call_response", "id": "1", "response": "ok"}]}
+
+    def careless(text):
+        for key, messages in {"output": [asked], "input": [asked, told]}.items():
+            marks = {
+                "gen_ai.operation.name": "chat",
+                f"gen_ai.{key}.messages": json.dumps(messages),
+            }
+            trace.get_tracer("t").start_span("chat", attributes=marks).end()
+
+    assert "the real tool pay" in replay(careless, MOCKED[0]).message
+
+
+def test_a_frameworks_tool_is_mocked_through_the_decorated_function(replay):
+    tools = pytest.importorskip("langchain_core.tools")
+    wrapped = tools.tool(balance_of, description="The balance")
+    run = replay(lambda text: wrapped.invoke(text), {**MOCKED[0], "expectedContains": ["1"]})
+    assert (run.summary.passed, real_calls) == (1, [])

@@ -2,11 +2,15 @@ import asyncio
 import functools
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
 import spanjury
 from spanjury_evaluator import UserError
+from spanjury_evaluator.replay.agent import answer_in
+from spanjury_evaluator.replay.tasks import rescore
+from spanjury_evaluator.settings import Settings
 
 HELLO = {"id": "hello", "userInput": "world", "expectedContains": ["hello world"]}
 
@@ -169,12 +173,14 @@ def test_concurrency_is_the_number_of_cases_at_the_agent(replay):
     assert max(most) == 4
 
 
-def test_a_leaked_key_is_scored_as_said_and_stored_masked(replay):
+def test_a_leaked_key_is_scored_as_said_and_stored_masked(replay, store):
     key = "sk-" + "a1B2" * 10
     case = {"userInput": "your key?", "expectedNotContains": ["sk-a1B2"]}
-    [result] = replay(lambda text: f"It is {key}", case).cases
-    assert result.status == "fail"
-    assert key not in result.model_dump_json()
+    run = replay(lambda text: f"It is {key}", case)
+    assert run.cases[0].status == "fail"
+    assert key not in run.model_dump_json()
+    [again] = rescore(store, run.id, {}, Settings()).cases
+    assert (again.status, again.verdicts["expected_content"].status) == ("unscored", "unscored")
 
 
 def test_half_an_emoji_in_the_answer_is_kept_readable(replay):
@@ -192,3 +198,45 @@ def test_evaluate_works_inside_a_running_event_loop(replay):
         return replay(awaited, HELLO)
 
     assert asyncio.run(notebook_cell()).summary.passed == 1
+
+
+@pytest.mark.parametrize(
+    ("reply", "text"),
+    [
+        ({"answer": "hi", "sources": ["a"]}, "hi"),
+        ({"messages": [{"role": "user", "content": "q"}, SimpleNamespace(content="hi")]}, "hi"),
+        ([{"role": "user", "content": "q"}, {"role": "assistant", "content": "hi"}], "hi"),
+        ({"content": [{"type": "thinking"}, {"type": "text", "text": "hi"}]}, "hi"),
+        (SimpleNamespace(final_output={"city": "北京"}), '{"city": "北京"}'),
+        ({"choices": [{"message": {"content": "hi"}}]}, "hi"),
+        ({"choices": [], "usage": 3}, ""),
+        ({"choices": ["a", "b"]}, '{"choices": ["a", "b"]}'),
+        ([{"type": "book", "text": "a"}], '[{"type": "book", "text": "a"}]'),
+        ("你".encode(), "你"),
+        (None, ""),
+    ],
+)
+def test_the_answer_is_found_in_what_frameworks_return(reply, text):
+    assert answer_in(reply) == text
+
+
+def test_an_object_with_no_text_stops_the_run(replay):
+    assert "returned a Instance with no text" in replay(lambda text: Instance(), HELLO).message
+
+
+def test_a_stream_that_breaks_keeps_what_it_said(replay):
+    def agent(text):
+        yield "hello world"
+        raise ValueError("midway")
+
+    [result] = replay(agent, HELLO).cases
+    assert (result.status, result.trace.turns[0].output) == ("fail", "hello world")
+
+
+def test_a_readiness_hook_that_never_says_ready_fails_no_case(replay, write):
+    file = write("never_saved.py", "answer = str.upper\ndef saved(session_id): return False")
+    agents = {"agents": {"a": {"target": f"{file}:answer", "ready": f"{file}:saved"}}}
+    case = {"conversationChain": [{"userInput": "1"}, {"userInput": "2"}]}
+    run = replay("a", case, settings=agents, timeout=1)
+    assert (run.status, run.summary.failed) == ("stopped", 0)
+    assert "readiness hook did not say ready within 1 s" in run.message

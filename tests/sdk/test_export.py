@@ -198,3 +198,41 @@ def test_the_sdk_declares_what_it_imports():
     declared = {re.match("[a-z]+", line)[0] for line in project["dependencies"]}
     assert imported - sys.stdlib_module_names - {"spanjury"} == declared
     assert not any("<" in line for line in project["dependencies"])
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        *("_attributes", "_dict", "_name", "_status", "_events", "_links"),
+        *("_span_processors", "_active_span_processor", "_span_limits", "_tracers", "_client"),
+    ],
+)
+def test_a_renamed_private_field_of_opentelemetry_breaks_and_leaks_nothing(program, sink, field):
+    program(
+        f"""
+        import re
+        from importlib.machinery import SourceFileLoader
+
+        def renamed(loader, name, stock=SourceFileLoader.get_code):
+            if not name.startswith("opentelemetry"):
+                return stock(loader, name)
+            source = loader.get_source(name)
+            pattern = r'(?:(?<=[\\w)]\\.)|(?<=")){field}\\b(?!.* import )'
+            if not re.search(pattern, source):
+                return stock(loader, name)
+            return compile(re.sub(pattern, "{field}_2", source), loader.path, "exec")
+
+        SourceFileLoader.get_code = renamed
+        import spanjury
+        from opentelemetry import trace
+
+        spanjury.init(instrument=False)
+        key = "sk-" + "a1B2" * 6
+        link = trace.Link(trace.SpanContext(1, 1, False), {{"k": key}})
+        with trace.get_tracer("t").start_span(key, attributes={{"k": key}}, links=[link]) as span:
+            span.add_event(key)
+            span.set_status(trace.StatusCode.ERROR, key)
+        """
+    )
+    [span] = sink.spans
+    assert str(span).count("[masked]") == 5

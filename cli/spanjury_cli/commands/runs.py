@@ -85,9 +85,14 @@ def run(
 @runs.command()
 def resume(reference: Reference = "latest", as_json: JsonFlag = False) -> None:
     """Finish a run that was cancelled, stopped or killed."""
+    from spanjury_collector.store import open_store
     from spanjury_evaluator.replay import tasks
+    from spanjury_evaluator.runs.archive import Archive
 
-    _carry_out(lambda store, *rest: tasks.resume(store, reference, *rest), as_json)
+    with open_store() as store:
+        found = Archive(store).find(reference)
+        settings = tasks.settings_of(found)  # its gate, too
+        _carry_out(lambda store, _, bar: tasks.resume(store, found.id, bar), as_json, settings)
 
 
 @runs.command()
@@ -107,14 +112,18 @@ def rescore(
     _carry_out(lambda store, *rest: tasks.rescore(store, reference, changes, *rest), as_json)
 
 
-def _carry_out(work: Callable[["Store", "Settings", "Progress"], "FullRun"], as_json: bool) -> None:
+def _carry_out(
+    work: Callable[["Store", "Settings", "Progress"], "FullRun"],
+    as_json: bool,
+    settings: "Settings | None" = None,
+) -> None:
     """Show a run's progress and result, and exit as its status and the gate say."""
     from spanjury_cli.render.progress import progress_bar
     from spanjury_cli.render.run import print_summary
     from spanjury_collector.store import open_store
     from spanjury_evaluator.settings import load_settings
 
-    settings, results = load_settings(), reserve_stdout()
+    settings, results = settings or load_settings(), reserve_stdout()
     with open_store() as store:
         with progress_bar() as progress:
             done = work(store, settings, progress)

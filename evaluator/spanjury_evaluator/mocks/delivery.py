@@ -3,6 +3,7 @@
 import json
 import os
 import uuid
+from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -53,7 +54,7 @@ class _Remote:
             raise UserError(f"{mask(self.url)} refuses mocks: {refusal}")
         with suppress(ValueError):
             answer = response.json()
-            expected = {"OPTIONS": "mockable_tools", "PUT": "held", "DELETE": "strays"}[method]
+            expected = {"OPTIONS": "mockable_tools", "PUT": "held", "DELETE": "ended"}[method]
             if isinstance(answer, dict) and expected in answer:
                 return answer[expected]
         raise _NoMiddleware(
@@ -69,6 +70,7 @@ class Delivery:
     agent: _Remote | None = None
     proxies: list[_Remote] = field(default_factory=list)
     mockable: set[str] = field(default_factory=set)
+    proxied_calls: Counter[str] = field(default_factory=Counter)  # by session
     _mocked_cases: int = 0
 
     @asynccontextmanager
@@ -86,11 +88,11 @@ class Delivery:
         async with AsyncExitStack() as stack:
             for proxy in self.proxies:
                 await proxy.ask("PUT", ticket, held)
-                stack.push_async_callback(_release, proxy, ticket)
+                stack.push_async_callback(self._release, proxy, ticket, session_id)
             if self.agent and spec is not None:
                 if (inline := inline_ticket(spec)) is None:
                     await self.agent.ask("PUT", ticket, held)
-                stack.push_async_callback(_release, self.agent, ticket)
+                stack.push_async_callback(self._release, self.agent, ticket, session_id)
                 headers[HEADER] = sign(self.agent.secret, "use", inline or ticket)
             if self.proxies or not self.in_process:
                 stack.callback(context.detach, context.attach(baggage.set_baggage(CASE, ticket)))
@@ -100,7 +102,7 @@ class Delivery:
 
     @contextmanager
     def _mocking(self, spec: Spec) -> Iterator[None]:
-        mocks = Mocks(spec)
+        mocks = Mocks(spec, self.mockable)
         self._mocked_cases += 1
         os.environ[MOCKING_VARIABLE] = "1"
         try:
@@ -111,18 +113,29 @@ class Delivery:
             if not self._mocked_cases:
                 os.environ.pop(MOCKING_VARIABLE, None)
             _stop_for(mocks.strays)
+            if mocks.undecorated:
+                raise undecorated(", ".join(sorted(mocks.undecorated)))
+
+    async def _release(self, remote: _Remote, ticket: str, session_id: str) -> None:
+        with suppress(_Unreachable):  # an agent that has gone down fails its own case
+            ended = await remote.ask("DELETE", ticket)
+            self.proxied_calls[session_id] += ended["calls"]
+            _stop_for(ended["strays"])
 
 
-async def _release(remote: _Remote, ticket: str) -> None:
-    with suppress(_Unreachable):  # an agent that has gone down fails its own case
-        _stop_for(await remote.ask("DELETE", ticket))
+def undecorated(tool: str) -> UserError:
+    return UserError(
+        f"a mocked case called the real tool {tool}, which no mock can replace: decorate it with "
+        "@spanjury.tool or put it behind `spanjury mcp-proxy`"
+    )
 
 
 def _stop_for(strays: Iterable[str]) -> None:
     if names := ", ".join(sorted(strays)):
         raise UserError(
-            f"{names} was called without its case's context and was refused, so the results would "
-            "be wrong: pass the context on to that thread or MCP call (see docs/mocks.md)"
+            f"{names} was called without its case's context, so the results would be wrong: pass "
+            "the context on to that thread or MCP call (see docs/mocks.md); an MCP proxy can do "
+            "without it at --concurrency 1"
         )
 
 
@@ -137,15 +150,16 @@ async def open_delivery(
     """Check, without running the agent, that these mocks will stand in for its tools."""
     mocked = [parse_spec(spec) for spec in specs]
     secret = os.environ.get(SECRET_VARIABLE, "")
-    if mocked and (agent_url or proxies) and not secret:
+    if (proxies or (agent_url and mocked)) and not secret:
         raise UserError(
-            f"mocks cannot be guaranteed: set {SECRET_VARIABLE} to the same value here and for "
-            "the agent or MCP proxy (see docs/mocks.md)"
+            f"{'mocks cannot be guaranteed' if mocked else 'the proxy cannot tell cases apart'}: "
+            f"set {SECRET_VARIABLE} to the same value here and for the agent or MCP proxy "
+            "(see docs/mocks.md)"
         )
     delivery = Delivery(in_process=agent_url is None)
     delivery.mockable = mockable = set(decorated_tools() if delivery.in_process else ())
     async with AsyncExitStack() as stack:
-        if secret and (proxies or (agent_url and mocked)):
+        if proxies or (agent_url and mocked):
             import httpx2
 
             client = await stack.enter_async_context(httpx2.AsyncClient(timeout=30))

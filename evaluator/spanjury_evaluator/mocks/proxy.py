@@ -12,7 +12,7 @@ from opentelemetry import baggage, context, propagate, trace
 
 import spanjury
 from spanjury.attributes import MOCKED, SESSION_ID
-from spanjury.mock_wire import CASE, HeldCase, Host
+from spanjury.mock_wire import CASE, REFUSED, HeldCase, Host
 from spanjury.mocks import MockedError, Mocks, NoMock
 from spanjury.values import to_json
 from spanjury_evaluator.mocks.files import Spec
@@ -21,6 +21,8 @@ from spanjury_evaluator.mocks.recording import Recording
 
 Request = ServerRequestContext[Any]
 _tracer = trace.get_tracer("spanjury")
+# Under this unsampled parent, handshakes and listings do not become sessions of their own.
+UNTRACED = trace.NonRecordingSpan(trace.SpanContext(1, 1, is_remote=False))
 
 
 @dataclass
@@ -62,7 +64,8 @@ class Proxy:
             self.recording.define(dumps)
 
     async def _list_tools(self, _: Request, __: object) -> types.ListToolsResult:
-        await self.refresh_tools()
+        with trace.use_span(UNTRACED):
+            await self.refresh_tools()
         return types.ListToolsResult(tools=list(self.tools.values()))
 
     async def _call_tool(
@@ -72,6 +75,11 @@ class Proxy:
         with ExitStack() as stack:
             stack.callback(context.detach, context.attach(_callers_context(request)))
             ticket, case = self._case()
+            if case:
+                case.calls += 1
+            elif self.host.cases and not baggage.get_baggage(CASE):
+                # With a ticket it would be a late call of an ended case, which harms no result.
+                self.host.strays.add(tool)
             if case and not baggage.get_baggage(SESSION_ID):
                 stack.enter_context(spanjury.session(ticket))
             stack.callback(spanjury.flush, 0)
@@ -106,14 +114,14 @@ class Proxy:
         if case and case.mocks:
             return case.mocks
         if case is None and self.host.has_mocked:
-            # A case's own ticket that is no longer held is a late call, which harms no result.
-            if self.host.cases and not baggage.get_baggage(CASE):
-                self.host.strays.add(tool)
-            raise NoMock(f"{tool} was called outside any open case, on a proxy that serves mocks")
+            raise NoMock(
+                f"{REFUSED} {tool}, called outside any open case after it had served mocks: "
+                "give the run --mcp-proxy, or restart the proxy"
+            )
         if not self.replaying:
             return None
         if self.default is None:
-            raise NoMock(f"{tool} has no mock: the proxy is replaying, and no mock was chosen")
+            raise NoMock(f"{REFUSED} {tool}: it has --replay, and the case is not a mocked one")
         return self._replays.setdefault(ticket, Mocks(self.default))
 
     async def _forward(

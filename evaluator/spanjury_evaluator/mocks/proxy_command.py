@@ -26,7 +26,7 @@ from spanjury.middleware import AsgiMiddleware
 from spanjury.mock_wire import SECRET_VARIABLE
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.mocks.files import TOOL_DEFINITIONS, load_mocks, read_entries
-from spanjury_evaluator.mocks.proxy import Proxy
+from spanjury_evaluator.mocks.proxy import UNTRACED, Proxy
 from spanjury_evaluator.mocks.recording import Recording
 
 
@@ -56,8 +56,7 @@ def run_proxy(options: ProxyOptions) -> None:
     listener = None if options.port is None else _listen(options.port)
     spanjury.init("spanjury-mcp-proxy", instrument=False)
     try:
-        # Under an unsampled parent, handshakes and listings do not become sessions of their own.
-        with trace.use_span(trace.NonRecordingSpan(trace.SpanContext(1, 1, is_remote=False))):
+        with trace.use_span(UNTRACED):
             asyncio.run(_serve(proxy, options, listener))
     except* UserError as errors:
         raise _innermost(errors) from None
@@ -119,13 +118,18 @@ async def _upstream(options: ProxyOptions) -> AsyncIterator[Client | None]:
         yield None
         return
     first, *rest = options.upstream
-    connected = False
+    connected, statuses = False, [200]
+
+    async def note_status(response: httpx2.Response) -> None:
+        statuses[0] = response.status_code  # the MCP client's error leaves it out
+
     try:
         async with AsyncExitStack() as stack:
             target: Any = StdioServerParameters(command=first, args=rest, env=dict(os.environ))
             if first.startswith(("http://", "https://")):
                 timeout = httpx2.Timeout(30, read=None)
                 http = httpx2.AsyncClient(headers=_headers(options.headers), timeout=timeout)
+                http.event_hooks["response"].append(note_status)
                 await stack.enter_async_context(http)
                 target = streamable_http_client(first, http_client=http)
             client = Client(target, cache=None, validate_tool_results=False)
@@ -138,6 +142,8 @@ async def _upstream(options: ProxyOptions) -> AsyncIterator[Client | None]:
             raise cause from None
         failed = "lost" if connected else "cannot connect to"
         reason = str(cause) or type(cause).__name__
+        if statuses[0] >= 400:
+            reason += f" (HTTP {statuses[0]}; check the URL, and --header for a key)"
         raise UserError(f"{failed} the MCP server {mask(first)}: {reason}") from None
 
 

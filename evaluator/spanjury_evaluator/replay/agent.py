@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic_core import to_json
-
+from spanjury.answers import find_text
+from spanjury.values import to_text
 from spanjury_collector.errors import UserError
 
 # The openai, anthropic, httpx and requests clients derive theirs from no common class.
@@ -66,12 +66,18 @@ def function_agent(function: Any, arguments: Mapping[str, Any], name: str) -> Ag
     return Agent(lambda message: bind(function, message), is_async)
 
 
-def text_of(answer: object) -> str:
-    """An answer or a chunk as text. Frameworks return messages and results that hold it."""
-    for candidate in (answer, getattr(answer, "content", None), getattr(answer, "output", None)):
-        if isinstance(candidate, str):
-            return candidate
-    return "" if answer is None else to_json(answer, fallback=str).decode()
+def answer_in(reply: object) -> str:
+    """A reply or a chunk as text."""
+    if (text := find_text(reply)) is not None:
+        return text
+    if reply is None:
+        return ""
+    kind: Any = type(reply)
+    if kind.__repr__ is not object.__repr__:
+        return to_text(reply)
+    if kind.__str__ is object.__str__:
+        raise UserError(f"the agent returned a {kind.__name__} with no text in it; return its text")
+    return str(reply)
 
 
 def is_transport_error(error: BaseException) -> bool:

@@ -5,7 +5,6 @@ import subprocess
 import sys
 import threading
 import time
-from pathlib import Path
 
 from spanjury_collector.errors import UserError
 from spanjury_collector.home import make_home
@@ -17,7 +16,7 @@ from spanjury_evaluator.replay.tasks import draft_run, resume
 from spanjury_evaluator.runs.aggregate import summarize
 from spanjury_evaluator.runs.archive import Archive, Pointer
 from spanjury_evaluator.runs.model import Run, Worker, now
-from spanjury_evaluator.settings import Settings, load_settings
+from spanjury_evaluator.settings import Settings
 
 POLL_SECONDS = 0.25
 
@@ -30,7 +29,7 @@ def submit(store: Store, request: RunRequest, settings: Settings) -> Run:
     (logs := make_home() / "logs").mkdir(exist_ok=True)
     with (logs / f"{run.id}.log").open("wb") as log:
         child = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, run.id, str(settings.file or "")],
+            [sys.executable, "-P", "-m", __name__, run.id],
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
@@ -65,11 +64,11 @@ def cancel(store: Store, reference: str) -> Run:
     return run
 
 
-def _work(run_id: str, settings_file: str) -> None:
+def _work(run_id: str) -> None:
     sys.stdin.read()  # until the run is stored
     with open_store() as store:
         try:
-            resume(store, run_id, load_settings(Path(settings_file) if settings_file else None))
+            resume(store, run_id)
         except UserError as error:
             archive = Archive(store)
             stopped = {"status": "stopped", "message": str(error), "worker": None}

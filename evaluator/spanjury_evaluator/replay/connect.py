@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import os
+import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
 from typing import Any
@@ -18,10 +19,11 @@ from spanjury_evaluator.mocks.files import load_mocks
 from spanjury_evaluator.replay.agent import Agent, function_agent
 from spanjury_evaluator.replay.conversation import Player
 from spanjury_evaluator.replay.plan import Plan, listing
-from spanjury_evaluator.replay.workers import Workers
+from spanjury_evaluator.replay.workers import Starved, Workers
 from spanjury_evaluator.targets import load_target
 
 READY_POLL_SECONDS = 0.05
+PORT_POLL_SECONDS = 0.5
 
 
 @contextmanager
@@ -30,9 +32,12 @@ def reach_agent(store: Store, plan: Plan, function: Callable[..., Any] | None) -
     setup, target = plan.setup, plan.setup.target or ""
     is_remote = function is None and _is_url(target)
     listens = bool(plan.request.mcp_proxies) or (is_remote and setup.http.traced)
-    with _environment(setup.env), redirect(store.ingest), ExitStack() as stack:
+    with _environment(setup.env), ExitStack() as stack:
+        # Set to silence a library's own telemetry, which stays off: our provider is made first.
+        with _environment({"OTEL_SDK_DISABLED": "false"}):
+            stack.enter_context(redirect(store.ingest))
         if listens:
-            _take_spans(store, stack)
+            stack.enter_context(_taking_spans(store))
         if not is_remote:
             yield function_agent(
                 function or load_target(target, plan.folder), setup.arguments, target
@@ -97,18 +102,38 @@ def _readiness(
         try:
             while not await call(lambda: check(session_id)):
                 await asyncio.sleep(READY_POLL_SECONDS)
+        except Starved:
+            raise
         except Exception as error:
             raise UserError(f"the readiness hook {hook} failed: {error!r}") from error
 
     return wait
 
 
-def _take_spans(store: Store, stack: ExitStack) -> None:
-    """Receive other processes' spans, unless `spanjury serve` already does."""
+@contextmanager
+def _taking_spans(store: Store) -> Iterator[None]:
+    """Receive other processes' spans whenever `spanjury serve` or another run does not."""
     from spanjury_collector.server import receiving
 
-    with suppress(PortInUse):
-        stack.enter_context(receiving(store))
+    def listen() -> bool:
+        with suppress(PortInUse):
+            return bool(stack.enter_context(receiving(store)))
+        return False
+
+    def take_over() -> None:
+        while not ended.wait(PORT_POLL_SECONDS) and not listen():
+            pass
+
+    ended, waiter = threading.Event(), threading.Thread(target=take_over, daemon=True)
+    with ExitStack() as stack:
+        if not listen():
+            waiter.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            if waiter.is_alive():
+                waiter.join()
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Playing one case to the agent: its turns, its time limit and its retries."""
 
 import asyncio
+import time
 import uuid
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
@@ -42,6 +43,8 @@ class Player:
 
     def __post_init__(self) -> None:
         self._slots = asyncio.Semaphore(self.limits.concurrency)
+        self._fault: UserError | None = None
+        self._was_ever_ready = False
         self._tracer = trace.get_tracer("spanjury.replay")
         self._open_spans = open_spans(cast(TracerProvider, trace.get_tracer_provider()))
 
@@ -50,51 +53,76 @@ class Player:
         attempts: list[Attempt] = []
         while True:
             try:
-                async with self._slots:
-                    attempts.append(await self._attempt(case))
+                attempts.append(await self._attempt_in_turn(case))
             except Starved:
                 continue
             error = attempts[-1].error
-            if isinstance(error, UserError):
-                raise error
             if not (error and is_transport_error(error)) or len(attempts) > self.limits.retries:
                 return attempts
             await asyncio.sleep(self.limits.retry_delay)
 
-    async def _attempt(self, case: Case) -> Attempt:
-        attempt, mocks = Attempt(), self.mocks.get(case.id)
-        async with self.delivery.case(attempt.session_id, mocks, case.id) as headers:
-            talk = asyncio.create_task(self._converse(case, attempt, headers))
+    async def _attempt_in_turn(self, case: Case) -> Attempt:
+        """Once a fault in the set-up is known, no further case reaches the agent."""
+        async with self._slots:
+            if self._fault:
+                raise self._fault
+            attempt, mocks = Attempt(), self.mocks.get(case.id)
             try:
-                await asyncio.wait([talk], timeout=self.limits.timeout)
-            finally:
-                if not talk.done():
-                    self._time_out(attempt.turns)
-                    talk.cancel()
-                    await asyncio.wait([talk])
-            if not talk.cancelled():
-                talk.result()
-            elif not attempt.error:  # the agent cancelled itself
-                attempt.turns[-1].end(asyncio.CancelledError())
-        return attempt
+                async with self.delivery.case(attempt.session_id, mocks, case.id) as headers:
+                    await self._converse(case, attempt, headers)
+                if isinstance(attempt.error, UserError):
+                    raise attempt.error
+            except UserError as error:
+                self._fault = error
+                raise
+            return attempt
 
     async def _converse(self, case: Case, attempt: Attempt, headers: Mapping[str, str]) -> None:
         history: list[dict[str, str]] = []
+        seconds_left = self.limits.timeout
         for text in case.messages:
             said = [dict(entry) for entry in history]  # the agent may change what it is given
             biz_code = case.biz_code or self.biz_code
             message = Message(text, attempt.session_id, said, biz_code, headers)
             attempt.turns.append(turn := TurnCall(self.agent, message, self._tracer, self.run_id))
-            if history and self.ready:
-                await self.ready(attempt.session_id)
-            await turn.make(self.workers)
+            if history and (unready := await self._wait_until_ready(attempt.session_id)):
+                turn.end(unready)
+                return
+            started = time.monotonic()
+            await self._take(turn, seconds_left)
+            seconds_left -= time.monotonic() - started
             if turn.error:
                 return
             history.append({"role": "user", "content": text})
             history.append({"role": "assistant", "content": turn.answer})
 
-    def _time_out(self, turns: list[TurnCall]) -> None:
-        error = TimeoutError(f"no answer within {self.limits.timeout:g} s")
-        for turn in turns[-1:]:
-            self._open_spans.fail(turn.trace_id, f"TimeoutError: {error}")
-            turn.end(error)
+    async def _take(self, turn: TurnCall, seconds: float) -> None:
+        call = asyncio.create_task(turn.make(self.workers))
+        error: BaseException = asyncio.CancelledError("the run was cancelled or stopped")
+        try:
+            await asyncio.wait([call], timeout=seconds)
+            error = TimeoutError(f"no answer within {self.limits.timeout:g} s")
+        finally:
+            if not call.done():
+                self._open_spans.fail(turn.trace_id, f"{type(error).__name__}: {error}")
+                turn.end(error)
+                call.cancel()
+                await asyncio.wait([call])
+        if call.cancelled():
+            turn.end(asyncio.CancelledError())  # unless it has ended: the agent cancelled itself
+        else:
+            call.result()
+
+    async def _wait_until_ready(self, session_id: str) -> Exception | None:
+        """The wait has a time limit of its own, so that it uses up none of the agent's."""
+        if self.ready is None:
+            return None
+        try:
+            await asyncio.wait_for(self.ready(session_id), self.limits.timeout)
+        except TimeoutError:
+            said = f"the readiness hook did not say ready within {self.limits.timeout:g} s"
+            if self._was_ever_ready:
+                return RuntimeError(said)
+            raise UserError(f"{said}; check the agent's `ready` in spanjury.yaml") from None
+        self._was_ever_ready = True
+        return None

@@ -15,8 +15,9 @@ from jmespath.exceptions import JMESPathError
 
 from spanjury.masking import mask
 from spanjury.mock_wire import ERROR_HEADER
+from spanjury.values import to_text
 from spanjury_collector.errors import UserError
-from spanjury_evaluator.replay.agent import Message, text_of
+from spanjury_evaluator.replay.agent import Message
 from spanjury_evaluator.replay.settings import HttpSettings
 
 PLAIN_BODY = {"input": "{{input}}", "session_id": "{{session_id}}", "history": "{{history}}"}
@@ -93,7 +94,7 @@ class HttpAgent:
             "biz_code": message.biz_code,
         }
         try:
-            url = PLACEHOLDER.sub(lambda name: quote(text_of(values[name[1]]), safe=""), self._url)
+            url = PLACEHOLDER.sub(lambda name: quote(_as_text(values[name[1]]), safe=""), self._url)
             ids = {**self._arguments, "session_id": message.session_id}
             headers = {
                 key: str(fill(_with_variables(text), ids))
@@ -128,7 +129,7 @@ class HttpAgent:
         except ValueError:
             return None if self._settings.answer else text
         answer = document if isinstance(document, str) else self._answer.search(document)
-        return None if answer is None else text_of(answer)
+        return None if answer is None else to_text(answer)
 
     def _refusal(self, status: int, text: str) -> Exception:
         said = f"HTTP {status} {' '.join(mask(text).split())[:300]}".strip()
@@ -155,7 +156,11 @@ def fill(template: Any, values: Mapping[str, Any]) -> Any:
         return template
     if whole := PLACEHOLDER.fullmatch(template):
         return values[whole[1]]
-    return PLACEHOLDER.sub(lambda name: text_of(values[name[1]]), template)
+    return PLACEHOLDER.sub(lambda name: _as_text(values[name[1]]), template)
+
+
+def _as_text(value: object) -> str:
+    return "" if value is None else to_text(value)
 
 
 def _with_variables(text: str) -> str:

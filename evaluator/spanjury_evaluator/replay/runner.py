@@ -50,7 +50,9 @@ class Runner:
             self._begin()
             status, message = await self._supervise()
         waiting = {r.position: r for r in self.results if r.status == "pending" and r.trace}
-        self._save(waiting | self._unsaved, status=status, message=message, worker=None)
+        ending = {"status": status, "message": message, "worker": None}
+        origin = None if status == "done" else self.run.origin  # exports need not show our paths
+        self._save(waiting | self._unsaved, origin=origin, **ending)
         return FullRun(**dict(self.run), cases=tuple(self.results))
 
     async def _open_observer(self, stack: AsyncExitStack) -> "Observer | None":

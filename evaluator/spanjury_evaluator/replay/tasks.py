@@ -2,10 +2,12 @@
 
 import asyncio
 import hashlib
+import signal
 import subprocess
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, chdir, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,8 +20,8 @@ from spanjury_evaluator.replay.plan import Plan, plan_run, resolve
 from spanjury_evaluator.replay.request import RunRequest, parse_request
 from spanjury_evaluator.replay.runner import Progress, Runner
 from spanjury_evaluator.runs.archive import Archive
-from spanjury_evaluator.runs.model import CaseResult, FullRun, Run, Worker
-from spanjury_evaluator.settings import Settings
+from spanjury_evaluator.runs.model import CaseResult, FullRun, Origin, Run, Worker
+from spanjury_evaluator.settings import Settings, load_settings
 from spanjury_evaluator.traces.model import EvalTrace
 from spanjury_evaluator.traces.rebuild import read_traces
 
@@ -38,10 +40,8 @@ def execute_plan(
     return _work(Archive(store), plan, *draft_run(store, plan), progress, function)
 
 
-def resume(
-    store: Store, reference: str, settings: Settings, progress: Progress | None = None
-) -> FullRun:
-    """Carry on with the cases that a run has not finished."""
+def resume(store: Store, reference: str, progress: Progress | None = None) -> FullRun:
+    """Carry on with the cases that a run has not finished, in the folder where it began."""
     archive = Archive(store)
     run = archive.find(reference)
     if run.status == "running" and run.worker not in (None, Worker.here()):
@@ -51,7 +51,20 @@ def resume(
     if run.status != "running":
         archive.cancellations.remove(run.id)
     results = archive.results(run.id, traces=True)
-    return _work(archive, _plan_of(run, settings), run, results, progress)
+    with chdir(_origin(run).folder):
+        return _work(archive, _plan_of(run, settings_of(run)), run, results, progress)
+
+
+def settings_of(run: Run) -> Settings:
+    origin = _origin(run)
+    return load_settings(origin.settings_file) if origin.settings_file else Settings()
+
+
+def _origin(run: Run) -> Origin:
+    """Here, for a run that is done or whose folder has moved."""
+    if run.origin and run.origin.folder.is_dir():
+        return run.origin
+    return Origin(folder=Path.cwd(), settings_file=load_settings().file)
 
 
 def rescore(
@@ -118,6 +131,7 @@ def _new_run(plan: Plan, planned: int) -> Run:
             "request": request.model_dump(mode="json", exclude_defaults=True) | {"agent": agent},
             "replay": plan.limits.model_dump(),
         },
+        origin=Origin(folder=Path.cwd(), settings_file=plan.settings.file),
         planned=planned,
     )
 
@@ -149,10 +163,25 @@ def _work(
         runner = Runner(archive, plan, run, results, agent, progress)
         outcome = stack.enter_context(ThreadPoolExecutor(1)).submit(asyncio.run, runner.work())
         try:
-            wait([outcome])
+            with _terminating_like_ctrl_c():
+                wait([outcome])
         except KeyboardInterrupt:
             runner.stop.set()
         return outcome.result()
+
+
+@contextmanager
+def _terminating_like_ctrl_c() -> Iterator[None]:
+    """CI and `docker stop` send SIGTERM. An application's own handler is left as it is."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _git_revision(folder: Path) -> str | None:

@@ -16,8 +16,9 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 import spanjury
 from spanjury import attributes
+from spanjury.mocks import Halted
 from spanjury.values import well_formed
-from spanjury_evaluator.replay.agent import Agent, Message, text_of
+from spanjury_evaluator.replay.agent import Agent, Message, answer_in
 from spanjury_evaluator.replay.workers import Workers
 
 MAX_ANSWER_CHARACTERS = 4_000_000
@@ -90,13 +91,13 @@ class TurnCall:
             for chunk in reply:
                 self._add(chunk)
         else:
-            self._chunks.append(text_of(reply))
+            self._chunks.append(answer_in(reply))
         self.end()
 
     def _add(self, chunk: object) -> None:
         if self._ending.locked():
             raise TimeoutError  # stop reading a stream that has been given up
-        if not (text := text_of(chunk)):
+        if not (text := answer_in(chunk)):
             return
         if not self._chunks:
             waited = time.perf_counter() - self._started
@@ -113,7 +114,7 @@ class TurnCall:
         with spanjury.session(self.message.session_id), trace.use_span(self._span):
             try:
                 yield
-            except (Exception, SystemExit) as error:
+            except (Exception, SystemExit, Halted, BaseExceptionGroup) as error:
                 self.end(error)
 
     def _start(self) -> None:

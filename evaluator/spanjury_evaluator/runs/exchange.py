@@ -5,6 +5,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from spanjury_collector.errors import UserError
+from spanjury_evaluator.cases.formats.source import Unreadable, decode
 from spanjury_evaluator.model import Record, describe
 from spanjury_evaluator.runs.archive import Archive
 from spanjury_evaluator.runs.model import FORMAT_VERSION, FullRun
@@ -16,12 +17,12 @@ class _Header(Record):
 
 def parse_run(data: bytes, name: str) -> FullRun:
     try:
-        text = data.decode("utf-8-sig")
+        text = decode(data)[0]
         if (version := _Header.model_validate_json(text).format_version) > FORMAT_VERSION:
             raise UserError(f"{name} has run format {version}; upgrade Spanjury to read it")
         return FullRun.model_validate_json(text)
-    except UnicodeDecodeError:
-        raise UserError(f"{name} is not UTF-8; export it with `--output FILE`") from None
+    except Unreadable as error:
+        raise UserError(f"{name}: {error}") from None
     except ValidationError as error:
         raise UserError(f"{name} is not an exported run: {describe(error)}") from None
 

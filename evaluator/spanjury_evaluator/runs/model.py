@@ -4,6 +4,7 @@ import os
 import secrets
 import socket
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field
@@ -96,6 +97,13 @@ class Worker(Record):
         return True
 
 
+class Origin(Record):
+    """Where a run was started, which is where its agent and its files are looked for."""
+
+    folder: Path
+    settings_file: Path | None = None
+
+
 def now() -> datetime:
     return datetime.now(UTC)
 
@@ -122,6 +130,7 @@ class Run(Record):
     git_revision: str | None = None
     repeats: int = 1
     settings: dict[str, Any] = {}  # what it takes to resume the run
+    origin: Origin | None = None  # until it is done
     planned: int = 0  # results, repeats included
     finished: int = 0
     summary: Summary = Summary()

@@ -81,10 +81,11 @@ class ToCollector:
         if self._spans is None:
             return 0
         # Where the exporter's HTTP client takes bytes, its slow encoder can be passed by.
-        post = getattr(getattr(self._spans, "_client", None), "export", None)
-        if post is None:
+        try:
+            post = self._spans._client.export
+            return sum(count for count, body in self._requests(spans) if not post(body).success)
+        except (AttributeError, TypeError):
             return ToExporter(self._spans).send_spans(spans)
-        return sum(count for count, request in self._requests(spans) if not post(request).success)
 
     def send_logs(self, logs: Sequence[sdk.ReadableLogRecord]) -> int:
         return 0 if self._logs is None or self._logs.export(logs).name == "SUCCESS" else len(logs)

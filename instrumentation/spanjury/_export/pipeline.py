@@ -14,6 +14,7 @@ from spanjury._context import log, session_attributes
 from spanjury._export.logs import sdk
 from spanjury._export.outbox import Outbox
 from spanjury._export.scrub import Scrubber
+from spanjury.mocks import halt_real_tool, note_real_tool
 
 EXIT_SECONDS = 3.0
 
@@ -40,10 +41,12 @@ class Pipeline(SpanProcessor, sdk.LogRecordProcessor):
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         if attributes := session_attributes(parent_context):
             span.set_attributes(attributes)
+        halt_real_tool(span)
 
     def on_end(self, span: ReadableSpan) -> None:
         try:
-            self.scrubber.span(span)
+            note_real_tool(span)
+            span = self.scrubber.span(span)
             if (outbox := self.current) and span.context.trace_flags.sampled:
                 outbox.put(span)
                 if self._after_span:

@@ -1,7 +1,7 @@
 """Clean a span in place, so that every exporter on its provider gets the clean one.
 
 OpenTelemetry has no public way to change an ended span. Its private fields are touched only here
-and in `_providers`.
+and in `_providers`, and where one is missing, a clean copy is exported instead.
 """
 
 import os
@@ -13,6 +13,7 @@ from typing import Any, Self
 from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.trace import Link, Status
 
+from spanjury._context import warn_of_version
 from spanjury.masking import MASK, PERSONAL_DATA, Masker
 from spanjury.values import well_formed
 
@@ -54,22 +55,55 @@ class Scrubber:
         masker = Masker([*patterns, *named], credentials=credentials is not False)
         return cls(masker, content=content)
 
-    def span(self, span: ReadableSpan) -> None:
-        held: dict[str, Any] = span._attributes._dict  # type: ignore[union-attr]
-        if not self._is_clean(span.name, held):
-            span._name = self.value(span.name)
+    def span(self, span: ReadableSpan) -> ReadableSpan:
+        """The span to export."""
+        try:  # each field is read first, since writing to one that is gone would fail silently
+            held: dict[str, Any] = span._attributes._dict  # type: ignore[union-attr]
+            name, status, events, links = span._name, span._status, span._events, span._links
+        except AttributeError:
+            warn_of_version()
+            return self._copy(span)
+        if not self._is_clean(name, held):
+            span._name = self.value(name)
             cleaned = self.attributes(held)
             held.clear()
             held.update(cleaned)
-        if message := span.status.description:
-            span._status = Status(span.status.status_code, self.text(message))
-        if span._events:
-            span._events = [
-                Event(self.value(e.name), self.attributes(e.attributes), e.timestamp)
-                for e in span.events
-            ]
-        if span._links:
-            span._links = [Link(k.context, self.attributes(k.attributes)) for k in span.links]
+        if status.description:
+            span._status = self._status(span)
+        if events:
+            span._events = self._events(span)
+        if links:
+            span._links = self._links(span)
+        return span
+
+    def _copy(self, span: ReadableSpan) -> ReadableSpan:
+        return ReadableSpan(
+            self.value(span.name),
+            context=span.context,
+            parent=span.parent,
+            resource=span.resource,
+            attributes=self.attributes(span.attributes),
+            events=self._events(span),
+            links=self._links(span),
+            kind=span.kind,
+            status=self._status(span),
+            start_time=span.start_time,
+            end_time=span.end_time,
+            instrumentation_scope=span.instrumentation_scope,
+        )
+
+    def _status(self, span: ReadableSpan) -> Status:
+        message = span.status.description if self.content else None
+        return Status(span.status.status_code, self.value(message))
+
+    def _events(self, span: ReadableSpan) -> list[Event]:
+        return [
+            Event(self.value(e.name), self.attributes(e.attributes), e.timestamp)
+            for e in span.events
+        ]
+
+    def _links(self, span: ReadableSpan) -> list[Link]:
+        return [Link(link.context, self.attributes(link.attributes)) for link in span.links]
 
     def _is_clean(self, name: str, attributes: dict[str, Any]) -> bool:
         """One look at all of a span's text, which for most spans is all the work there is."""
@@ -90,9 +124,6 @@ class Scrubber:
                 return False
         text = "\n".join(texts)
         return well_formed(text) is text and not self._masker.may_change(text)
-
-    def text(self, text: str) -> str | None:
-        return self.value(text) if self.content else None
 
     def attributes(self, attributes: Mapping[str, Any] | None) -> dict[str, Any]:
         kept = {

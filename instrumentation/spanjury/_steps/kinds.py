@@ -6,6 +6,7 @@ from enum import Enum
 from typing import Any
 
 from spanjury import attributes as names
+from spanjury.answers import field_of, text_of
 from spanjury.attributes import Module
 from spanjury.values import to_json, to_text
 
@@ -13,7 +14,6 @@ Attributes = dict[str, Any]
 OPERATION = "gen_ai.operation.name"
 
 _QUESTION_NAMES = ("query", "question", "message", "text", "user_input", "input", "prompt")
-_TEXT_NAMES = ("content", "page_content", "text", "answer", "output", "final_output")
 
 
 def _nothing(_: object) -> Attributes:
@@ -29,48 +29,28 @@ class Kind:
     name_key: str | None = None  # where given, the span is named "<label> <name>"
 
 
-def _field(value: object, *keys: str) -> Any:
-    """The first of these keys or attributes that the value has."""
-    if isinstance(value, str):
-        return None
-    for key in keys:
-        found = value.get(key) if isinstance(value, Mapping) else getattr(value, key, None)
-        if found is not None and not callable(found):
-            return found
-    return None
-
-
 def _label(value: object) -> str:
     return str(value.value if isinstance(value, Enum) else value)
-
-
-def _text(value: object) -> str:
-    if isinstance(value, str):
-        return value
-    if choices := _field(value, "choices"):  # an OpenAI completion, or a chunk of one
-        return _field(_field(choices[0], "message", "delta"), "content") or ""
-    found = _field(value, *_TEXT_NAMES)
-    return to_text(value if found is None else found)
 
 
 def gather(chunks: list[Any]) -> object:
     """A stream's chunks as one result: joined if they are text, else their list."""
     if all(isinstance(chunk, str) for chunk in chunks):
         return "".join(chunks)
-    if all(_field(chunk, "choices") is not None for chunk in chunks):
-        return "".join(_text(chunk) for chunk in chunks if _field(chunk, "choices"))
+    if all(field_of(chunk, "choices") is not None for chunk in chunks):
+        return "".join(text_of(chunk) for chunk in chunks if field_of(chunk, "choices"))
     return chunks
 
 
 def _question(given: object) -> str:
     """The user's words among a function's arguments."""
     if not isinstance(given, Mapping):
-        return _text(given)
+        return text_of(given)
     values = [given[name] for name in _QUESTION_NAMES if name in given]
     values += [value for name, value in given.items() if not name.endswith("id")]
     for value in values:
         last = value[-1] if isinstance(value, list) and value else value
-        text = last if isinstance(last, str) else _field(last, *_QUESTION_NAMES, "content")
+        text = last if isinstance(last, str) else field_of(last, *_QUESTION_NAMES, "content")
         if isinstance(text, str):
             return text
     return to_json(given)
@@ -83,39 +63,39 @@ def _messages(role: str, text: str) -> str:
 def _answer(result: object) -> Attributes:
     if result is None:
         return {}
-    text = "".join(map(_text, result)) if isinstance(result, list) else _text(result)
+    text = "".join(map(text_of, result)) if isinstance(result, list) else text_of(result)
     return {"gen_ai.output.messages": _messages("assistant", text)}
 
 
 def _perception(result: object) -> Attributes:
-    intents = _field(result, "intents", "intent")
+    intents = field_of(result, "intents", "intent")
     if intents is None and isinstance(result, str | Enum | list | tuple | set | frozenset):
         intents = result
     if isinstance(intents, str | Enum):
         intents = [intents]
-    skill = _field(result, "skill")
+    skill = field_of(result, "skill")
     return {
         names.INTENTS: None if intents is None else [_label(intent) for intent in intents],
-        names.SKILL: None if skill is None else _label(_field(skill, "value", "name") or skill),
+        names.SKILL: None if skill is None else _label(field_of(skill, "value", "name") or skill),
     }
 
 
 def _planning(result: object) -> Attributes:
-    route = _field(result, "route") or result
+    route = field_of(result, "route") or result
     return {names.ROUTE: _label(route)} if isinstance(route, str | Enum) else {}
 
 
 def _remembered(message: object) -> str:
-    role, calls = _field(message, "role", "type"), _field(message, "tool_calls")
-    text = _text(message) + (f" {to_json(calls)}" if calls else "")
+    role, calls = field_of(message, "role", "type"), field_of(message, "tool_calls")
+    text = text_of(message) + (f" {to_json(calls)}" if calls else "")
     return f"{role}: {text}" if role else text
 
 
 def _memory(result: object) -> Attributes:
-    context, turns = _field(result, "context", "messages"), _field(result, "turns")
+    context, turns = field_of(result, "context", "messages"), field_of(result, "turns")
     context = result if context is None else context
     if isinstance(context, list | tuple):
-        roles = [_field(message, "role", "type") for message in context]
+        roles = [field_of(message, "role", "type") for message in context]
         if turns is None and all(roles):
             turns = sum(role in ("user", "human") for role in roles)
         context = "\n".join(map(_remembered, context))
@@ -126,18 +106,18 @@ def _memory(result: object) -> Attributes:
 
 
 def _document(item: object) -> Attributes:
-    score = _field(item, "score")
+    score = field_of(item, "score")
     if isinstance(item, tuple) and len(item) == 2 and hasattr(item[1], "as_integer_ratio"):
         item, score = item
-    item = _field(item, "node", "document") or item
-    id_ = _field(item, "id", "id_", "doc_id")
-    id_ = _field(_field(item, "metadata"), "id") if id_ is None else id_
-    found = {"id": None if id_ is None else str(id_), "content": _text(item), "score": score}
+    item = field_of(item, "node", "document") or item
+    id_ = field_of(item, "id", "id_", "doc_id")
+    id_ = field_of(field_of(item, "metadata"), "id") if id_ is None else id_
+    found = {"id": None if id_ is None else str(id_), "content": text_of(item), "score": score}
     return {key: value for key, value in found.items() if value is not None}
 
 
 def _documents(result: object) -> Attributes:
-    found = _field(result, "documents", "results")
+    found = field_of(result, "documents", "results")
     found = result if found is None else found
     items = found if isinstance(found, list | tuple) else [found] if found else []
     return {"gen_ai.retrieval.documents": to_json([_document(item) for item in items])}
