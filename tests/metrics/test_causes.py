@@ -131,7 +131,9 @@ SHOWN_BY = {
 @pytest.mark.parametrize("symptom", SYMPTOMS)
 def test_lost_memory_is_told_from_what_it_looks_like(symptom, shown_by):
     actions, otherwise = SYMPTOMS[symptom]
-    for context, module in (("Order A12 is another's.", "memory"), (FIRST.input, otherwise)):
+    # What one prompt lacks does not show what the classifier was given.
+    lost = otherwise if (symptom, shown_by) == ("another intent", "model input") else "memory"
+    for context, module in (("Order A12 is another's.", lost), (FIRST.input, otherwise)):
         before, fields = SHOWN_BY[shown_by](context)
         later = turn(LATER, "Sorry.", *before, *actions, chat(), **fields)
         scored = score(FOLLOW_UP, FIRST, later)
@@ -142,6 +144,13 @@ def test_lost_memory_is_told_from_what_it_looks_like(symptom, shown_by):
                 "fail",
                 "blocked",
             ]
+
+
+@pytest.mark.parametrize("symptom", ["another intent", "another route"])
+def test_memory_cannot_explain_what_went_wrong_before_it_ran(symptom):
+    actions, module = SYMPTOMS[symptom]
+    later = turn(LATER, "Sorry.", *actions, memory(""), chat())
+    assert named(score(FOLLOW_UP, FIRST, later))[0] == module
 
 
 def test_with_no_view_of_memory_a_wrong_argument_is_not_pinned_on_the_tool():

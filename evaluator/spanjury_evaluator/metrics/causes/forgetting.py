@@ -118,12 +118,12 @@ def _undecided(fault: Fault, settle: str) -> Cause:
 
 
 def _before_memory(fault: Fault, trace: EvalTrace) -> bool:
-    """Whether the agent chose a wrong skill before it consulted its memory."""
+    """Whether the intent or route went wrong before memory is seen to have played a part."""
     turn = trace.turns[fault.turn - 1]
-    if fault.stage is not Stage.INTENT or not (turn.memory and turn.perception):
+    if fault.stage > Stage.ROUTE:
         return False
-    starts = {step.span_id: step.start_ms for step in turn.steps}
-    return bool(turn.perception.skill) and fault.start_ms < starts.get(turn.memory.span_id, 0)
+    starts = [step.start_ms for step in turn.steps if step.module is Module.MEMORY]
+    return fault.start_ms < min(starts) if starts else fault.stage is Stage.INTENT
 
 
 def _unmet(fault: Fault, case: Case, trace: EvalTrace) -> list[Need]:
