@@ -12,6 +12,7 @@ from urllib.parse import quote, urlsplit
 from spanjury.attributes import Module
 from spanjury.masking import mask
 from spanjury_collector.errors import UserError
+from spanjury_collector.hosts import is_loopback
 from spanjury_collector.store import Store
 from spanjury_evaluator.analysis.figures import show
 from spanjury_evaluator.metrics.advice import module_title
@@ -113,7 +114,9 @@ def _post(webhook: Webhook, body: dict[str, Any], query: dict[str, str]) -> str 
 
     try:
         url = httpx2.URL(webhook.url)
-        reply = httpx2.post(url.copy_merge_params(query) if query else url, json=body, timeout=10)
+        url = url.copy_merge_params(query) if query else url
+        # A proxy cannot reach this machine's own listener.
+        reply = httpx2.post(url, json=body, timeout=10, trust_env=not is_loopback(url.host))
         if not reply.is_success:
             return f"HTTP {reply.status_code}"
         # The Chinese services refuse a message with status 200 and a code.
