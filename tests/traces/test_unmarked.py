@@ -4,7 +4,7 @@ import pytest
 
 from spanjury_evaluator.cases.model import Case
 from spanjury_evaluator.metrics.rules.identifiers import grounded_identifiers
-from tests.traces.spans import agent, asks, chat, gives, read, says, span, step, turn_of
+from tests.traces.spans import agent, asks, chat, gives, read, says, span, step, tool, turn_of
 
 ROOT = agent(0, 100, question="Q", answer="Call 4008205566.")
 LANGCHAIN = "opentelemetry.instrumentation.genai.langchain"
@@ -93,3 +93,14 @@ FACT, ASKED = says("system", "Our number is 4008205566."), says("user", "Q")
 def test_a_fact_in_a_system_prompt_is_not_invented(prompts, status, memory):
     calls = [chat(10 * n + 2, 10 * n + 9, ROOT, prompt, "A") for n, prompt in enumerate(prompts)]
     assert grounded_identifiers(Case(user_input="Q"), read(ROOT, *calls, *memory)).status == status
+
+
+def test_tool_spans_alone_do_not_show_that_no_model_ran():
+    assert read(ROOT, tool("look", 1, 2, ROOT)).model_calls is None
+    assert read(ROOT, step("generation", 1, 2, ROOT)).model_calls == 0
+
+
+def test_a_servers_reason_wins_over_the_clients_error_type():
+    client = tool("look", 1, 9, ROOT, more={"error.type": "tool_error"}, scope="client")
+    server = tool("look", 2, 8, client, status="Error", status_message="no such order", scope="mcp")
+    assert [call.error for call in turn_of(ROOT, client, server).tool_calls] == ["no such order"]

@@ -205,8 +205,6 @@ TOOL_RESULT = (
     "traceloop.entity.output",
     "langfuse.observation.output",
 )
-# Frameworks deliver the answer through these. They are not tool calls.
-ANSWER_TOOLS = ("final_answer", "final_result")
 # An MCP span may name its tool only in its own name, after these words.
 MCP_CALL = "tools/call "
 

@@ -1,6 +1,6 @@
 """The views that people query. They count as the EvalTrace does, from the same keys."""
 
-from spanjury.attributes import MOCKED, RUN_ID, USER_ID
+from spanjury.attributes import ANSWER_TOOLS, MOCKED, RUN_ID, USER_ID
 from spanjury_collector.sql import expressions as span
 from spanjury_collector.sql import keys
 from spanjury_collector.sql.columns import quoted
@@ -110,7 +110,7 @@ FROM (
     SELECT {_PLACE}, {span.tool_name()} AS Tool, {span.tool_arguments()} AS Given,
         {span.error()} AS Why,
         {span.tool_failed()} AS Failed, {mocked} AS Answered, {span.DURATION_MS} AS DurationMs
-    FROM spans WHERE Role = 'tool' AND Tool NOT IN ({quoted(keys.ANSWER_TOOLS)})
+    FROM spans WHERE Role = 'tool' AND Tool NOT IN ({quoted(ANSWER_TOOLS)})
         AND (TraceKey, SpanId) NOT IN (SELECT inside.TraceKey, inside.SpanId FROM {copies})
 ) AS calls
 LEFT JOIN {_TRACE_SESSIONS}
@@ -123,7 +123,7 @@ UNION ALL
 SELECT Timestamp, SessionId, TraceId, NULL, ServiceName, asked.Tool, asked.Arguments, NULL, NULL,
     false, NULL
 FROM model_calls ARRAY JOIN Requests AS asked
-WHERE Module = 'generation' AND asked.Tool NOT IN ({quoted(keys.ANSWER_TOOLS)})
+WHERE Module = 'generation' AND asked.Tool NOT IN ({quoted(ANSWER_TOOLS)})
     AND SessionId NOT IN (
         SELECT {_SESSION} FROM otel_traces LEFT JOIN {_TRACE_SESSIONS}
         WHERE Role = 'tool' OR startsWith(SpanName, '{keys.HANDOFF}')

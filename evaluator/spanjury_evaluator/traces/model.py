@@ -136,7 +136,9 @@ class EvalTrace(Record):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def model_calls(self) -> int | None:
-        return len(self.calls) if any(turn.traced for turn in self.turns) else None
+        """Tools may be traced on their own, so their spans do not show that no model ran."""
+        modules = {step.module for turn in self.turns for step in turn.steps}
+        return len(self.calls) if self.calls or modules - {None, Module.TOOL} else None
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
-from spanjury.attributes import MOCKED, Module
-from spanjury_collector.sql.keys import ANSWER_TOOLS, ERROR_TYPE
+from spanjury.attributes import ANSWER_TOOLS, MOCKED, Module
+from spanjury_collector.sql.keys import ERROR_TYPE
 from spanjury_evaluator.traces.dialects.genai import UNEXPLAINED
 from spanjury_evaluator.traces.messages import Request
 from spanjury_evaluator.traces.model import ToolCall
@@ -155,13 +155,15 @@ def _from_messages(asked: _Asked) -> ToolCall:
 
 def _from_span(span: Node, run: Request, result: str | None, asked: _Asked | None) -> ToolCall:
     every = (span, *span.copies)
-    error = next((node.error for node in every if node.error), None)
+    bare = (UNEXPLAINED, *(node.read.get(ERROR_TYPE) for node in every))
+    errors = (node.error for node in every if node.error)
+    error = min(errors, key=bare.__contains__, default=None)  # a reason before a bare type
     if asked:
         if not isinstance(run.arguments, dict) and asked.request.arguments is not None:
             run.arguments = asked.request.arguments  # the span lost the parameters' names
         run.id = run.id or asked.request.id
         result = asked.result if result is None else result
-    if error and result and error in (UNEXPLAINED, span.read.get(ERROR_TYPE)):
+    if error and result and error in bare:
         error = result
     return ToolCall(
         name=run.name,
