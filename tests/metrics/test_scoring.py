@@ -201,7 +201,11 @@ def test_a_named_primary_with_no_judge_leaves_it_to_the_written_expectations():
     for words, status in ((["shipped"], "pass"), (["lost"], "fail"), ([], "unscored")):
         scored = score(case(expected_contains=words), GOOD, scorer=Scorer(only=only))
         assert (scored.status, *statuses(scored, *only)) == (status, "unscored", "pass")
-    assert [*map(held_to_expectations, ([], only, ["tool_call_accuracy"]))] == [True, True, False]
+    assert [*map(held_to_expectations, ([], ["Task-Completion"], ["tool_call_accuracy"]))] == [
+        True,
+        True,
+        False,
+    ]
 
 
 def test_unknown_names_get_a_suggestion():

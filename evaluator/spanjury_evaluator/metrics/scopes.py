@@ -111,9 +111,13 @@ _TABLE = (
 SCOPES: dict[str, Scope] = {scope.name: scope for scope in _TABLE}
 
 
+def metric_name(typed: str) -> str:
+    return typed.strip().lower().replace("-", "_")
+
+
 def held_to_expectations(only: Iterable[str]) -> bool:
     """Whether, with no judge, written expectations decide a run that `--metric` may narrow."""
-    named = set(only)
+    named = set(map(metric_name, only))
     return not named or any(METRICS[n].by != "rule" for n in named.intersection(PRIMARY.values()))
 
 

@@ -25,7 +25,7 @@ from spanjury_evaluator.metrics.outcome import (
 )
 from spanjury_evaluator.metrics.rubric import RUBRIC, rubric_verdict
 from spanjury_evaluator.metrics.rules.base import NO_LABEL, failed, unscored
-from spanjury_evaluator.metrics.scopes import PRODUCTION, find_scope, unknown
+from spanjury_evaluator.metrics.scopes import PRODUCTION, find_scope, metric_name, unknown
 from spanjury_evaluator.metrics.text import clip
 from spanjury_evaluator.metrics.verdict import Metric, Score, Verdict
 from spanjury_evaluator.traces.model import EvalTrace
@@ -79,7 +79,7 @@ class Scorer:
         return "rules" if self.judge is None else "judge"
 
     def _resolve(self, typed: str) -> str:
-        name = typed if typed in self._known else typed.strip().lower().replace("-", "_")
+        name = typed if typed in self._known else metric_name(typed)
         if name not in self._known:
             raise unknown("metric", typed, name, self._known)
         return name
