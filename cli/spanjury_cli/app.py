@@ -1,6 +1,7 @@
 """The entry point: gathers the commands and turns user errors into exit status 2."""
 
 import gc
+import io
 import os
 import sys
 import threading
@@ -38,6 +39,8 @@ for area in AREAS:
 def main() -> None:
     # Imports and runs make many objects that stay: by default a fifth of the time goes on them.
     gc.set_threshold(50_000, 20, 20)
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8")  # a file or a pipe gets JSON, whatever the locale
     status = _run()
     # A timed-out agent may have left threads that will never end, and Python would wait for them.
     deadline = threading.Timer(5, os._exit, [status])

@@ -150,11 +150,12 @@ def test_rescoring_asks_the_judge_and_not_the_agent(cli):
 
 
 def test_an_exported_run_opens_whole_in_another_home(cli, tmp_path, write):
-    printed = json.loads(cli(*RUN, "--json").stdout)
+    printed = json.loads(cli(*RUN, "--name", "夜间", "--json").stdout)
     cli("runs", "export", printed["id"], "--output", "run.json")
     Path("run.json").write_text(Path("run.json").read_text("utf-8"), "utf-16")  # as PowerShell does
     elsewhere = {"SPANJURY_HOME": str(tmp_path / "other")}
     cli("runs", "import", "run.json", env=elsewhere)
+    elsewhere["PYTHONIOENCODING"] = "ascii"
     assert json.loads(cli("runs", "show", "--json", env=elsewhere).stdout) == printed
     write("newer.json", {**printed, "format_version": 99})
     assert "upgrade" in cli("runs", "import", "newer.json", status=2).stderr

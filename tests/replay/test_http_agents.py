@@ -29,6 +29,10 @@ def endpoint():
                 self.end_headers()
                 self.wfile.write(text.encode())
 
+            def do_GET(self):
+                self.send_response(200 if self.path.startswith("/eval-") else 404)
+                self.end_headers()
+
             def log_message(self, *_):
                 pass
 
@@ -159,3 +163,15 @@ def test_a_remote_agents_late_spans_join_its_case(call, endpoint, port, taken):
     provider.shutdown()
     assert result.verdicts["tool_call_accuracy"].status == "pass"
     assert len(result.trace.turns) == 1
+
+
+def test_an_agent_on_this_machine_is_not_reached_through_a_proxy(call, endpoint, monkeypatch):
+    monkeypatch.setenv("http_proxy", endpoint(lambda *_: (500, "text/plain", "a proxy")))
+    assert call(endpoint(lambda *_: (200, "text/plain", "hello")), HELLO).summary.passed == 1
+
+
+def test_a_url_can_say_when_the_next_turn_may_come(replay, endpoint):
+    url = endpoint(lambda *_: (200, "text/plain", "hello"))
+    web = {"target": url, "ready": url + "/{{session_id}}", "http": {"traced": False}}
+    case = {"conversationChain": [{"userInput": "a"}, HELLO]}
+    assert replay("web", case, settings={"agents": {"web": web}}).summary.passed == 1

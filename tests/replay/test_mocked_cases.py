@@ -105,3 +105,8 @@ def test_a_frameworks_tool_is_mocked_through_the_decorated_function(replay):
     wrapped = tools.tool(balance_of, description="The balance")
     run = replay(lambda text: wrapped.invoke(text), {**MOCKED[0], "expectedContains": ["1"]})
     assert (run.summary.passed, real_calls) == (1, [])
+
+
+def test_a_decorated_tool_that_is_not_called_is_known_not_to_be(replay):
+    cases = [{"userInput": n, "expectedToolCalls": [{"name": n}]} for n in ("balance_of", "other")]
+    assert [c.status for c in replay(lambda text: text, *cases).cases] == ["fail", "unscored"]

@@ -236,3 +236,9 @@ def test_a_renamed_private_field_of_opentelemetry_breaks_and_leaks_nothing(progr
     )
     [span] = sink.spans
     assert str(span).count("[masked]") == 5
+
+
+def test_a_collector_on_this_machine_is_not_reached_through_a_proxy(program, sink, free_port):
+    source = "import spanjury; spanjury.init(instrument=False); spanjury.tool(str.upper)('a')"
+    program(source, http_proxy=f"http://127.0.0.1:{free_port()}", no_proxy="")
+    assert len(sink.spans) == 1

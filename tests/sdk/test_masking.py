@@ -98,6 +98,8 @@ documents = st.recursive(
 @given(documents, st.booleans())
 @example(["password='a", "it's"], False)
 @example({"a": 'password:"', "b": '"'}, False)
+@example({"": "/password':", "password": 1}, False)
+@example({"\", ,'password": {"a": [None, 'password":']}}, True)
 def test_json_stays_json(document, ascii_only):
     json.loads(mask(json.dumps(document, ensure_ascii=ascii_only)))
 

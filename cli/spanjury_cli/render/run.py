@@ -10,6 +10,7 @@ from rich.text import Text
 from spanjury_cli.output import console, one_line
 from spanjury_evaluator.analysis.figures import show, unit_of_amount
 from spanjury_evaluator.metrics.advice import advice
+from spanjury_evaluator.metrics.scopes import held_to_expectations
 from spanjury_evaluator.runs.archive import Page
 from spanjury_evaluator.runs.model import FullRun, Run
 from spanjury_evaluator.runs.summary import Rate, Summary
@@ -54,7 +55,9 @@ def _title(run: Run) -> Text:
 
 def _headline(run: Run) -> Iterator[Text]:
     summary = run.summary
-    met = "met written expectations" if run.basis == "rules" and run.kind != "sample" else "passed"
+    unjudged = run.basis == "rules" and run.kind != "sample"
+    written = unjudged and held_to_expectations(run.settings.get("request", {}).get("metrics", ()))
+    met = "met written expectations" if written else "passed"
     colour = "red" if summary.failed else "green" if summary.passed == summary.total else "yellow"
     line = Text(f"{summary.passed} of {summary.total} {met}", f"bold {colour}")
     if summary.pass_rate is not None:

@@ -36,16 +36,15 @@ class _Remote:
     client: "httpx2.AsyncClient"
     url: str
     secret: str
-    headers: Mapping[str, str]
 
     async def ask(self, method: str, ticket: str, content: object = None) -> Any:
         import httpx2
 
         body = b"" if content is None else json.dumps(content).encode()
-        headers = {**self.headers, HEADER: sign(self.secret, method, ticket, body)}
+        headers = {HEADER: sign(self.secret, method, ticket, body)}
         try:
             response = await self.client.request(method, self.url, content=body, headers=headers)
-        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        except httpx2.HTTPError as error:
             reason = str(error) or type(error).__name__
             raise _Unreachable(
                 f"cannot reach {mask(self.url)} to give it mocks: {reason}"
@@ -159,19 +158,22 @@ async def open_delivery(
     delivery = Delivery(in_process=agent_url is None)
     delivery.mockable = mockable = set(decorated_tools() if delivery.in_process else ())
     async with AsyncExitStack() as stack:
-        if proxies or (agent_url and mocked):
-            import httpx2
 
-            client = await stack.enter_async_context(httpx2.AsyncClient(timeout=30))
-            delivery.proxies = [_Remote(client, url, secret, {}) for url in proxies]
-            for proxy in delivery.proxies:
-                mockable.update(await proxy.ask("OPTIONS", "probe"))
-            if agent_url and mocked:
-                agent = _Remote(client, agent_url, secret, headers or {})
-                # An agent in another language has no middleware: its tools are behind the proxy.
-                with suppress(*([_NoMiddleware] if proxies else [])):
-                    mockable.update(await agent.ask("OPTIONS", "probe"))
-                    delivery.agent = agent
+        async def remote(url: str, headers: Mapping[str, str]) -> _Remote:
+            from spanjury_evaluator.http_client import client_for
+
+            client = await stack.enter_async_context(client_for(url, timeout=30, headers=headers))
+            return _Remote(client, url, secret)
+
+        delivery.proxies = [await remote(url, {}) for url in proxies]
+        for proxy in delivery.proxies:
+            mockable.update(await proxy.ask("OPTIONS", "probe"))
+        if agent_url and mocked:
+            agent = await remote(agent_url, headers or {})
+            # An agent in another language has no middleware: its tools are behind the proxy.
+            with suppress(*([_NoMiddleware] if proxies else [])):
+                mockable.update(await agent.ask("OPTIONS", "probe"))
+                delivery.agent = agent
         if mocked:
             _require({tool for spec in mocked for tool in spec}, mockable)
         yield delivery

@@ -25,6 +25,7 @@ from spanjury.masking import mask
 from spanjury.middleware import AsgiMiddleware
 from spanjury.mock_wire import SECRET_VARIABLE
 from spanjury_collector.errors import UserError
+from spanjury_evaluator.http_client import client_for
 from spanjury_evaluator.mocks.files import TOOL_DEFINITIONS, load_mocks, read_entries
 from spanjury_evaluator.mocks.proxy import UNTRACED, Proxy
 from spanjury_evaluator.mocks.recording import Recording
@@ -128,7 +129,7 @@ async def _upstream(options: ProxyOptions) -> AsyncIterator[Client | None]:
             target: Any = StdioServerParameters(command=first, args=rest, env=dict(os.environ))
             if first.startswith(("http://", "https://")):
                 timeout = httpx2.Timeout(30, read=None)
-                http = httpx2.AsyncClient(headers=_headers(options.headers), timeout=timeout)
+                http = client_for(first, headers=_headers(options.headers), timeout=timeout)
                 http.event_hooks["response"].append(note_status)
                 await stack.enter_async_context(http)
                 target = streamable_http_client(first, http_client=http)

@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+import pydantic_core
+
 from spanjury.masking import mask
 from spanjury.values import same_json, to_json, well_formed
 from spanjury_collector.errors import UserError
@@ -42,7 +44,7 @@ class Recording:
         """After every call, and whole or not at all: agents often kill their MCP servers."""
         draft = self._file.with_name(f".{self._file.name}.part")
         try:
-            draft.write_text(json.dumps(self._entries, ensure_ascii=False, indent=2), "utf-8")
+            draft.write_bytes(pydantic_core.to_json(self._entries, indent=2))
             draft.replace(self._file)
         except OSError as error:
             raise UserError(f"cannot write {self._file}: {error.strerror}") from None

@@ -87,12 +87,15 @@ def _readiness(
 ) -> Callable[[str], Awaitable[None]]:
     """Wait until a URL answers 200, or a function returns true, for the session."""
 
-    def url_is_ready(session_id: str) -> bool:
+    async def url_is_ready(session_id: str) -> bool:
         import httpx2
 
+        from spanjury_evaluator.http_client import client_for
+
+        url = hook.replace("{{session_id}}", quote(session_id))
         with suppress(httpx2.TransportError):
-            url = hook.replace("{{session_id}}", quote(session_id))
-            return httpx2.get(url, headers=agent.headers).status_code == 200
+            async with client_for(url) as client:
+                return (await client.get(url, headers=agent.headers)).status_code == 200
         return False
 
     check = url_is_ready if _is_url(hook) else load_target(hook, plan.folder)

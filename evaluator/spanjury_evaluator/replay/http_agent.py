@@ -17,6 +17,7 @@ from spanjury.masking import mask
 from spanjury.mock_wire import ERROR_HEADER
 from spanjury.values import to_text
 from spanjury_collector.errors import UserError
+from spanjury_evaluator.http_client import client_for
 from spanjury_evaluator.replay.agent import Message
 from spanjury_evaluator.replay.settings import HttpSettings
 
@@ -54,16 +55,16 @@ class HttpAgent:
             raise UserError(f"http.answer is not a JMESPath: {settings.answer}") from None
         # An unknown placeholder fails here, before any case.
         _, self.headers, _ = self._request(Message("", "", []))
-        self._client = httpx2.AsyncClient(timeout=None, limits=httpx2.Limits(max_connections=None))
+        self._client = client_for(url, timeout=None, limits=httpx2.Limits(max_connections=None))
         self._has_answered = False
 
     def check_listening(self) -> None:
         try:
             url = httpx2.URL(self._url)
-            if not getproxies():
+            if not (self._client.trust_env and getproxies()):
                 port = url.port or (443 if url.scheme == "https" else 80)
                 socket.create_connection((url.host, port), timeout=10).close()
-        except (OSError, httpx2.InvalidURL) as error:
+        except OSError as error:
             raise UserError(f"cannot reach the agent at {mask(self._url)}: {error}") from None
 
     async def reply(self, message: Message) -> str | AsyncIterator[str]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from spanjury.mock_wire import REFUSED
 from spanjury_collector.errors import UserError
 from spanjury_collector.store import Store
+from spanjury_evaluator.cases.model import Case
 from spanjury_evaluator.mocks.delivery import undecorated
 from spanjury_evaluator.replay.arrivals import Arrivals
 from spanjury_evaluator.replay.conversation import Attempt, Player
@@ -44,7 +45,10 @@ class Observer:
         """
         *earlier, last = await self._player.play(pending.case)
         trace = await self._trace(last)
-        _check_tools(trace, pending.case.mocked, self._player.delivery.mockable)
+        delivery = self._player.delivery
+        _check_tools(trace, pending.case.mocked, delivery.mockable)
+        if delivery.in_process and trace.complete:
+            trace = _with_silence_known(trace, pending.case, delivery.mockable)
         changes = {
             "session_id": last.session_id,
             "trace": trace,
@@ -91,6 +95,18 @@ def _has_its_own_root(turn: Turn) -> bool:
     """Spans are exported as they end, so only one that wraps the rest shows that all have come."""
     tops = [step for step in turn.steps if step.parent_id == turn.span_id]
     return len(tops) == 1 and tops[0].module is None
+
+
+def _with_silence_known(trace: EvalTrace, case: Case, watched: set[str]) -> EvalTrace:
+    """A decorated tool always makes a span, so a turn that has none did not call it."""
+    if not watched or all(turn.traced for turn in trace.turns):
+        return trace
+    labels = [part.expected_tool_calls for part in (case, *case.conversation_chain)]
+    expected = [{call.name for call in calls} for calls in labels if calls is not None]
+    if not expected or not all(names <= watched for names in expected):
+        return trace
+    turns = tuple(turn.model_copy(update={"traced": True}) for turn in trace.turns)
+    return trace.model_copy(update={"turns": turns})
 
 
 def _as_said(trace: EvalTrace, attempt: Attempt) -> EvalTrace:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
 from typing import Any, Literal, Protocol
+from urllib.parse import urlsplit
 
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
@@ -51,6 +52,24 @@ class ToReceiver:
         return 0
 
 
+def _bypassing_proxies(endpoint: str | None, signal: Signal) -> dict[str, Any]:
+    """`http_proxy` would get the spans that are meant for a collector on this machine."""
+    from urllib.request import getproxies
+
+    url = urlsplit(
+        endpoint
+        or os.environ.get(f"OTEL_EXPORTER_OTLP_{signal.upper()}_ENDPOINT")
+        or os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT")
+        or "http://localhost"
+    )
+    is_local = url.scheme == "http" and url.hostname in ("localhost", "127.0.0.1", "::1")
+    if not (is_local and getproxies()):
+        return {}
+    session = import_module("requests").Session()
+    session.trust_env = False
+    return {"session": session}
+
+
 class ToCollector:
     """OpenTelemetry's own exporters, which bring the OTEL_* settings, TLS and retries."""
 
@@ -75,7 +94,8 @@ class ToCollector:
         if endpoint and not grpc:
             endpoint = f"{endpoint.rstrip('/').removesuffix('/v1/traces')}/v1/{signal}"
         package = f"opentelemetry.exporter.otlp.proto.{'grpc' if grpc else 'http'}"
-        return getattr(import_module(f"{package}.{module}"), name)(endpoint=endpoint)
+        options = {} if grpc else _bypassing_proxies(endpoint, signal)
+        return getattr(import_module(f"{package}.{module}"), name)(endpoint=endpoint, **options)
 
     def send_spans(self, spans: Sequence[ReadableSpan]) -> int:
         if self._spans is None:
