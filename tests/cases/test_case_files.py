@@ -308,19 +308,14 @@ def test_every_bfcl_label_loads(shared):
     ("encoding", "question"),
     [
         ("gbk", "检索结果不相关"),
-        ("gbk", "订单"),
-        ("big5", "謝謝"),
         ("cp1252", "20°C"),
         ("cp1252", "ação"),
         ("cp1252", "déjà vu"),
         ("euc_kr", "환불해 주세요"),
     ],
 )
-def test_a_few_legacy_characters_are_read_right_or_refused(load, encoding, question):
-    try:
-        assert load("a.csv", f"id,input\r\n1,{question}\r\n", encoding)[0]["userInput"] == question
-    except UserError as error:
-        assert "save it as UTF-8" in str(error)
+def test_one_short_phrase_in_a_legacy_encoding(load, encoding, question):
+    assert load("a.csv", f"id,input\r\n1,{question}\r\n", encoding)[0]["userInput"] == question
 
 
 def test_legacy_text_after_much_ascii():

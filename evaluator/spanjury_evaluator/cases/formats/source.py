@@ -1,10 +1,11 @@
 """What every format shares: a file's text, its limits, and values that remember their spelling."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import chardet
 
 from spanjury_collector.errors import UserError
 
@@ -12,8 +13,7 @@ MAX_BYTES = 256 * 2**20
 MAX_DEPTH = 64
 TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep"
 
-_ENCODINGS = ("utf-8-sig", "utf-16", "gb18030", "big5hkscs", "cp932", "cp949", "cp1251", "cp1252")
-_CLEAR_LEAD = 3  # times the next reading's confidence; below it, short files get misread
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "gb18030", "big5hkscs", "cp932", "cp949", "cp1252")
 
 KeyPath = tuple[str | int, ...]
 
@@ -84,22 +84,14 @@ def read_bytes(path: Path) -> bytes:
 
 def decode(data: bytes) -> tuple[str, str]:
     """The text, with its line ends as they are, and the name of its encoding."""
-    with suppress(UnicodeError):
-        return data.decode("utf-8-sig"), "utf-8"
-    from chardet import detect_all
-
-    # Only the start is sampled, and lines of plain ASCII would crowd out the evidence.
-    lines = [line for line in data.splitlines(keepends=True) if not line.isascii()]
-    best, *others = detect_all(
-        b"".join(lines), ignore_threshold=True, include_encodings=_ENCODINGS, compat_names=False
-    )
-    # One damaged or pasted line must not have a UTF-8 file read as something else.
-    mixed = sum(line.decode(errors="ignore").encode() == line for line in lines) > len(lines) / 5
-    if not mixed and all(best["confidence"] >= _CLEAR_LEAD * o["confidence"] for o in others):
-        with suppress(UnicodeError):
-            encoding = best["encoding"] or "utf-8"
-            return data.decode(encoding), encoding
-    raise Unreadable('the encoding is unclear; save it as UTF-8 (in Excel, "CSV UTF-8" or .xlsx)')
+    # Lines of plain ASCII say nothing about the encoding, and would crowd out those that do.
+    telling = b"".join(line for line in data.splitlines(keepends=True) if not line.isascii())
+    found = chardet.detect(telling, include_encodings=_ENCODINGS, compat_names=False)
+    encoding = found["encoding"] or "utf-8"
+    try:
+        return data.decode(encoding), encoding
+    except UnicodeError:
+        raise Unreadable("the encoding is unclear; save it as UTF-8 or .xlsx") from None
 
 
 def read_text(path: Path) -> str:
