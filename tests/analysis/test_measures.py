@@ -7,7 +7,7 @@ from pytest import approx
 
 from spanjury_evaluator.runs.measures import measure
 from spanjury_evaluator.runs.prices import Prices
-from spanjury_evaluator.traces.model import EvalTrace, Load, ModelCall, Step, Turn
+from spanjury_evaluator.traces.model import EvalTrace, Load, ModelCall, Step, ToolCall, Turn
 
 OWN = Prices.model_validate(
     {
@@ -103,3 +103,28 @@ def test_a_price_that_changes_by_the_hour_is_taken_at_its_peak():
     hours = (datetime.now(UTC).replace(hour=hour, minute=0) for hour in range(24))
     costs = [calc_price(usage, "deepseek-r1", genai_request_timestamp=at) for at in hours]
     assert Prices().usd("deepseek-r1", 1000, 100) == float(max(c.total_price for c in costs))
+
+
+@pytest.mark.parametrize("model", ["gpt-4o-mini", "claude-3-5-haiku", "gemini-2.5-pro", "o3"])
+@pytest.mark.parametrize("tokens", [1000, 900_000])
+def test_flat_and_tiered_rates_agree_with_the_price_list(model, tokens):
+    usage = Usage(
+        input_tokens=tokens, output_tokens=70, cache_read_tokens=500, cache_write_tokens=9
+    )
+    assert Prices().usd(model, tokens, 70, 500, 9) == approx(
+        float(calc_price(usage, model).total_price)
+    )
+
+
+def test_model_calls_are_unknown_where_only_tools_are_traced():
+    trace = EvalTrace(
+        session_id="s",
+        complete=True,
+        turns=(
+            Turn(
+                tool_calls=(ToolCall(name="t", span_id="t"),),
+                steps=(Step(span_id="t", name="t", module="tool"),),
+            ),
+        ),
+    )
+    assert measure(trace, OWN).cost == ({"tool_calls": 1},)

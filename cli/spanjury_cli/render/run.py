@@ -10,8 +10,8 @@ from rich.text import Text
 from spanjury_cli.output import console, one_line
 from spanjury_evaluator.analysis.figures import show, unit_of_amount
 from spanjury_evaluator.metrics.advice import advice
-from spanjury_evaluator.metrics.scopes import held_to_expectations
 from spanjury_evaluator.runs.archive import Page
+from spanjury_evaluator.runs.basis import by_expectations
 from spanjury_evaluator.runs.model import FullRun, Run
 from spanjury_evaluator.runs.summary import Rate, Summary
 
@@ -55,9 +55,7 @@ def _title(run: Run) -> Text:
 
 def _headline(run: Run) -> Iterator[Text]:
     summary = run.summary
-    unjudged = run.basis == "rules" and run.kind != "sample"
-    written = unjudged and held_to_expectations(run.settings.get("request", {}).get("metrics", ()))
-    met = "met written expectations" if written else "passed"
+    met = "met written expectations" if by_expectations(run) else "passed"
     colour = "red" if summary.failed else "green" if summary.passed == summary.total else "yellow"
     line = Text(f"{summary.passed} of {summary.total} {met}", f"bold {colour}")
     if summary.pass_rate is not None:
@@ -101,10 +99,13 @@ def _quality(run: Run) -> Iterator[RenderableType]:
                 notes.insert(0, f"mean {show(rate.mean, 'number')} of 5")
             counts = f"{rate.passed}/{rate.scored}"
             table.add_row(one_line(name), share, counts, _interval(rate), ", ".join(notes))
-        elif rate.unscored:
+        elif rate.unscored and "judge" not in rate.kinds:
             unscored.append(name)
     if table.row_count:
         yield from ("", table)
+    metrics = run.summary.metrics.items()
+    if faults := [f"{name} ({n})" for name, rate in metrics if (n := rate.kinds.get("judge"))]:
+        yield Text(one_line(f"The judge gave no usable verdict on: {', '.join(faults)}."), "yellow")
     if unscored:
         hint = "" if run.judge else " A judge needs SPANJURY_JUDGE_MODEL."
         names = one_line(", ".join(unscored))

@@ -18,3 +18,6 @@ agents:
 
 # gate: # makes `spanjury run` exit with 1 when the agent is not good enough
 #   min: {pass_rate: 0.9}
+
+# sampling: # makes `spanjury serve` score a share of production sessions
+#   rate: 0.1

@@ -20,10 +20,9 @@ from spanjury_dashboard.ui import formats, language, links
 from spanjury_evaluator.analysis.figures import show_change
 from spanjury_evaluator.analysis.wording import result_of
 from spanjury_evaluator.metrics.catalog import METRICS
-from spanjury_evaluator.metrics.scopes import held_to_expectations
 from spanjury_evaluator.production.scoring import fault_of
 from spanjury_evaluator.production.webhook import headline
-from spanjury_evaluator.runs.model import Run
+from spanjury_evaluator.runs.basis import by_expectations
 
 
 @cache
@@ -68,13 +67,8 @@ def _templates() -> Environment:
         "clip": formats.clip,
         "run_title": formats.run_title,
     }
-    templates.tests["held_to_expectations"] = _held_to_expectations
+    templates.tests["held_to_expectations"] = by_expectations
     return templates
-
-
-def _held_to_expectations(run: Run) -> bool:
-    only = run.metrics if run.settings.get("request", {}).get("metrics") else ()
-    return run.basis == "rules" and run.kind != "sample" and held_to_expectations(only)
 
 
 def _unfolded(translate: Callable[[str], str]) -> Callable[..., str]:

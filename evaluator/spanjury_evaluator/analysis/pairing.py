@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.analysis.outcomes import CaseOutcome, RunOutcomes
 from spanjury_evaluator.cases.model import Case
+from spanjury_evaluator.runs.basis import chosen_metrics
 from spanjury_evaluator.runs.model import Run
 
 
@@ -33,11 +34,6 @@ def difference(base: Run, new: Run) -> str | None:
         if before != after:
             return f"their {what} differs ({before or 'none'} and {after or 'none'})"
     return None
-
-
-def chosen_metrics(run: Run) -> list[str]:
-    """Those named with `--metric`, which then decide each case."""
-    return sorted(run.settings.get("request", {}).get("metrics", ()))
 
 
 def _yardstick(run: Run, other: Run) -> list[tuple[str, object]]:

@@ -17,6 +17,9 @@ def measure(trace: EvalTrace, prices: Prices) -> Measures:
         cost.append(_cost(turn, money) if known else {})
         latency.append(_turn_times(turn) | (_module_times(turn) if known else {}))
         breakdown.append(dict(turn.module_ms) if known else {})
+    if trace.model_calls is None:  # only its tools are traced
+        for request in cost:
+            request.pop("model_calls", None)
     _add_free_turns(cost)
     _add_reloads(trace, latency)
     return Measures(

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
+from decimal import Decimal
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated
@@ -48,13 +49,15 @@ class Prices(RootModel[dict[str, Price]]):
         fresh = input_tokens - read - written
         if min(fresh, read, written, output_tokens) < 0:
             return None
-        if own := self._own(model.lower()):
-            cost = fresh * own.input + output_tokens * own.output
-            cost += read * (own.input if own.cached_input is None else own.cached_input)
-            cost += written * (own.input if own.cache_write is None else own.cache_write)
-            return cost / 1e6
-        if (listed := _list_price(model.lower(), datetime.now(UTC).date())) is None:
+        name = model.lower()
+        price = self._own(name) or _list_price(name, datetime.now(UTC).date())
+        if price is None:
             return None
+        if isinstance(price, Price):
+            cost = fresh * price.input + output_tokens * price.output
+            cost += read * (price.input if price.cached_input is None else price.cached_input)
+            cost += written * (price.input if price.cache_write is None else price.cache_write)
+            return cost / 1e6
         from genai_prices import Usage
 
         usage = Usage(
@@ -63,7 +66,7 @@ class Prices(RootModel[dict[str, Price]]):
             cache_read_tokens=read,
             cache_write_tokens=written,
         )
-        return float(listed.calc_price(usage)["total_price"])
+        return float(price.calc_price(usage)["total_price"])
 
     def _own(self, model: str) -> Price | None:
         """An exact name wins over a pattern, and a longer pattern over a shorter one."""
@@ -73,7 +76,7 @@ class Prices(RootModel[dict[str, Price]]):
 
 
 @lru_cache(maxsize=1024)
-def _list_price(model: str, day: date) -> "ModelPrice | None":
+def _list_price(model: str, day: date) -> "Price | ModelPrice | None":
     """The day's dearest rate, or an unchanged agent would cost more by day than by night."""
     from genai_prices import Usage
 
@@ -81,7 +84,18 @@ def _list_price(model: str, day: date) -> "ModelPrice | None":
         return None
     rates = (listed.get_prices(datetime.combine(day, time(hour), UTC)) for hour in range(24))
     usage = Usage(input_tokens=1000, output_tokens=1000)
-    return max(rates, key=lambda rate: rate.calc_price(usage)["total_price"])
+    return _simplified(max(rates, key=lambda rate: rate.calc_price(usage)["total_price"]))
+
+
+def _simplified(listed: "ModelPrice") -> "Price | ModelPrice":
+    """Flat rates as our own kind of price, which is far quicker to apply."""
+    rates = [
+        getattr(listed, f"{kind}_mtok") for kind in ("input", "output", "cache_read", "cache_write")
+    ]
+    flat = all(isinstance(rate, Decimal | None) for rate in rates) and not listed.requests_kcount
+    if not flat or None in rates[:2]:
+        return listed
+    return Price.model_validate(dict(zip(Price.model_fields, rates, strict=True)))
 
 
 def _listed(model: str) -> "ModelInfo | None":

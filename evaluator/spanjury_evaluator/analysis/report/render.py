@@ -10,12 +10,12 @@ from markupsafe import Markup
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.analysis.figures import show
 from spanjury_evaluator.analysis.literal import markdown_block, markdown_text, printable
-from spanjury_evaluator.analysis.pairing import chosen_metrics
 from spanjury_evaluator.analysis.report import findings, tables
 from spanjury_evaluator.analysis.report.words import Words
 from spanjury_evaluator.analysis.settings import Grades
 from spanjury_evaluator.judges.reviews import Reviews
 from spanjury_evaluator.runs.archive import Archive
+from spanjury_evaluator.runs.basis import by_expectations
 from spanjury_evaluator.runs.model import CaseResult, FullRun
 from spanjury_evaluator.runs.summary import Summary
 
@@ -37,8 +37,7 @@ def render(
     words, summary = Words(lang), run.summary
     faults = findings.faults(run, words)
     level = grade(summary, grades or Grades())
-    by_labels = run.basis == "rules" and run.kind != "sample" and not chosen_metrics(run)
-    headline = "met_expectations" if by_labels else "headline"
+    headline = "met_expectations" if by_expectations(run) else "headline"
     context = {
         "run": run,
         "words": words,
