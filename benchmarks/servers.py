@@ -56,7 +56,7 @@ class Running:
 
 @contextmanager
 def spanjury() -> Iterator[Running]:
-    http, grpc = _free_port(), _free_port()
+    http, grpc = free_port(), free_port()
     command = [sys.executable, "-m", "spanjury_cli", "serve", "--no-dashboard"]
     command += ["--http-port", str(http), "--grpc-port", str(grpc)]
     environment = {"SPANJURY_HOME": "home", "SPANJURY_CLICKHOUSE_URL": "", "SPANJURY_TOKEN": ""}
@@ -73,7 +73,7 @@ def spanjury() -> Iterator[Running]:
 
 @contextmanager
 def mlflow() -> Iterator[Running]:
-    port = _free_port()
+    port = free_port()
     command = [str(peer_python("mlflow", "mlflow")), "-m", "mlflow", "server", "--workers", "1"]
     command += ["--host", "127.0.0.1", "--port", str(port)]
     command += ["--backend-store-uri", "sqlite:///mlflow.db"]
@@ -86,7 +86,7 @@ def mlflow() -> Iterator[Running]:
 
 @contextmanager
 def phoenix() -> Iterator[Running]:
-    http, grpc = _free_port(), _free_port()
+    http, grpc = free_port(), free_port()
     # Phoenix imports a class that later releases of the SDK have dropped.
     python = peer_python("phoenix", "arize-phoenix", "opentelemetry-sdk<1.45")
     command = [str(python), "-c", _PHOENIX, "serve"]
@@ -140,6 +140,6 @@ def _endpoints(http: int, grpc: int) -> tuple[str, str]:
     return f"http://127.0.0.1:{http}/v1/traces", f"grpc://127.0.0.1:{grpc}"
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return int(listener.getsockname()[1])

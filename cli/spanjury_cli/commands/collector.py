@@ -59,7 +59,7 @@ def serve(
                 dashboard(like.host, dashboard_port, settings.token or None, tls)
             )
         listening = stack.enter_context(receiving(store, settings, routes(store)))
-        sampler = None
+        sampler = "off; run `spanjury sample`, or put `sampling: {rate: 0.1}` in spanjury.yaml"
         if evaluation.sampling:
             from spanjury_evaluator.production.service import sampling
 
@@ -99,6 +99,7 @@ def import_(
         names = [one_line(name) for name in done.sessions[:5]]
         more = ", ..." if len(done.sessions) > 5 else ""
         print(f"Sessions: {', '.join(names)}{more} (`spanjury trace SESSION_ID` shows one)")
+    print("Next: spanjury sample --once --rate 1 --quiet-seconds 0")
     if done.faults:
         raise UserError("; ".join(done.faults))
 
@@ -168,4 +169,5 @@ def move(
 
 def _rows(counts: Mapping[str, int]) -> str:
     tables = ", ".join(f"{table} {count:,}" for table, count in counts.items() if count)
-    return f"{sum(counts.values()):,} rows ({tables})" if tables else "no rows"
+    total = sum(counts.values())
+    return f"{total:,} {'row' if total == 1 else 'rows'} ({tables})" if tables else "no rows"

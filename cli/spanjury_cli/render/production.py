@@ -16,14 +16,19 @@ from spanjury_evaluator.production.settings import SamplingSettings
 from spanjury_evaluator.production.webhook import headline
 from spanjury_evaluator.runs.model import now
 
+SCORE_ALL = "spanjury sample --once --rate 1 --quiet-seconds 0"
+SEE_STORED = "`spanjury dashboard` shows earlier results, and `spanjury doctor` what has arrived."
+
 
 def print_pass(run: SampleRun, settings: SamplingSettings) -> None:
     out = console()
     if not run.cases:
         out.print(
-            f"Nothing new to score at --rate {settings.rate:g}. A session is scored once it has"
-            f" been silent for --quiet-seconds {settings.quiet_seconds:g}."
+            f"Nothing new to score at a rate of {settings.rate:g}, among the sessions that have"
+            f" been silent for {settings.quiet_seconds:g} s."
         )
+        takes_all = settings.rate == 1 and not settings.quiet_seconds
+        out.print(SEE_STORED if takes_all else f"To score all that is stored: {SCORE_ALL}")
     else:
         print_summary(run, brief=True)
         rates = {name: rate for name, rate in run.summary.modules.items() if rate.scored}

@@ -27,7 +27,6 @@ def import_files(store: Store, paths: Sequence[Path]) -> Imported:
     result = Imported()
     began = store.query("SELECT now64(3) AS now")[0]["now"]
     pending: deque[tuple[Path, Signal, Future[Receipt]]] = deque()
-
     unused = dict.fromkeys(_files(paths))
 
     def settle(leave: int) -> None:
@@ -53,7 +52,10 @@ def import_files(store: Store, paths: Sequence[Path]) -> Imported:
             unused.pop(file, None)
             result.faults.append(f"{file}: {error}")
     settle(0)
-    result.warnings += [f"{file}: holds no OTLP spans or logs" for file in unused]
+    if unused:
+        first, *others = unused
+        more = f", nor do {len(others)} more files" if others else ""
+        result.warnings.append(f"{first}: holds no OTLP spans or logs{more}")
     _, rows = store.table(
         "SELECT DISTINCT SessionId FROM otel_traces"
         " WHERE ReceivedAt >= {began:DateTime64(3)} AND SessionId != '' ORDER BY 1 LIMIT 6",

@@ -1,5 +1,6 @@
 """Production over time: traffic from every span, and quality and cost from the sample."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
@@ -31,7 +32,7 @@ SELECT {_STEP}, count() AS requests, uniqCombined64(Session) AS sessions, sum(Fa
     quantiles(0.5, 0.95)(Lasted / 1e6) AS times, groupUniqArray(100)(Agent) AS agents
 FROM (
     SELECT min(Timestamp) AS At, max(StatusCode = 'Error') AS Failed,
-        maxIf(Duration, NOT Untimed) AS Lasted, argMin(ServiceName, Timestamp) AS Agent,
+        maxOrNullIf(Duration, NOT Untimed) AS Lasted, argMin(ServiceName, Timestamp) AS Agent,
         maxIf(cityHash64(SessionId), notEmpty(SessionId)) AS Named,
         if(Named = 0, TraceKey, Named) AS Session
     FROM {SPANS} GROUP BY TraceKey HAVING {IS_REQUEST}
@@ -110,7 +111,11 @@ def overview(store: Store, window: Window) -> Overview:
 def _figures(store: Store, parameters: dict[str, Any]) -> Iterator[tuple[int, dict[str, Any]]]:
     for row in store.query(_TRAFFIC, parameters):
         if row["requests"]:
-            times = dict(zip(("p50_ms", "p95_ms"), row["times"], strict=True))
+            times = {
+                name: ms
+                for name, ms in zip(("p50_ms", "p95_ms"), row["times"], strict=True)
+                if not math.isnan(ms)  # no request had a duration
+            }
             yield row["step"], row | times | {"error_rate": row["errors"] / row["requests"]}
     for row in store.query(_RATINGS, parameters):
         yield row["step"], {"satisfaction": rate_of(row)}

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import os
+import secrets
 import subprocess
 import sys
 import threading
@@ -87,7 +88,7 @@ async def sample_once(store: Store, settings: Settings) -> SampleRun:
     async with _watch(store, settings) as watch:
         await watch.one_pass(keep)
     return SampleRun(
-        id="production",
+        id=f"unsaved-{secrets.token_hex(3)}",
         kind="sample",
         status="done",
         created_at=began,
