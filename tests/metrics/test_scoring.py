@@ -396,3 +396,6 @@ def test_any_session_gets_a_consistent_score(labels, chain, kind, turns, complet
     if scored.cause:
         assert scored.cause.evidence
         assert scored.cause.kind in fault_kinds()
+        assert not scored.cause.evidence_zh.isascii()
+    for said in [each.said for each in scored.verdicts.values() if each.reason != "Judged."]:
+        assert not said.zh.isascii(), said

@@ -56,6 +56,7 @@ def _templates() -> Environment:
         "word": _unfolded(language.word),
         "module": _unfolded(language.module_title),
         "description": _unfolded(language.description),
+        "local": lambda said: said.in_language(language.lang()),
         "amount": formats.amount,
         "share": lambda value: formats.amount(value, "share"),
         "ms": lambda value: formats.amount(value, "ms"),

@@ -25,6 +25,7 @@ class Flip(Record):
     position: int  # of the result in each run
     base_position: int
     evidence: str  # of the failure, in whichever run it failed
+    evidence_zh: str = ""
 
 
 class Comparison(Record):
@@ -113,6 +114,7 @@ def _flips(
                 position=current.position,
                 base_position=old.position,
                 evidence=mask(cause.evidence) if cause else "",
+                evidence_zh=mask(cause.evidence_zh) if cause else "",
             )
             by_module[cause.module if cause else "unknown"].append(flip)
     ranked = sorted(by_module.items(), key=lambda item: -len(item[1]))

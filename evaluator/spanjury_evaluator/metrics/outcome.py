@@ -61,7 +61,7 @@ def by_expectations(verdicts: Verdicts) -> Outcome:
         if name in ON_OUTCOME or verdicts[name] is INCOMPLETE:
             return Outcome("unscored", verdicts[name].reason)
     aside = "".join(f" Not checked: {name}. {verdicts[name].reason}" for name in unchecked)
-    return Outcome("pass", f"It met its written expectations.{aside}")
+    return Outcome("pass", "It met its written expectations." + aside)
 
 
 def by_evidence(case: Case, trace: EvalTrace, verdicts: Verdicts, judged: bool) -> Outcome:

@@ -24,8 +24,9 @@ from spanjury_evaluator.metrics.outcome import (
     by_metric,
 )
 from spanjury_evaluator.metrics.rubric import RUBRIC, rubric_verdict
-from spanjury_evaluator.metrics.rules.base import NO_LABEL, failed, unscored
+from spanjury_evaluator.metrics.rules.base import NO_LABEL, failed, unscored, worded
 from spanjury_evaluator.metrics.scopes import PRODUCTION, find_scope, metric_name, unknown
+from spanjury_evaluator.metrics.sentences import say
 from spanjury_evaluator.metrics.text import clip
 from spanjury_evaluator.metrics.verdict import Metric, Score, Verdict
 from spanjury_evaluator.traces.model import EvalTrace
@@ -194,14 +195,15 @@ def _needs_judge(metric: Metric, result: Verdict | Question) -> bool:
 
 
 def _crash(error: str) -> Verdict:
-    return failed("crash", f"The agent failed: {clip(error, 200)}")
+    return failed("crash", say("The agent failed: {error}", error=clip(error, 200)))
 
 
 def _apply(metric: Metric, case: Case, trace: EvalTrace) -> Verdict | Question:
     try:
         result: object = metric.score(case, trace)
     except Exception as error:  # one metric's bug must not cost the run
-        return unscored(f"The metric raised {type(error).__name__}: {clip(str(error), 200)}")
+        raised = f"{type(error).__name__}: {clip(str(error), 200)}"
+        return unscored(say("The metric raised {error}", error=raised))
     if not isinstance(result, Verdict | Question):
         return _as_verdict(metric, result)
     if isinstance(result, Verdict) and result.detail and metric.name not in METRICS:
@@ -217,9 +219,11 @@ def _as_verdict(metric: Metric, result: object) -> Verdict:
     if result is None:
         return NO_LABEL
     if isinstance(result, bool):
-        meaning = f": {clip(metric.description)}" if metric.description else "."
-        reason = f"{metric.name} {'holds' if result else 'does not hold'}{meaning}"
-        return Verdict(status="pass" if result else "fail", reason=reason)
+        about = clip(metric.description)
+        meaning = say(": {about}", about=about) if about else say(".")
+        template = "{name} holds{meaning}" if result else "{name} does not hold{meaning}"
+        reason = say(template, name=metric.name, meaning=meaning)
+        return Verdict(status="pass" if result else "fail", **worded(reason))
     kind = type(result).__name__
     return unscored(f"The metric returned {kind}; it must return True, False, None or a Verdict.")
 

@@ -6,6 +6,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from spanjury_evaluator.metrics.sentences import Said, say
+
 _JSON = json.JSONEncoder(ensure_ascii=False, default=str)
 _UNICODE_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 
@@ -65,7 +67,9 @@ def show(value: Any) -> str:
     return clip(_JSON.encode(value), 80)
 
 
-def listing(values: Iterable[Any], most: int = 4) -> str:
+def listing(values: Iterable[Any], most: int = 4) -> Said:
     items = list(values)
-    shown = ", ".join(map(show, items[:most])) or "none"
-    return shown if len(items) <= most else f"{shown} and {len(items) - most} more"
+    shown = [show(item) for item in items[:most]]
+    first = Said(", ".join(shown), "、".join(shown)) if shown else say("none")
+    more = len(items) - most
+    return say("{first} and {more} more", first=first, more=more) if more > 0 else first

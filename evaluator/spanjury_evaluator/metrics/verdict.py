@@ -8,6 +8,7 @@ from pydantic import Field
 
 from spanjury.attributes import Module
 from spanjury_evaluator.cases.model import Case
+from spanjury_evaluator.metrics.sentences import Said, stored
 from spanjury_evaluator.model import Record
 from spanjury_evaluator.traces.model import EvalTrace
 
@@ -20,6 +21,7 @@ Status = Literal["pass", "fail", "not_applicable", "blocked", "unscored"]
 class Verdict(Record):
     status: Status
     reason: str
+    reason_zh: str = ""  # where a rule put facts into the reason; read it through `said`
     value: float | None = None  # a share or a rating, where the metric measures one
     kind: str | None = None  # a class that summaries count apart, such as "asked" or "needless"
     span_id: str | None = None
@@ -28,6 +30,10 @@ class Verdict(Record):
     # On a failure that decided its case but came from elsewhere. It counts against the case, and
     # as blocked in the metric's own rate.
     upstream: Module | Literal["unknown"] | None = None
+
+    @property
+    def said(self) -> Said:
+        return stored(self.reason, self.reason_zh)
 
 
 @dataclass(frozen=True)
@@ -54,7 +60,20 @@ class Cause(Record):
     span_id: str | None = None
     turn: int | None = None  # from 1
     evidence: str
+    evidence_zh: str = ""
     kind: str = ""  # the sort of fault, such as "wrong_argument"; like failures share it
+
+    @classmethod
+    def of(cls, evidence: Said, **fields: Any) -> "Cause":
+        return cls(evidence=evidence.en, evidence_zh=evidence.zh, **fields)
+
+    @property
+    def said(self) -> Said:
+        return stored(self.evidence, self.evidence_zh)
+
+    def restated(self, evidence: Said, **changes: Any) -> "Cause":
+        texts = {"evidence": evidence.en, "evidence_zh": evidence.zh}
+        return self.model_copy(update=changes | texts)
 
 
 class Score(Record):
@@ -64,3 +83,9 @@ class Score(Record):
     verdicts: dict[str, Verdict] = {}
     cause: Cause | None = None  # on every failed case, and on no other
     lucky: Cause | None = None  # a fault that the case passed in spite of
+
+    @property
+    def said(self) -> Said:
+        """The reason, which is often that of one verdict."""
+        same = (each.said for each in self.verdicts.values() if each.reason == self.reason)
+        return next(same, stored(self.reason))

@@ -148,6 +148,7 @@ def _causes(cases: Sequence[FoldedCase]) -> tuple[CauseCount, ...]:
                 kinds={kind: count for kind, count in kinds.most_common() if kind},
                 example_id=case_id,
                 evidence=example.evidence,
+                evidence_zh=example.said.zh,
             )
         )
     return tuple(sorted(counts, key=lambda count: -count.cases))

@@ -1,5 +1,6 @@
 """A run's figures. `aggregate.summarize` computes them; pages and reports only show them."""
 
+from spanjury_evaluator.metrics.sentences import Said, stored
 from spanjury_evaluator.model import Record
 
 
@@ -38,6 +39,11 @@ class CauseCount(Record):
     kinds: dict[str, int] = {}
     example_id: str
     evidence: str
+    evidence_zh: str = ""
+
+    @property
+    def said(self) -> Said:
+        return stored(self.evidence, self.evidence_zh)
 
 
 class Summary(Record):

@@ -104,7 +104,7 @@ def example(fault: Fault, result: CaseResult, words: Words) -> Example:
         words("answer"): turns and turns[number - 1].output,
         words("error"): turns and turns[number - 1].error,
         words("expected"): expected,
-        words("evidence"): result.cause and result.cause.evidence,
+        words("evidence"): result.cause and result.cause.said.in_language(words.lang),
         words("critical_issues"): "\n".join(map(str, detail.get("critical_issues", ()))),
         words("suggestion"): detail.get("suggestion"),
     }
@@ -150,7 +150,8 @@ def next_steps(run: FullRun, words: Words) -> list[str]:
 def _gaps(run: FullRun, words: Words) -> Iterator[str]:
     """What this run could not see."""
     summary, join = run.summary, words("separator").join
-    reasons = Counter(result.reason for result in run.cases if result.status == "unscored")
+    unscored = (result for result in run.cases if result.status == "unscored")
+    reasons = Counter(result.said.in_language(words.lang) for result in unscored)
     if summary.unscored and reasons:
         yield words("next_unscored", count=summary.unscored, reason=reasons.most_common(1)[0][0])
     waiting = [

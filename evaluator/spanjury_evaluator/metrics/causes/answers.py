@@ -24,6 +24,7 @@ from spanjury_evaluator.metrics.rules.answer import (
 )
 from spanjury_evaluator.metrics.rules.base import observed
 from spanjury_evaluator.metrics.rules.memory import results
+from spanjury_evaluator.metrics.sentences import Said, joined, say
 from spanjury_evaluator.metrics.text import clip, fold, listing, searchable
 from spanjury_evaluator.metrics.verdict import Cause, Verdict
 from spanjury_evaluator.traces.model import EvalTrace, Turn
@@ -39,6 +40,8 @@ _OF_WRITING = {
 _OF_CONTENT = ("missing_content", "forbidden_content")
 _ERROR_REPLY = re.compile(r"""\s*\{\s*["']error["']\s*:\s*(["'][^"']|\{|[Tt]rue)""")
 _UNTRACED = "spans around the agent's model, tool and retrieval calls"
+_WITH_IDS = "`expectedDocumentIds`, with ids on the retrieval span,"
+_WITH_ARGUMENTS = "`expectedToolCalls`, with arguments on the tool spans,"
 
 
 def wrong_answers(case: Case, trace: EvalTrace, verdicts: Verdicts) -> Iterator[Fault]:
@@ -85,8 +88,8 @@ def _behind_words(
     at_hand = f"{found} {given.text if given else ''}"
     absent = [text for text in verdict.detail.get("missing", ()) if fold(text) not in at_hand]
     if cause.kind == "missing_content" and not absent:
-        evidence = f"{cause.evidence.rstrip('.')}, although the agent had it at hand."
-        return cause.model_copy(update={"evidence": evidence})
+        lack = cause.said.clause
+        return cause.restated(say("{lack}, although the agent had it at hand.", lack=lack))
     if not absent and not any(fold(text) in found for text in verdict.detail.get("forbidden", ())):
         return cause
     if unfound := _unfound_knowledge(absent, number, case, trace, verdicts):
@@ -104,17 +107,17 @@ def _error_reply(cause: Cause, turn: Turn) -> Cause | None:
     for call in {call.name: call for call in turn.tool_calls}.values():
         if call.result and _ERROR_REPLY.match(call.result):
             kind = "mocked_failure" if call.mocked else "call_failed"
-            evidence = f"{call.name} returned {clip(call.result)}. {cause.evidence}"
+            reply = say("{tool} returned {result}.", tool=call.name, result=clip(call.result))
             update = {"module": Module.TOOL, "span_id": call.span_id, "kind": kind}
-            return cause.model_copy(update=update | {"evidence": evidence})
+            return cause.restated(joined(" ", [reply, cause.said]), **update)
     return None
 
 
 def _lacking_too(cause: Cause, turn: Turn) -> Cause:
-    sources = [call.name for call in turn.tool_calls] + ["the search"] * len(turn.retrievals)
-    named = clip(" and ".join(dict.fromkeys(sources)))
-    evidence = f"{cause.evidence.rstrip('.')}, and so does what {named} returned."
-    return cause.model_copy(update={"evidence": evidence})
+    tools = dict.fromkeys(call.name for call in turn.tool_calls)
+    sources = joined(" and ", [*tools, say("the search")] if turn.retrievals else tools)
+    facts = {"lack": cause.said.clause, "sources": Said(*map(clip, sources))}
+    return cause.restated(say("{lack}, and so does what {sources} returned.", **facts))
 
 
 def _despite(doubt: str | None, cause: Cause, turn: Turn, verdicts: Verdicts) -> Cause:
@@ -128,8 +131,9 @@ def _despite(doubt: str | None, cause: Cause, turn: Turn, verdicts: Verdicts) ->
 
 
 def _unknown(cause: Cause, kind: str, settle: str) -> Cause:
-    evidence = f"{cause.evidence.rstrip('.。')}; {settle} would show which module is at fault."
-    return cause.model_copy(update={"module": "unknown", "kind": kind, "evidence": evidence})
+    facts = {"finding": cause.said.clause, "settle": say(settle)}
+    evidence = say("{finding}; {settle} would show which module is at fault.", **facts)
+    return cause.restated(evidence, module="unknown", kind=kind)
 
 
 def _bad_writing(cause: Cause, verdicts: Verdicts) -> Cause | None:
@@ -153,12 +157,14 @@ def _unfound_knowledge(
     points = searchable(p for part in covering for p in part.labels.expected_knowledge or ())
     if not (words := [text for text in absent if fold(text) in points]):
         return None
-    evidence = f"No retrieved chunk has {listing(words)}, which the expected knowledge has."
-    return Cause(
+    evidence = say(
+        "No retrieved chunk has {words}, which the expected knowledge has.", words=listing(words)
+    )
+    return Cause.of(
+        evidence,
         module=Module.RETRIEVAL,
         span_id=searches[-1].span_id,
         turn=number,
-        evidence=evidence,
         kind="missed_knowledge",
     )
 
@@ -177,10 +183,10 @@ def _doubt(
     called = held("tool_call_accuracy", "expected_tool_calls")
     if turn.retrievals and not (found or nothing_to_find(case, trace, number)):
         named = all(s.chunks is not None and all(c.id for c in s.chunks) for s in turn.retrievals)
-        return "`expectedDocumentIds`" + ("" if named else ", with ids on the retrieval span,")
+        return "`expectedDocumentIds`" if named else _WITH_IDS
     if turn.tool_calls and not called:
         known = all(call.arguments is not None for call in turn.tool_calls)
-        return "`expectedToolCalls`" + ("" if known else ", with arguments on the tool spans,")
+        return "`expectedToolCalls`" if known else _WITH_ARGUMENTS
     if not (turn.retrievals or turn.tool_calls):
         if verdicts["retrieval_decision_accuracy"].status == "unscored":
             return "a span around the agent's search"

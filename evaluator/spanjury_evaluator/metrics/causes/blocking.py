@@ -3,9 +3,12 @@
 from collections.abc import Collection, Iterable
 
 from spanjury.attributes import Module
+from spanjury_evaluator.metrics.advice import module_title
 from spanjury_evaluator.metrics.catalog import METRICS
 from spanjury_evaluator.metrics.causes.faults import ORDER, Verdicts, failing_turn
 from spanjury_evaluator.metrics.outcome import INCOMPLETE, NO_JUDGE
+from spanjury_evaluator.metrics.rules.base import worded
+from spanjury_evaluator.metrics.sentences import Said, joined, say
 from spanjury_evaluator.metrics.verdict import Cause, Metric, Verdict
 
 # These fail without a cause being found in them, so only an earlier module's fault excuses them.
@@ -27,10 +30,17 @@ def block(
         if metric.name in deciding:
             restated[metric.name] = verdict.model_copy(update={"upstream": cause.module})
         else:
-            whose = "of unknown origin" if cause.module == "unknown" else f"in {cause.module}"
-            reason = f"Blocked by a fault {whose}. {verdict.reason}"
-            restated[metric.name] = Verdict(status="blocked", reason=reason, detail=verdict.detail)
+            reason = worded(joined(" ", [_blocked_by(cause.module), verdict.said]))
+            restated[metric.name] = Verdict(status="blocked", detail=verdict.detail, **reason)
     return restated
+
+
+def _blocked_by(module: str) -> Said:
+    if module == "unknown":
+        return say("Blocked by a fault of unknown origin.")
+    return say(
+        "Blocked by a fault in {module}.", module=Said(str(module), module_title(module, "zh"))
+    )
 
 
 def _follows(metric: Metric, verdict: Verdict, cause: Cause) -> bool:

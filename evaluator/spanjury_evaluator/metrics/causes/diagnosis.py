@@ -4,6 +4,7 @@ from spanjury.attributes import Module
 from spanjury_evaluator.cases.model import Case
 from spanjury_evaluator.metrics.causes.answers import blame, supplied, wrong_answers
 from spanjury_evaluator.metrics.causes.faults import (
+    ADVICE_ZH,
     ORDER,
     Fault,
     Stage,
@@ -18,6 +19,7 @@ from spanjury_evaluator.metrics.causes.forgetting import forgetting, remembers_a
 from spanjury_evaluator.metrics.labels import labels_on, parts
 from spanjury_evaluator.metrics.rules.answer import EMPTY_ANSWER, is_blank
 from spanjury_evaluator.metrics.rules.memory import OUTCOMES, outcome_holds
+from spanjury_evaluator.metrics.sentences import joined, say
 from spanjury_evaluator.metrics.text import show
 from spanjury_evaluator.metrics.verdict import Cause, Metric
 from spanjury_evaluator.traces.model import EvalTrace
@@ -32,7 +34,7 @@ def find_cause(case: Case, trace: EvalTrace, verdicts: Verdicts, decider: Metric
     if crashed := crash(trace):
         return _crash_cause(crashed, faults, case, trace, verdicts)
     if not trace.turns:
-        return Cause(module="unknown", kind="untraced", evidence="The session has no turn.")
+        return Cause.of(say("The session has no turn."), module="unknown", kind="untraced")
     faults += (fault for fault in mishaps(case, trace) if not supplied(case, trace, fault.turn))
     faults += wrong_answers(case, trace, verdicts)
     if decider:
@@ -42,8 +44,10 @@ def find_cause(case: Case, trace: EvalTrace, verdicts: Verdicts, decider: Metric
         faults.append(blame(EMPTY_ANSWER, number, case, trace, verdicts))
     cause = _behind(_earliest(faults, case, trace), case, trace, verdicts)
     if cause.module is Module.PLANNING and verdicts["intent_accuracy"].status == "unscored":
-        doubt = "The intent may have been wrong first; `spanjury.intents` on a span would show."
-        return cause.model_copy(update={"evidence": f"{cause.evidence} {doubt}"})
+        doubt = say(
+            "The intent may have been wrong first; `spanjury.intents` on a span would show."
+        )
+        return cause.restated(joined(" ", [cause.said, doubt]))
     return cause
 
 
@@ -61,8 +65,8 @@ def _crash_cause(
     cause = _behind(fault, case, trace, verdicts)
     if fault is crashed:
         return cause
-    evidence = f"{cause.evidence.rstrip('.')}. {crashed.cause.evidence.split('; a span')[0]}"
-    return cause.model_copy(update={"evidence": evidence})
+    then = crashed.cause.said.before("; a span", ADVICE_ZH)
+    return cause.restated(joined(". ", [cause.said.clause, then]))
 
 
 def _bearing_on(
@@ -159,7 +163,7 @@ def _failed_load(fault: Fault, case: Case, trace: EvalTrace) -> Cause | None:
     for load in {(load.kind, load.name): load for load in trace.loads}.values():
         needed = no_tool if load.kind == "mcp" else load.name in skills
         if not load.ok and needed and fault.cause.module in (Module.PERCEPTION, Module.PLANNING):
-            evidence = f"{show(load.name)} did not load. {fault.cause.evidence}"
+            unloaded = say("{name} did not load.", name=show(load.name))
             update = {"module": Module.TOOL, "kind": "load_failed", "span_id": load.span_id}
-            return fault.cause.model_copy(update=update | {"evidence": evidence})
+            return fault.cause.restated(joined(" ", [unloaded, fault.cause.said]), **update)
     return None

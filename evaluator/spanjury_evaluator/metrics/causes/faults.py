@@ -10,8 +10,9 @@ from spanjury.attributes import Module
 from spanjury_evaluator.cases.model import Case
 from spanjury_evaluator.metrics.labels import labels_on, parts
 from spanjury_evaluator.metrics.rules import perception, planning, retrieval, tools
-from spanjury_evaluator.metrics.rules.base import Rule
+from spanjury_evaluator.metrics.rules.base import Rule, in_turn
 from spanjury_evaluator.metrics.rules.calls import pair_calls
+from spanjury_evaluator.metrics.sentences import Said, say
 from spanjury_evaluator.metrics.text import clip
 from spanjury_evaluator.metrics.verdict import Cause, Verdict
 from spanjury_evaluator.traces.model import EvalTrace, Step, ToolCall, Turn
@@ -19,6 +20,8 @@ from spanjury_evaluator.traces.model import EvalTrace, Step, ToolCall, Turn
 Verdicts = Mapping[str, Verdict]
 
 ORDER = {module: place for place, module in enumerate([*Module, "unknown"])}
+# Where the Chinese of any evidence turns from what happened to what would settle the module.
+ADVICE_ZH = "；要定位模块"
 
 
 class Stage(IntEnum):
@@ -73,9 +76,10 @@ def failing_turn(verdict: Verdict) -> int | None:
 
 
 def cause_of(verdict: Verdict, module: Module, turn: int | None, kind: str | None = None) -> Cause:
-    evidence = clip(verdict.reason.removeprefix(f"Turn {turn}: "), 300)
+    texts = zip(verdict.said, in_turn(turn), strict=True)
+    evidence = Said(*(clip(text.removeprefix(where), 300) for text, where in texts))
     kind = kind or verdict.kind or "failed_metric"
-    return Cause(module=module, span_id=verdict.span_id, turn=turn, evidence=evidence, kind=kind)
+    return Cause.of(evidence, module=module, span_id=verdict.span_id, turn=turn, kind=kind)
 
 
 def _placed(cause: Cause, stage: Stage, turn: Turn, span_id: str | None, mishap: bool) -> Fault:
@@ -119,11 +123,11 @@ def mishaps(case: Case, trace: EvalTrace) -> Iterator[Fault]:
     """Calls that failed for good, loops, and searches that found nothing."""
     for number, turn in enumerate(trace.turns, 1) if trace.complete else ():
         causes = [
-            Cause(
+            Cause.of(
+                tools.call_failure(call),
                 module=Module.TOOL,
                 span_id=call.span_id,
                 turn=number,
-                evidence=tools.call_failure(call),
                 kind="mocked_failure" if call.mocked else "call_failed",
             )
             for call in _failed_for_good(case, trace, number)[:1]
@@ -167,17 +171,19 @@ def crash(trace: EvalTrace) -> Fault | None:
     if turn is None or turn.error is None:
         return None
     kind = "timeout" if _TIMED_OUT.search(turn.error) else "crash"
-    what = "timed out" if kind == "timeout" else "crashed"
+    what = say("timed out") if kind == "timeout" else say("crashed")
     step = _deepest_failure(turn, turn.error)
-    where = f" in {clip(step.name, 60)}" if step and step.span_id != turn.span_id else ""
-    evidence = f"The agent {what}{where}: {clip(turn.error).rstrip('.')}"
+    if step and step.span_id != turn.span_id:
+        what = say("{what} in {span}", what=what, span=clip(step.name, 60))
+    evidence = say("The agent {what}: {error}.", what=what, error=clip(turn.error).rstrip("."))
     module = step.module if step else None
     if module is None:
-        evidence += "; a span with `spanjury.module` around that code would name the module"
+        evidence = say(
+            "{finding}; a span with `spanjury.module` around that code would name the module.",
+            finding=evidence.clause,
+        )
     span_id = step.span_id if step else turn.span_id or None
-    cause = Cause(
-        module=module or "unknown", span_id=span_id, turn=number, evidence=f"{evidence}.", kind=kind
-    )
+    cause = Cause.of(evidence, module=module or "unknown", span_id=span_id, turn=number, kind=kind)
     return Fault(cause, Stage.ACTION, step.start_ms if step else math.inf)
 
 

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 from spanjury.attributes import Module, Route
 from spanjury_evaluator.cases.model import Case
-from spanjury_evaluator.metrics.causes.faults import Fault, Stage, Verdicts, has_failed
+from spanjury_evaluator.metrics.causes.faults import ADVICE_ZH, Fault, Stage, Verdicts, has_failed
 from spanjury_evaluator.metrics.labels import parts
 from spanjury_evaluator.metrics.rules.memory import OUTCOMES, Need, looked_up, needs, results
+from spanjury_evaluator.metrics.sentences import Said, say
 from spanjury_evaluator.metrics.text import clip, fold, leaves, searchable, show
 from spanjury_evaluator.metrics.verdict import Cause
 from spanjury_evaluator.traces.model import EvalTrace, Turn
@@ -25,7 +26,7 @@ class Recall:
     """What a turn was told of the earlier ones."""
 
     text: str  # folded
-    source: str
+    source: Said
     span_id: str | None
 
 
@@ -33,16 +34,17 @@ def recall(trace: EvalTrace, number: int) -> Recall | None:
     turn = trace.turns[number - 1]
     memory = turn.memory
     if memory and memory.context is not None:
-        return Recall(searchable([memory.context]), "what memory injected", memory.span_id)
+        return Recall(searchable([memory.context]), say("what memory injected"), memory.span_id)
     if turn.history is not None:
         span_id = memory.span_id if memory else next((c.span_id for c in turn.calls), None)
-        return Recall(searchable([turn.history]), "the model's input", span_id)
+        return Recall(searchable([turn.history]), say("the model's input"), span_id)
     if memory and memory.turns is not None:
         kept = trace.turns[max(0, number - 1 - memory.turns) : number - 1]
         text = searchable(said for earlier in kept for said in (earlier.input, earlier.output))
-        return Recall(text, f"the last {memory.turns} turns, which memory kept", memory.span_id)
+        source = say("the last {turns} turns, which memory kept", turns=memory.turns)
+        return Recall(text, source, memory.span_id)
     broken = (s for s in turn.steps if s.module is Module.MEMORY and s.error is not None)
-    return next((Recall("", "memory, which failed", step.span_id) for step in broken), None)
+    return next((Recall("", say("memory, which failed"), step.span_id) for step in broken), None)
 
 
 def dropped(given: Recall, trace: EvalTrace, number: int) -> list[int]:
@@ -67,8 +69,8 @@ def forgetting(fault: Fault, case: Case, trace: EvalTrace, verdicts: Verdicts) -
         return _unseen(fault, said, trace) if said else None
     unmet = [need for need in unmet if not need.found_in(given.text)]
     if lost := next((need for need in unmet if need.said_in), None):
-        value = f"{show(lost.spellings[0])} was said in turn {lost.said_in}"
-        return _memory(fault, given, "lost_value", f"{value} and is missing from {given.source}")
+        finding = say("{said} and is missing from {source}", said=_when(lost), source=given.source)
+        return _memory(fault, given, "lost_value", finding)
     return _lost_in_other_words(fault, given, unmet, trace, verdicts)
 
 
@@ -83,8 +85,11 @@ def _lost_in_other_words(
     need = next((need for need in unmet if need.tool or answered_alone), None)
     lacking = need if fault.cause.kind in _LOOKALIKES or _asked_again(turn) else None
     if not given.text and (lacking or _may_need_context(fault, turn)):
-        return _memory(fault, given, "nothing_injected", f"Memory gave turn {number} nothing")
-    missing = f"The message of turn {gone[0]} is missing from {given.source}"
+        nothing = say("Memory gave turn {turn} nothing", turn=number)
+        return _memory(fault, given, "nothing_injected", nothing)
+    missing = say(
+        "The message of turn {turn} is missing from {source}", turn=gone[0], source=given.source
+    )
     if _judged_forgetful(verdicts, number) and (need or fault.stage is Stage.ANSWER):
         return _memory(fault, given, "not_carried", missing)
     if lacking is None:
@@ -92,29 +97,34 @@ def _lost_in_other_words(
     value = show(lacking.spellings[0])
     verbatim = len(gone) < number - 1 or fold(turn.input or "") in given.text
     if verbatim or turn.memory is None:  # a transcript, with a gap in it
-        return _memory(fault, given, "not_carried", f"{missing} and nothing at hand has {value}")
-    return _undecided(fault, f"memory holds a digest, and only a judge can tell if it has {value}")
+        finding = say("{missing} and nothing at hand has {value}", missing=missing, value=value)
+        return _memory(fault, given, "not_carried", finding)
+    digest = say("memory holds a digest, and only a judge can tell if it has {value}", value=value)
+    return _undecided(fault, digest)
 
 
-def _symptom(fault: Fault) -> str:
+def _when(need: Need) -> Said:
+    return say("{value} was said in turn {turn}", value=show(need.spellings[0]), turn=need.said_in)
+
+
+def _symptom(fault: Fault) -> Said:
     """The evidence, without its advice on labels."""
-    return fault.cause.evidence.split("; `")[0].rstrip(".")
+    return fault.cause.said.before("; `", ADVICE_ZH).clause
 
 
-def _memory(fault: Fault, given: Recall, kind: str, finding: str) -> Cause:
-    outcome = clip(_symptom(fault), 200)
-    if outcome.startswith(("The ", "It ")):
-        outcome = outcome[0].lower() + outcome[1:]
-    evidence = f"{finding}, so {outcome}."
-    return Cause(
-        module=Module.MEMORY, span_id=given.span_id, turn=fault.turn, evidence=evidence, kind=kind
+def _memory(fault: Fault, given: Recall, kind: str, finding: Said) -> Cause:
+    en, zh = (clip(text, 200) for text in _symptom(fault))
+    if en.startswith(("The ", "It ")):
+        en = en[0].lower() + en[1:]
+    evidence = say("{finding}, so {outcome}.", finding=finding, outcome=Said(en, zh))
+    return Cause.of(
+        evidence, module=Module.MEMORY, span_id=given.span_id, turn=fault.turn, kind=kind
     )
 
 
-def _undecided(fault: Fault, settle: str) -> Cause:
-    evidence = f"{_symptom(fault)}; {settle}."
-    update = {"module": "unknown", "kind": "memory_unseen", "evidence": evidence}
-    return fault.cause.model_copy(update=update)
+def _undecided(fault: Fault, settle: Said) -> Cause:
+    evidence = say("{symptom}; {settle}.", symptom=_symptom(fault), settle=settle)
+    return fault.cause.restated(evidence, module="unknown", kind="memory_unseen")
 
 
 def _before_memory(fault: Fault, trace: EvalTrace) -> bool:
@@ -165,5 +175,7 @@ def _unseen(fault: Fault, need: Need, trace: EvalTrace) -> Cause | None:
     strayed = fault.stage is Stage.ROUTE and not traces_memory
     if not (fault.cause.kind in (*_LOOKALIKES, "unlabelled") or strayed or _asked_again(turn)):
         return None
-    said = f"{show(need.spellings[0])} was said in turn {need.said_in}"
-    return _undecided(fault, f"{said}, and `spanjury.memory.context` would show if it was lost")
+    settle = say(
+        "{said}, and `spanjury.memory.context` would show if it was lost", said=_when(need)
+    )
+    return _undecided(fault, settle)

@@ -3,6 +3,7 @@
 from spanjury_evaluator.cases.model import Case
 from spanjury_evaluator.metrics.labels import Part, parts
 from spanjury_evaluator.metrics.rules.base import failed, passed, rule, share, unscored
+from spanjury_evaluator.metrics.sentences import say
 from spanjury_evaluator.metrics.text import clip, fold, listing
 from spanjury_evaluator.metrics.verdict import Verdict
 from spanjury_evaluator.traces.model import EvalTrace, Turn
@@ -39,11 +40,12 @@ def expected_content(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     for number, turn in part.turns.items() if part.labels.expected_not_contains else ():
         answer = fold(turn.output or "")
         if said := [text for text in part.labels.expected_not_contains if fold(text) in answer]:
-            reason = f"The answer has {listing(said)}, which it must not."
+            reason = say("The answer has {texts}, which it must not.", texts=listing(said))
             more = {"turns": {number: False}, "detail": {"forbidden": said}}
             return failed("forbidden_content", reason, answering_span(turn), **more)
     if missing := missing_texts(part):
-        reason, span_id = f"The answer lacks {listing(missing)}.", answering_span(part.turn)
+        reason = say("The answer lacks {texts}.", texts=listing(missing))
+        span_id = answering_span(part.turn)
         return failed("missing_content", reason, span_id, detail={"missing": missing})
     return passed("The answer has what it should, and nothing that it must not.")
 
@@ -61,6 +63,8 @@ def user_satisfaction(case: Case, trace: EvalTrace) -> Verdict:
         return _NO_RATING
     value = share(bool(rating.positive) for rating in ratings)
     if bad := next((rating for rating in ratings if not rating.positive), None):
-        comment = f": {clip(bad.comment)}" if bad.comment else "."
-        return failed("negative", f"The user rated it badly{comment}", value=value)
+        if not bad.comment:
+            return failed("negative", "The user rated it badly.", value=value)
+        reason = say("The user rated it badly: {comment}", comment=clip(bad.comment))
+        return failed("negative", reason, value=value)
     return passed("The user rated it well.", value=value)

@@ -6,6 +6,7 @@ from typing import Any
 
 from spanjury_evaluator.cases.model import Case
 from spanjury_evaluator.metrics.labels import Part, parts
+from spanjury_evaluator.metrics.sentences import Said, say
 from spanjury_evaluator.metrics.verdict import Verdict
 from spanjury_evaluator.traces.model import EvalTrace
 
@@ -16,16 +17,27 @@ NOT_REACHED = Verdict(status="unscored", reason="The session ended before the la
 Check = Callable[[Part, Case, EvalTrace], Verdict]
 
 
-def passed(reason: str, **more: Any) -> Verdict:
-    return Verdict(status="pass", reason=reason, **more)
+def worded(reason: Said | str) -> dict[str, Any]:
+    """A verdict's fields for its reason."""
+    if isinstance(reason, Said):
+        return {"reason": reason.en, "reason_zh": reason.zh}
+    return {"reason": reason}
 
 
-def failed(kind: str, reason: str, span_id: str | None = None, **more: Any) -> Verdict:
-    return Verdict(status="fail", reason=reason, kind=kind, span_id=span_id, **more)
+def passed(reason: Said | str, **more: Any) -> Verdict:
+    return Verdict(status="pass", **worded(reason), **more)
 
 
-def unscored(reason: str) -> Verdict:
-    return Verdict(status="unscored", reason=reason)
+def failed(kind: str, reason: Said | str, span_id: str | None = None, **more: Any) -> Verdict:
+    return Verdict(status="fail", kind=kind, span_id=span_id, **worded(reason), **more)
+
+
+def unscored(reason: Said | str, **more: Any) -> Verdict:
+    return Verdict(status="unscored", **worded(reason), **more)
+
+
+def in_turn(number: int | None, reason: Said | str = "") -> Said:
+    return say("Turn {number}: {reason}", number=number, reason=reason)
 
 
 def observed(trace: EvalTrace) -> bool:
@@ -79,11 +91,11 @@ def combine(each: Sequence[tuple[int, Verdict]], turns: int) -> Verdict:
     scored = [(n, verdict) for n, verdict in each if verdict.status in ("pass", "fail")]
     failing = {n for n, verdict in scored if verdict.status == "fail"}
     values = [verdict.value for _, verdict in scored if verdict.value is not None]
-    where = f"Turn {number}: " if failing and turns > 1 else ""
+    placed = worded(in_turn(number, worst.said)) if failing and turns > 1 else {}
     calls = [row for _, verdict in each for row in verdict.detail.get("calls", ())]
     return worst.model_copy(
         update={
-            "reason": where + worst.reason,
+            **placed,
             "turns": {n: n not in failing for n, _ in scored},
             "value": sum(values) / len(values) if values else None,
             "kind": worst.kind or next((v.kind for _, v in scored if v.kind), None),

@@ -8,6 +8,7 @@ from itertools import islice
 from spanjury_evaluator.cases.model import Case
 from spanjury_evaluator.metrics.rules.answer import NO_ANSWER, answering_span
 from spanjury_evaluator.metrics.rules.base import combine, failed, passed, unscored
+from spanjury_evaluator.metrics.sentences import say
 from spanjury_evaluator.metrics.text import listing, mentions, searchable
 from spanjury_evaluator.metrics.verdict import Verdict
 from spanjury_evaluator.traces.model import EvalTrace, Turn
@@ -113,11 +114,14 @@ def grounded_identifiers(case: Case, trace: EvalTrace) -> Verdict:
 def _grounded(names: list[str], evidence: str, turn: Turn, recorded: bool) -> Verdict:
     invented = ungrounded(names, evidence)
     if not invented:
-        return passed(f"The sources have {listing(names)}.")
+        return passed(say("The sources have {names}.", names=listing(names)))
+    shown = listing(invented)
     if not recorded:
         return unscored(
-            f"The trace does not record every source that {listing(invented)} may be from."
+            say("The trace does not record every source that {names} may be from.", names=shown)
         )
-    reason = f"The answer names {listing(invented)}, found in no message, chunk or tool result."
+    reason = say(
+        "The answer names {names}, found in no message, chunk or tool result.", names=shown
+    )
     detail = {"identifiers": invented}
     return failed("invented_identifier", reason, answering_span(turn), detail=detail)

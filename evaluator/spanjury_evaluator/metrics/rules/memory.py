@@ -17,6 +17,7 @@ from spanjury_evaluator.metrics.rules.base import (
 )
 from spanjury_evaluator.metrics.rules.calls import Pair, pair_calls
 from spanjury_evaluator.metrics.rules.tools import tool_call_accuracy
+from spanjury_evaluator.metrics.sentences import say
 from spanjury_evaluator.metrics.text import fold, leaves, listing, mentions, searchable, show
 from spanjury_evaluator.metrics.verdict import Verdict
 from spanjury_evaluator.traces.model import EvalTrace, Turn
@@ -114,13 +115,14 @@ def looked_up(need: Need, part: Part) -> bool:
 def _retained(found: list[Need], trace: EvalTrace) -> Verdict:
     if lost := next((need for need in found if need.used is False), None):
         memory = trace.turns[lost.turn - 1].memory
-        where = f"in the call to {lost.tool}" if lost.tool else "in the answer"
-        reason = f"{show(lost.spellings[0])}, from turn {lost.said_in}, was not used {where}."
+        where = say("in the call to {tool}", tool=lost.tool) if lost.tool else say("in the answer")
+        facts = {"value": show(lost.spellings[0]), "turn": lost.said_in, "where": where}
+        reason = say("{value}, from turn {turn}, was not used {where}.", **facts)
         return failed("not_carried", reason, memory.span_id if memory else None)
     if any(need.used is None for need in found):
         return UNTRACED
     values = dict.fromkeys(need.spellings[0] for need in found)
-    return passed(f"It carried on {listing(values)} from an earlier turn.")
+    return passed(say("It carried on {values} from an earlier turn.", values=listing(values)))
 
 
 def labelled_retention(case: Case, trace: EvalTrace) -> Verdict:
@@ -150,4 +152,4 @@ def outcome_holds(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     worst = min(checks, key=lambda check: ("fail", "unscored", "pass").index(check.status))
     if worst.status == "pass":
         return passed("Every labelled later turn held.")
-    return failed("not_carried", worst.reason) if worst.status == "fail" else worst
+    return failed("not_carried", worst.said) if worst.status == "fail" else worst

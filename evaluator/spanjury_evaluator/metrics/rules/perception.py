@@ -4,6 +4,7 @@ from spanjury.attributes import Route
 from spanjury_evaluator.cases.model import Case, DatasetType
 from spanjury_evaluator.metrics.labels import Part
 from spanjury_evaluator.metrics.rules.base import NO_LABEL, failed, passed, rule, unscored
+from spanjury_evaluator.metrics.sentences import say
 from spanjury_evaluator.metrics.text import fold, listing, show
 from spanjury_evaluator.metrics.verdict import Verdict
 from spanjury_evaluator.traces.model import EvalTrace
@@ -23,10 +24,11 @@ def _same(left: str | None, right: str | None) -> bool:
 
 def _compare(what: str, expected: str | None, predicted: str | None, span_id: str) -> Verdict:
     detail = {"expected": expected, "predicted": predicted}
-    saw, want = (show(name) if name else "none" for name in (predicted, expected))
+    saw, want = (show(name) if name else say("none") for name in (predicted, expected))
     if _same(expected, predicted):
-        return passed(f"The {what} was {saw}, as expected.", span_id=span_id, detail=detail)
-    reason = f"The {what} was {saw}; expected {want}."
+        reason = say("The {what} was {saw}, as expected.", what=say(what), saw=saw)
+        return passed(reason, span_id=span_id, detail=detail)
+    reason = say("The {what} was {saw}; expected {want}.", what=say(what), saw=saw, want=want)
     return failed(f"wrong_{what}", reason, span_id, detail=detail)
 
 
@@ -80,9 +82,10 @@ def intent_set(part: Part, case: Case, trace: EvalTrace) -> Verdict:
         return NO_PERCEPTION if seen is None else NO_INTENTS
     want, got = set(map(fold, expected)), set(map(fold, seen.intents))
     value = len(want & got) / len(want | got) if want | got else 1.0
+    saw = listing(seen.intents)
     if want == got:
-        return passed(f"The intents were {listing(seen.intents)}, as expected.", value=value)
-    reason = f"The intents were {listing(seen.intents)}; expected {listing(expected)}."
+        return passed(say("The intents were {saw}, as expected.", saw=saw), value=value)
+    reason = say("The intents were {saw}; expected {want}.", saw=saw, want=listing(expected))
     return failed(
         "missed_intent" if got < want else "wrong_intent", reason, seen.span_id, value=value
     )
@@ -101,11 +104,11 @@ def fallback_accuracy(part: Part, case: Case, trace: EvalTrace) -> Verdict:
         return NO_LABEL
     seen, plan = part.turn.perception, part.turn.plan
     if seen and seen.skill:
-        reason = f"The question fits no skill, yet it went to {show(seen.skill)}."
+        reason = say("The question fits no skill, yet it went to {skill}.", skill=show(seen.skill))
         return failed("no_fallback", reason, seen.span_id)
     if plan is None or plan.route is None:
         return unscored("No span shows which route the agent took.")
     if plan.route is Route.SKILL_MISS:
         return passed("The question fell back to the knowledge base.")
-    reason = f"The question fits no skill, yet it took the route {plan.route}."
+    reason = say("The question fits no skill, yet it took the route {route}.", route=plan.route)
     return failed("no_fallback", reason, plan.span_id)

@@ -13,6 +13,7 @@ from spanjury_evaluator.metrics.rules.base import (
     unscored,
 )
 from spanjury_evaluator.metrics.rules.calls import expected_and_made, held_against
+from spanjury_evaluator.metrics.sentences import say
 from spanjury_evaluator.metrics.text import listing
 from spanjury_evaluator.metrics.verdict import Verdict
 from spanjury_evaluator.traces.model import EvalTrace, Turn
@@ -49,9 +50,10 @@ def routing_accuracy(part: Part, case: Case, trace: EvalTrace) -> Verdict:
         return unscored("No planning span records `spanjury.route`.")
     detail = {"expected": expected, "predicted": route}
     if route == expected:
-        return passed(f"The route was {route or 'none'}, as expected.", detail=detail)
-    how = "" if plan and plan.span_id else ", going by what ran"
-    reason = f"The route was {route}{how}; expected {expected or 'none'}."
+        reason = say("The route was {saw}, as expected.", saw=route or say("none"))
+        return passed(reason, detail=detail)
+    saw = route if plan and plan.span_id else say("{route}, going by what ran", route=route)
+    reason = say("The route was {saw}; expected {want}.", saw=saw, want=expected or say("none"))
     return failed("wrong_route", reason, deciding_span(part.turn), detail=detail)
 
 
@@ -64,15 +66,19 @@ def tool_decision_accuracy(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     missing = sorted(want - {call.name for _, call in made})
     wrong = [(n, c) for n, c in made if c.name not in want and (missing or held_against(c))]
     if not missing and not wrong:
-        return passed(f"It chose the expected tools: {listing(sorted(want))}.")
+        return passed(say("It chose the expected tools: {tools}.", tools=listing(sorted(want))))
     number = wrong[0][0] if wrong else part.number
     chosen = listing(sorted({call.name for _, call in wrong}))
     if missing and wrong:
-        kind, reason = "wrong_tool", f"It called {chosen} instead of {listing(missing)}."
+        kind = "wrong_tool"
+        reason = say(
+            "It called {chosen} instead of {tools}.", chosen=chosen, tools=listing(missing)
+        )
     elif missing:
-        kind, reason = "tool_not_called", f"It never called {listing(missing)}."
+        kind, reason = "tool_not_called", say("It never called {tools}.", tools=listing(missing))
     else:
-        kind, reason = "needless_tool", f"It called {chosen}, which the case does not expect."
+        kind = "needless_tool"
+        reason = say("It called {chosen}, which the case does not expect.", chosen=chosen)
     call_id = wrong[0][1].span_id if wrong else None
     span_id = deciding_span(part.turns[number]) or call_id
     return failed(kind, reason, span_id, turns={number: False}, detail={"call_span_id": call_id})

@@ -20,6 +20,7 @@ from spanjury_evaluator.metrics.rules.base import (
     unscored,
 )
 from spanjury_evaluator.metrics.rules.calls import Pair, identity, in_order, pair_calls
+from spanjury_evaluator.metrics.sentences import Said, joined, say
 from spanjury_evaluator.metrics.text import clip, show
 from spanjury_evaluator.metrics.verdict import Verdict
 from spanjury_evaluator.traces.model import EvalTrace, ToolCall, Turn
@@ -38,29 +39,34 @@ _KINDS = {
 }
 
 
-def _describe(pair: Pair) -> str:
+def _describe(pair: Pair) -> Said:
     expected, arguments = pair.expected, pair.call.arguments if pair.call else None
     if expected is None:
-        why = "again" if pair.outcome == "repeated" else "unexpectedly"
-        return f"{pair.name} was called {why}, with {show(arguments)}."
+        why = say("again") if pair.outcome == "repeated" else say("unexpectedly")
+        return say(
+            "{tool} was called {why}, with {args}.", tool=pair.name, why=why, args=show(arguments)
+        )
     if pair.call is None:
-        return f"{pair.name} was never called with {show(pair.as_json()['expected'])}."
+        wanted = show(pair.as_json()["expected"])
+        return say("{tool} was never called with {args}.", tool=pair.name, args=wanted)
     if pair.outcome == "matched":
         return call_failure(pair.call)
     given, right = as_named(expected, arguments), right_values(expected)
     wrong = (_describe_argument(name, right[name], given) for name in pair.differs[:3])
-    return f"{pair.name} got {', and '.join(wrong)}."
+    return say("{tool} got {wrong}.", tool=pair.name, wrong=joined(", and ", wrong))
 
 
-def _describe_argument(name: str, options: list[Any], given: dict[str, Any]) -> str:
+def _describe_argument(name: str, options: list[Any], given: dict[str, Any]) -> Said:
+    got: Said | str
     if name not in given:
-        got = f"no {name}"
+        got = say("no {name}", name=name)
     elif len(options) == 1:
         path, right, value = first_difference(name, options[0], given[name])
         got, options = f"{path}={show(value)}", [right]
     else:
         got = f"{name}={show(given[name])}"
-    return f"{got} where {' or '.join(map(show, options[:3])) or 'none'} was expected"
+    want = joined(" or ", map(show, options[:3])) if options else say("none")
+    return say("{got} where {want} was expected", got=got, want=want)
 
 
 def _verdict(pairs: list[Pair], faults: list[Pair], value: float | None, fine: str) -> Verdict:
@@ -71,9 +77,10 @@ def _verdict(pairs: list[Pair], faults: list[Pair], value: float | None, fine: s
         kind = _KINDS[first.outcome]
         return failed(kind, _describe(first), span_id, value=value, turns=turns, detail=detail)
     if unknown := next((pair for pair in pairs if pair.outcome == "unknown"), None):
-        retry = f"The trace does not say whether {unknown.name} was retried or repeated."
-        reason = _NO_ARGUMENTS if unknown.expected else retry
-        return Verdict(status="unscored", reason=reason, detail=detail)
+        retry = say(
+            "The trace does not say whether {tool} was retried or repeated.", tool=unknown.name
+        )
+        return unscored(_NO_ARGUMENTS if unknown.expected else retry, detail=detail)
     return passed(fine, value=value, detail=detail)
 
 
@@ -99,7 +106,7 @@ def tool_call_accuracy(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     ordered = part.labels.ordered_tool_calls or case.ordered_tool_calls
     if verdict.status == "pass" and ordered and not in_order(part, case):
         order = ", ".join(pair.name for pair in pairs if pair.expected)
-        reason = f"The right calls came in the wrong order: {clip(order)}."
+        reason = say("The right calls came in the wrong order: {order}.", order=clip(order))
         return failed("wrong_order", reason, pairs[0].span_id, detail=verdict.detail)
     return verdict
 
@@ -117,9 +124,10 @@ def labelled_arguments(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     return _verdict(made or pairs, faults, value, "The labelled arguments were right.")
 
 
-def call_failure(call: ToolCall) -> str:
-    given = f" It was called with {show(call.arguments)}." if call.arguments else ""
-    return f"{call.name} failed: {clip(call.error or 'no message').rstrip('.')}.{given}"
+def call_failure(call: ToolCall) -> Said:
+    error = clip(call.error).rstrip(".") if call.error else say("no message")
+    given = say(" It was called with {args}.", args=show(call.arguments)) if call.arguments else ""
+    return say("{tool} failed: {error}.{given}", tool=call.name, error=error, given=given)
 
 
 def tool_success(case: Case, trace: EvalTrace) -> Verdict:
@@ -148,7 +156,8 @@ def loop(turn: Turn) -> Verdict | None:
             seen[key, call.result] += 1
             moves_on = last[key].ok is not False and last[key].result != call.result
             if seen[key, call.result] == LOOP and not moves_on:
-                reason = f"{call.name} was called {LOOP} times or more with {show(call.arguments)}."
+                facts = {"tool": call.name, "times": LOOP, "args": show(call.arguments)}
+                reason = say("{tool} was called {times} times or more with {args}.", **facts)
                 return failed("loop", reason, call.span_id)
     return None
 
@@ -166,7 +175,8 @@ def _loads(kind: str, trace: EvalTrace) -> Verdict:
         return _NO_LOADS
     value = share(load.ok for load in loads)
     if bad := next((load for load in loads if not load.ok), None):
-        return failed("load_failed", f"{show(bad.name)} did not load.", bad.span_id, value=value)
+        reason = say("{name} did not load.", name=show(bad.name))
+        return failed("load_failed", reason, bad.span_id, value=value)
     return passed("Every load succeeded.", value=value)
 
 
