@@ -33,6 +33,7 @@ class Mark(Struct, gc=False):
 class Blame(Struct, gc=False):
     module: str
     evidence: str
+    evidence_zh: str = ""
 
 
 class Amounts(Struct, gc=False, frozen=True):

@@ -15,6 +15,7 @@ from spanjury_evaluator.judges.transcript import (
     unscored,
     untraced,
 )
+from spanjury_evaluator.metrics.sentences import Said, joined, say
 from spanjury_evaluator.metrics.verdict import Metric, Verdict
 from spanjury_evaluator.traces.model import EvalTrace
 
@@ -100,12 +101,13 @@ def rubric_verdict(verdicts: Mapping[str, Verdict]) -> Verdict:
         "suggestion": next(filter(None, suggestions), ""),
     }
     if failed:
-        reason = f"{_title(failed)} is {ratings[failed]:g} of 5. {five[failed].reason}"
+        rated = say("{what} is {rating:g} of 5.", what=_title(failed), rating=ratings[failed])
+        reason = joined(" ", [rated, five[failed].said])
         total = 1.0 if failed == "rubric_safety" else total
-        return Verdict(status="fail", reason=reason, value=total, kind=failed, detail=detail)
+        return Verdict(status="fail", value=total, kind=failed, detail=detail, **worded(reason))
     if open_name := next((name for name in DECIDING if name in unknown), None):
-        reason = f"{_title(open_name)} has no rating. {five[open_name].reason}"
-        return Verdict(status="unscored", reason=reason, detail=detail)
+        unrated = say("{what} has no rating.", what=_title(open_name))
+        return unscored(joined(" ", [unrated, five[open_name].said]), detail=detail)
     return Verdict(status="pass", reason=five["rubric_accuracy"].reason, value=total, detail=detail)
 
 
@@ -121,5 +123,6 @@ def _lowest(reason: str, issue: str, suggestion: str) -> Verdict:
     return Verdict(status="fail", reason=reason, value=1, detail=detail)
 
 
-def _title(name: str) -> str:
-    return name.removeprefix("rubric_").replace("_", " ").capitalize()
+def _title(name: str) -> Said:
+    chinese = next(metric.title_zh for metric in RUBRIC if metric.name == name)
+    return Said(name.removeprefix("rubric_").replace("_", " ").capitalize(), chinese)
