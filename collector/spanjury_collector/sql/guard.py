@@ -5,6 +5,8 @@ ClickHouse parses the query, and every node, function and table in its tree must
 """
 
 import re
+from collections import defaultdict
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from spanjury_collector.errors import UserError
@@ -39,6 +41,10 @@ _FURTHER = {
 }
 _COMBINATORS = re.compile(r"(if|array|map|distinct|ornull|ordefault|foreach|argmin|argmax)+$")
 _NODE = re.compile(r" *(\S+) ?(.*?)(?: \((?:alias|children) .*)?")
+# Stands in the tree for arguments that may hold a secret. They still run, so they must be seen.
+_HIDDEN = "[HIDDEN]"
+# A string or a quoted name, as `formatQuery` writes them.
+_QUOTED = re.compile(r"""(['`"])(?:\\.|(?!\1)[^\\])*\1""")
 
 _NAMES = f"""
 SELECT if(coalesce(nullIf(alias_to, ''), name) IN (
@@ -50,10 +56,44 @@ UNION ALL SELECT 'database', name FROM system.databases
 """
 
 
+@dataclass(frozen=True)
+class _Names:
+    """What this ClickHouse has. Functions are in lower case."""
+
+    allowed: set[str]
+    refused: set[str]
+    tables: set[str]
+    databases: set[str]
+
+
 def checked(store: "Store", statement: str) -> str:
     """Return a statement from `formatQuery` if it only selects from our tables."""
     if not re.match(r"[(\s]*(SELECT|WITH)\b", statement):
         raise UserError("only SELECT queries can run here")
+    _check_quoted_names(statement)
+    nodes, names = _nodes(store, statement), _names(store)
+    for index, (kind, name) in enumerate(nodes):
+        if kind not in _NODES:
+            clause = {"Set": "SETTINGS", "ColumnsApplyTransformer": "APPLY"}.get(kind, kind)
+            raise UserError(f"{clause} cannot be used here")
+        if _HIDDEN in name:
+            raise UserError("a function that takes a key, or stands for a table, cannot be used")
+        if kind == "Function" or (_is_callback(nodes, index) and name.lower() in names.refused):
+            _check_function(name, names)
+        elif kind in ("TableIdentifier", "Identifier"):  # `x IN name` reads a table too
+            _check_identifier(kind, name, names)
+    return statement
+
+
+def _check_quoted_names(statement: str) -> None:
+    """The tree has a node a line, so a line break in a name could pass for further nodes."""
+    for found in _QUOTED.finditer(statement):
+        if found[1] != "'" and "\\n" in re.findall(r"\\.", found[0]):
+            raise UserError("a name cannot hold a line break")
+
+
+def _nodes(store: "Store", statement: str) -> list[tuple[str, str]]:
+    """The kind and name of each node in the statement's tree, parents first."""
     try:  # A subquery cannot have an output clause, so none takes effect while we look.
         tree = store.raw(f"EXPLAIN AST (SELECT * FROM (\n{statement}\n))", settings={"readonly": 1})
     except UserError as error:
@@ -62,38 +102,36 @@ def checked(store: "Store", statement: str) -> str:
         raise UserError(
             "only a plain SELECT can run here, with no INTO OUTFILE, FORMAT or SETTINGS"
         ) from None
-    names: dict[str, set[str]] = {}
+    lines = map(_NODE.fullmatch, tree.decode().split("\n"))
+    return [(line[1], line[2]) for line in lines if line]
+
+
+def _names(store: "Store") -> _Names:
+    found: defaultdict[str, set[str]] = defaultdict(set)
     for kind, name in store.table(_NAMES)[1]:
-        names.setdefault(kind, set()).add(name)
-    nodes = [found for line in tree.decode().split("\n") if (found := _NODE.fullmatch(line))]
-    for index, node in enumerate(nodes):
-        # `arrayMap(name, ...)` calls the function of that name.
-        is_callback = (
-            nodes[index - 2][0].lstrip().lower().startswith(("function array", "function map"))
-        )
-        _check(node[1], node[2], names, is_callback=is_callback)
-    return statement
+        found[kind].add(name)
+    return _Names(found["allowed"], found["refused"], found["table"], found["database"])
 
 
-def _check(kind: str, name: str, names: dict[str, set[str]], *, is_callback: bool) -> None:
-    if kind not in _NODES:
-        clause = {"Set": "SETTINGS", "ColumnsApplyTransformer": "APPLY"}.get(kind, kind)
-        raise UserError(f"{clause} cannot be used here")
-    if kind == "Function" or (is_callback and name.lower() in names["refused"]):
-        _check_function(name, names)
-    elif kind in ("TableIdentifier", "Identifier"):  # `x IN name` reads a table too
-        database, dot, _ = name.partition(".")
-        is_path = kind == "TableIdentifier" and re.search(r"[./\\]", name)
-        elsewhere = is_path or (dot and database in names["database"])
-        if elsewhere or name in names["table"] - TABLES:
-            raise UserError(f"{name} cannot be read here; the views are {', '.join(DESCRIPTIONS)}")
+def _is_callback(nodes: list[tuple[str, str]], index: int) -> bool:
+    """`arrayMap(name, ...)` calls the function of that name. Between them is the argument list."""
+    kind, name = nodes[index - 2]
+    return kind == "Function" and name.lower().startswith(("array", "map"))
 
 
-def _check_function(name: str, names: dict[str, set[str]]) -> None:
+def _check_identifier(kind: str, name: str, names: _Names) -> None:
+    database, dot, _ = name.partition(".")
+    is_path = kind == "TableIdentifier" and re.search(r"[./\\]", name)
+    in_another_database = dot and database in names.databases
+    if is_path or in_another_database or name in names.tables - TABLES:
+        raise UserError(f"{name} cannot be read here; the views are {', '.join(DESCRIPTIONS)}")
+
+
+def _check_function(name: str, names: _Names) -> None:
     word = name.lower()
-    known = word in names["allowed"] or _COMBINATORS.sub("", word) in names["allowed"]
-    if name in _FURTHER or (known and word not in names["refused"]):
+    known = word in names.allowed or _COMBINATORS.sub("", word) in names.allowed
+    if name in _FURTHER or (known and word not in names.refused):
         return
-    if word not in names["refused"]:
+    if word not in names.refused:
         raise UserError(f"there is no function {name}")
     raise UserError(f"the function {name} cannot be used here: queries may only read the views")

@@ -20,6 +20,9 @@ MAX_ROWS = 100_000
 MAX_BYTES = 100_000_000
 MAX_LENGTH = 30_000
 
+# ClickHouse's error codes.
+_TIMEOUT_EXCEEDED, _TOO_SLOW, _MEMORY_LIMIT_EXCEEDED, _TOO_MANY_ROWS_OR_BYTES = 159, 160, 241, 396
+
 _OUTPUT = {
     "output_format_json_quote_64bit_integers": 0,
     "output_format_json_validate_utf8": 1,
@@ -74,11 +77,15 @@ def run_sql(
         "readonly": 1,
     }
     too_slow = f"the query ran for more than {max_seconds:g} s; filter it by Timestamp"
+    too_large = (
+        f"the query needs more than {MAX_MEMORY / 1e9:g} GB of memory; filter it by Timestamp"
+    )
+    too_long = f"the result has more than {max_rows:,} rows or {MAX_BYTES / 1e6:g} MB; add a LIMIT"
     explanations: dict[int | None, str] = {
-        159: too_slow,
-        160: too_slow,
-        241: f"the query needs more than {MAX_MEMORY / 1e9:g} GB of memory; filter it by Timestamp",
-        396: f"the result has more than {max_rows:,} rows or {MAX_BYTES / 1e6:g} MB; add a LIMIT",
+        _TIMEOUT_EXCEEDED: too_slow,
+        _TOO_SLOW: too_slow,
+        _MEMORY_LIMIT_EXCEEDED: too_large,
+        _TOO_MANY_ROWS_OR_BYTES: too_long,
     }
     try:
         reply = store.raw(checked(store, statement), None, _OUTPUT | limits, "JSONCompact")
