@@ -1,4 +1,4 @@
-"""HTTP clients for agents and their MCP servers."""
+"""HTTP clients for the addresses that users give."""
 
 from typing import Any
 
@@ -10,9 +10,12 @@ from spanjury_collector.hosts import is_loopback
 
 
 def client_for(url: str, **options: Any) -> httpx2.AsyncClient:
-    """It heeds `http_proxy`, except for this machine, which a proxy could not reach."""
+    return httpx2.AsyncClient(trust_env=heeds_proxy(url), **options)
+
+
+def heeds_proxy(url: str) -> bool:
+    """`http_proxy` is for every host but this machine, which a proxy could not reach."""
     try:
-        host = httpx2.URL(url).host
+        return not is_loopback(httpx2.URL(url).host)
     except httpx2.InvalidURL as error:
         raise UserError(f"{mask(url)} is not a URL: {error}") from None
-    return httpx2.AsyncClient(trust_env=not is_loopback(host), **options)

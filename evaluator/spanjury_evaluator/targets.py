@@ -1,4 +1,4 @@
-"""Python objects that users name as `module:name` or `file.py:name`."""
+"""What users name as a target: a URL, `module:name` or `file.py:name`."""
 
 import importlib
 import importlib.util
@@ -9,6 +9,10 @@ from types import ModuleType
 from typing import Any
 
 from spanjury_collector.errors import UserError
+
+
+def is_url(target: str) -> bool:
+    return target.lower().startswith(("http://", "https://"))
 
 
 def load_target(target: str, folder: Path) -> Any:

@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 from spanjury.values import well_formed
 
@@ -203,3 +204,17 @@ _DEFAULT = Masker()
 def mask(text: str) -> str:
     """Hide keys, bearer tokens and the values of password fields."""
     return _DEFAULT(text)
+
+
+def mask_values(value: Any) -> Any:
+    """JSON data with credentials hidden, in its texts and under names such as `password`."""
+    if isinstance(value, str):
+        return _DEFAULT(value)
+    if isinstance(value, Mapping):
+        return {
+            key: MASK if item and _is_secret_name(str(key)) else mask_values(item)
+            for key, item in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return [mask_values(item) for item in value]
+    return value

@@ -55,7 +55,9 @@ def test_a_long_line_is_cut_between_sentences_and_loses_nothing(tmp_path):
     assert "".join(texts).replace("\n", "") == text
 
 
-def test_a_page_is_read_from_its_url(tmp_path):
+def test_a_page_is_read_from_its_url(tmp_path, monkeypatch, free_port):
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{free_port()}")  # not for this machine
+    monkeypatch.setenv("no_proxy", "")
     (tmp_path / "运费.html").write_text(PAGE)
     (tmp_path / "terms.pdf").write_bytes(b"%PDF")
     handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)

@@ -59,10 +59,11 @@ def locate_cases(paths: Sequence[Path], *, allow_empty: bool = False) -> list[Lo
     for item in (item for file in case_files(paths) for item in _read_cases(file)):
         if isinstance(item, str):
             faults.append(item)
-        elif (
-            first := found.setdefault((item := _with_id(item, copies)).case.id, item)
-        ) is not item:
-            faults.append(f"{item.place}: id: {item.case.id!r} is also used at {first.place}")
+        else:
+            named = _with_id(item, copies)
+            first = found.setdefault(named.case.id, named)
+            if first is not named:
+                faults.append(f"{named.place}: id: {named.case.id!r} is also used at {first.place}")
         if len(faults) >= MAX_FAULTS:
             break
     if len(faults) > 1:

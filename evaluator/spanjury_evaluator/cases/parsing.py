@@ -6,9 +6,10 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from spanjury.attributes import Route
+from spanjury.values import well_formed
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.cases import values
-from spanjury_evaluator.cases.formats.source import KeyPath, whole_characters
+from spanjury_evaluator.cases.formats.source import KeyPath
 from spanjury_evaluator.cases.model import (
     NULL_IS_A_LABEL,
     Case,
@@ -28,7 +29,7 @@ class Fault(NamedTuple):
     def __str__(self) -> str:
         field = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in self.path)
         said = f"{field.removeprefix('.')[:200]}: {self.message}" if field else self.message
-        return whole_characters(said).replace("\n", " ")
+        return well_formed(said).replace("\n", " ")
 
 
 def _choice(choices: Any, value: Any) -> str | None:

@@ -7,8 +7,9 @@ import unicodedata
 from contextlib import suppress
 from typing import Any
 
+from spanjury.values import well_formed
 from spanjury_evaluator.cases.formats.json_text import parse_value
-from spanjury_evaluator.cases.formats.source import Bare, Unreadable, plain, whole_characters
+from spanjury_evaluator.cases.formats.source import Bare, Unreadable, plain
 
 _NONE = ("null", "无")
 _NO_CALLS = (*_NONE, "none", "n/a", "不调用", "不调用工具", "无需调用", "不需要")
@@ -26,7 +27,7 @@ _TOOL_NAME = r"[^\s()（）{}\[\],，、;；]+"
 
 def text(value: Any) -> str:
     if isinstance(value, str):
-        return whole_characters(value)
+        return well_formed(value)
     if isinstance(value, Bare):
         return value.text
     if isinstance(value, int | float):

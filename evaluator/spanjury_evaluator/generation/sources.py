@@ -7,8 +7,9 @@ from pathlib import Path
 
 from spanjury.masking import mask
 from spanjury_collector.errors import UserError
-from spanjury_evaluator.cases.formats.source import Unreadable, decode, read_bytes
+from spanjury_evaluator.cases.formats.source import Unreadable, read_bytes, text_of
 from spanjury_evaluator.judges.claims import sentences
+from spanjury_evaluator.targets import is_url
 
 PASSAGE_CHARACTERS = 1500
 SHORTEST_SECTION = 200  # a shorter one joins the next
@@ -42,7 +43,7 @@ def read_passages(sources: Sequence[str]) -> list[Passage]:
 
 def _documents(source: str) -> Iterator[tuple[str, bytes, bool]]:
     """Each document's name, content, and whether it is HTML."""
-    if source.lower().startswith(("http://", "https://")):
+    if is_url(source):
         yield _fetch(source)
         return
     path = Path(source)
@@ -60,9 +61,13 @@ def _documents(source: str) -> Iterator[tuple[str, bytes, bool]]:
 def _fetch(url: str) -> tuple[str, bytes, bool]:
     import httpx2
 
+    from spanjury_evaluator.http_client import heeds_proxy
+
     name, body = mask(url), bytearray()
     try:
-        with httpx2.stream("GET", url, follow_redirects=True, timeout=30) as response:
+        with httpx2.stream(
+            "GET", url, follow_redirects=True, timeout=30, trust_env=heeds_proxy(url)
+        ) as response:
             kind = response.headers.get("content-type", "text/html").partition(";")[0].lower()
             if not response.is_success:
                 raise UserError(f"cannot fetch {name}: HTTP {response.status_code}")
@@ -81,7 +86,7 @@ def _passages(name: str, content: bytes, is_html: bool) -> Iterator[Passage]:
     if len(content) > MOST_BYTES:
         raise UserError(f"{name} is larger than {MOST_BYTES // 2**20} MB; split it")
     try:
-        text = decode(content)[0].replace("\r\n", "\n").replace("\r", "\n")
+        text = text_of(content)
     except Unreadable as error:
         raise UserError(f"{name}: {error}") from None
     if "\0" in text:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from spanjury.masking import MASK, Masker
+from spanjury.masking import Masker, mask_values
 from spanjury.values import well_formed
 
 _MASKER = Masker()
@@ -21,12 +21,12 @@ def quote(data: Mapping[str, Any]) -> str:
     """One line of JSON, without the fields that are None."""
     fields = given(data)
     if _MASKER.may_change(text := _as_json(fields)):
-        text = _as_json(_masked(fields))
+        text = _as_json(mask_values(fields))
     return well_formed(_MARKER.sub(lambda marker: f"\\u{ord(marker[0]):04x}", text))
 
 
 def quote_call(name: str, arguments: Any) -> str:
-    return f"{name}({_as_json(_masked(arguments))})"
+    return f"{name}({_as_json(mask_values(arguments))})"
 
 
 def _as_json(value: Any) -> str:
@@ -44,11 +44,3 @@ def language_of(text: str, otherwise: str = "") -> str:
 
 def given(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
-
-
-def _masked(value: Any) -> Any:
-    if isinstance(value, str):
-        return _MASKER(value)
-    if isinstance(value, Mapping):
-        return {k: MASK if _MASKER.hides(str(k)) else _masked(v) for k, v in value.items()}
-    return [_masked(item) for item in value] if isinstance(value, list | tuple) else value

@@ -170,10 +170,13 @@ async def open_delivery(
             mockable.update(await proxy.ask("OPTIONS", "probe"))
         if agent_url and mocked:
             agent = await remote(agent_url, headers or {})
-            # An agent in another language has no middleware: its tools are behind the proxy.
-            with suppress(*([_NoMiddleware] if proxies else [])):
+            try:
                 mockable.update(await agent.ask("OPTIONS", "probe"))
                 delivery.agent = agent
+            except _NoMiddleware:
+                # An agent in another language has no middleware: its tools are behind the proxy.
+                if not proxies:
+                    raise
         if mocked:
             _require({tool for spec in mocked for tool in spec}, mockable)
         yield delivery

@@ -29,6 +29,7 @@ from spanjury_evaluator.http_client import client_for
 from spanjury_evaluator.mocks.files import TOOL_DEFINITIONS, load_mocks, read_entries
 from spanjury_evaluator.mocks.proxy import UNTRACED, Proxy
 from spanjury_evaluator.mocks.recording import Recording
+from spanjury_evaluator.targets import is_url
 
 
 @dataclass(frozen=True)
@@ -119,15 +120,16 @@ async def _upstream(options: ProxyOptions) -> AsyncIterator[Client | None]:
         yield None
         return
     first, *rest = options.upstream
-    connected, statuses = False, [200]
+    connected, status = False, 200
 
     async def note_status(response: httpx2.Response) -> None:
-        statuses[0] = response.status_code  # the MCP client's error leaves it out
+        nonlocal status
+        status = response.status_code  # the MCP client's error leaves it out
 
     try:
         async with AsyncExitStack() as stack:
             target: Any = StdioServerParameters(command=first, args=rest, env=dict(os.environ))
-            if first.startswith(("http://", "https://")):
+            if is_url(first):
                 timeout = httpx2.Timeout(30, read=None)
                 http = client_for(first, headers=_headers(options.headers), timeout=timeout)
                 http.event_hooks["response"].append(note_status)
@@ -143,8 +145,8 @@ async def _upstream(options: ProxyOptions) -> AsyncIterator[Client | None]:
             raise cause from None
         failed = "lost" if connected else "cannot connect to"
         reason = str(cause) or type(cause).__name__
-        if statuses[0] >= 400:
-            reason += f" (HTTP {statuses[0]}; check the URL, and --header for a key)"
+        if status >= 400:
+            reason += f" (HTTP {status}; check the URL, and --header for a key)"
         raise UserError(f"{failed} the MCP server {mask(first)}: {reason}") from None
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import chardet
 
+from spanjury.values import well_formed
 from spanjury_collector.errors import UserError
 
 MAX_BYTES = 256 * 2**20
@@ -56,19 +57,12 @@ def plain(value: Any, depth: int = 0) -> Any:
     if depth > MAX_DEPTH:
         raise Unreadable(TOO_DEEP)
     if isinstance(value, str):
-        return whole_characters(value)
+        return well_formed(value)
     if isinstance(value, dict):
         return {plain(key): plain(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item, depth + 1) for item in value]
     return value.value if isinstance(value, Bare) else value
-
-
-def whole_characters(text: str) -> str:
-    """Half of a surrogate pair cannot be stored or sent, so it becomes U+FFFD."""
-    if text.isascii():
-        return text
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def read_bytes(path: Path) -> bytes:
@@ -94,5 +88,9 @@ def decode(data: bytes) -> tuple[str, str]:
         raise Unreadable("the encoding is unclear; save it as UTF-8 or .xlsx") from None
 
 
+def text_of(data: bytes) -> str:
+    return decode(data)[0].replace("\r\n", "\n").replace("\r", "\n")
+
+
 def read_text(path: Path) -> str:
-    return decode(read_bytes(path))[0].replace("\r\n", "\n").replace("\r", "\n")
+    return text_of(read_bytes(path))
