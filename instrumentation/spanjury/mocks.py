@@ -35,6 +35,7 @@ _SCOPE = create_key("spanjury.mocks")
 _OPENINFERENCE = "openinference.span.kind"
 _decorated: set[str] = set()
 _running: list["Mocks"] = []
+_started_by_mocked_case = MOCKING_VARIABLE in os.environ
 
 
 class MockedError(Exception):
@@ -143,9 +144,6 @@ def mocks_for(tool: str) -> Mocks | None:
     if _started_by_mocked_case:
         raise NoMock(f"{tool} was called in a process that a mocked case started")
     return None
-
-
-_started_by_mocked_case = MOCKING_VARIABLE in os.environ
 
 
 def halt_real_tool(span: Span) -> None:

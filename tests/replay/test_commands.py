@@ -2,7 +2,6 @@ import json
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -12,6 +11,7 @@ from starlette.testclient import TestClient
 from spanjury_evaluator import api, cancel, get_run, submit
 from spanjury_evaluator.runs.archive import Archive
 from tests.scripted_model import scripted_model
+from tests.waiting import until
 
 AGENT = """
 import os, pathlib, time
@@ -34,14 +34,6 @@ def project(write):
     cases = [{"id": f"c{n}", "userInput": str(n), "expectedContains": ["got"]} for n in range(6)]
     cases[0]["expectedContains"] = ["!"]
     write("cases.json", cases)
-
-
-def until(condition):
-    deadline = time.monotonic() + 90
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-    return value
 
 
 def test_json_is_one_document_whatever_the_agent_prints(cli):

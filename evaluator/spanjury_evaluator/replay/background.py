@@ -26,7 +26,8 @@ def submit(store: Store, request: RunRequest, settings: Settings) -> Run:
     archive = Archive(store)
     run, results = draft_run(store, plan_run(request, settings))
     archive.save_results(run.id, results)
-    (logs := make_home() / "logs").mkdir(exist_ok=True)
+    logs = make_home() / "logs"
+    logs.mkdir(exist_ok=True)
     with (logs / f"{run.id}.log").open("wb") as log:
         child = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, run.id],
@@ -37,7 +38,8 @@ def submit(store: Store, request: RunRequest, settings: Settings) -> Run:
         )
     try:
         started = {"worker": Worker.here(child.pid), "summary": summarize(results)}
-        archive.save(run := run.model_copy(update=started))
+        run = run.model_copy(update=started)
+        archive.save(run)
     finally:
         threading.Thread(target=child.communicate, daemon=True).start()  # lets it go, and reaps it
     return run

@@ -5,7 +5,14 @@ import inspect
 import os
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import (
+    AsyncExitStack,
+    ExitStack,
+    asynccontextmanager,
+    closing,
+    contextmanager,
+    suppress,
+)
 from typing import Any
 from urllib.parse import quote
 
@@ -16,11 +23,12 @@ from spanjury_evaluator.cases.files import mock_files
 from spanjury_evaluator.cases.model import Case
 from spanjury_evaluator.mocks.delivery import open_delivery
 from spanjury_evaluator.mocks.files import load_mocks
+from spanjury_evaluator.phrases import listing
 from spanjury_evaluator.replay.agent import Agent, function_agent
 from spanjury_evaluator.replay.conversation import Player
-from spanjury_evaluator.replay.plan import Plan, listing
+from spanjury_evaluator.replay.plan import Plan
 from spanjury_evaluator.replay.workers import Starved, Workers
-from spanjury_evaluator.targets import load_target
+from spanjury_evaluator.targets import is_url, load_target
 
 READY_POLL_SECONDS = 0.05
 PORT_POLL_SECONDS = 0.5
@@ -30,7 +38,7 @@ PORT_POLL_SECONDS = 0.5
 def reach_agent(store: Store, plan: Plan, function: Callable[..., Any] | None) -> Iterator[Agent]:
     """The agent, with its environment set and its spans going to the store."""
     setup, target = plan.setup, plan.setup.target or ""
-    is_remote = function is None and _is_url(target)
+    is_remote = function is None and is_url(target)
     listens = bool(plan.request.mcp_proxies) or (is_remote and setup.http.traced)
     with _environment(setup.env), ExitStack() as stack:
         # Set to silence a library's own telemetry, which stays off: our provider is made first.
@@ -56,7 +64,7 @@ async def open_player(
 ) -> AsyncIterator[Player]:
     setup, mocks = plan.setup, _mocks_by_case(plan, cases)
     async with AsyncExitStack() as stack:
-        stack.callback((workers := Workers()).close)
+        workers = stack.enter_context(closing(Workers()))
         delivering = open_delivery(
             list(mocks.values()),
             agent_url=agent.url,
@@ -98,7 +106,7 @@ def _readiness(
                 return (await client.get(url, headers=agent.headers)).status_code == 200
         return False
 
-    check = url_is_ready if _is_url(hook) else load_target(hook, plan.folder)
+    check = url_is_ready if is_url(hook) else load_target(hook, plan.folder)
     call: Any = workers.run if inspect.iscoroutinefunction(check) else workers.call
 
     async def wait(session_id: str) -> None:
@@ -151,7 +159,3 @@ def _environment(variables: Mapping[str, str]) -> Iterator[None]:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
-
-
-def _is_url(target: str) -> bool:
-    return target.startswith(("http://", "https://"))

@@ -84,7 +84,8 @@ class Player:
             said = [dict(entry) for entry in history]  # the agent may change what it is given
             biz_code = case.biz_code or self.biz_code
             message = Message(text, attempt.session_id, said, biz_code, headers)
-            attempt.turns.append(turn := TurnCall(self.agent, message, self._tracer, self.run_id))
+            turn = TurnCall(self.agent, message, self._tracer, self.run_id)
+            attempt.turns.append(turn)
             if history and (unready := await self._wait_until_ready(attempt.session_id)):
                 turn.end(unready)
                 return

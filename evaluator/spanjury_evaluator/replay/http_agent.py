@@ -18,6 +18,7 @@ from spanjury.mock_wire import ERROR_HEADER
 from spanjury.values import to_text
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.http_client import client_for
+from spanjury_evaluator.metrics.text import clip
 from spanjury_evaluator.replay.agent import Message
 from spanjury_evaluator.replay.settings import HttpSettings
 
@@ -133,7 +134,7 @@ class HttpAgent:
         return None if answer is None else to_text(answer)
 
     def _refusal(self, status: int, text: str) -> Exception:
-        said = f"HTTP {status} {' '.join(mask(text).split())[:300]}".strip()
+        said = f"HTTP {status} {_excerpt(text)}".strip()
         if status in PASSING_STATUSES:
             return ConnectionError(said)
         if status in SETUP_STATUSES and not self._has_answered:
@@ -141,7 +142,7 @@ class HttpAgent:
         return RuntimeError(said)
 
     def _no_answer(self, text: str) -> Exception:
-        said = f"no answer in the agent's reply {' '.join(mask(text).split())[:300]}"
+        said = f"no answer in the agent's reply {_excerpt(text)}"
         if self._has_answered:
             return RuntimeError(said)
         return UserError(f"{said}; set http.answer in spanjury.yaml to the answer's path")
@@ -158,6 +159,10 @@ def fill(template: Any, values: Mapping[str, Any]) -> Any:
     if whole := PLACEHOLDER.fullmatch(template):
         return values[whole[1]]
     return PLACEHOLDER.sub(lambda name: _as_text(values[name[1]]), template)
+
+
+def _excerpt(reply: str) -> str:
+    return clip(mask(reply).strip(), 300)
 
 
 def _as_text(value: object) -> str:

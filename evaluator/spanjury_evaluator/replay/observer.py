@@ -112,13 +112,13 @@ def _with_silence_known(trace: EvalTrace, case: Case, watched: set[str]) -> Eval
 def _as_said(trace: EvalTrace, attempt: Attempt) -> EvalTrace:
     turns = []
     for turn, call in zip(trace.turns, attempt.turns, strict=True):
-        said = call.message.text, turn.output if call.error else call.answer
-        if said != (turn.input, turn.output):
-            turn = turn.model_copy(update={"input": said[0], "output": said[1]})
+        asked, answered = call.message.text, turn.output if call.error else call.answer
+        if (asked, answered) != (turn.input, turn.output):
+            turn = turn.model_copy(update={"input": asked, "output": answered})
         turns.append(turn)
-    return (
-        trace if tuple(turns) == trace.turns else trace.model_copy(update={"turns": tuple(turns)})
-    )
+    if tuple(turns) == trace.turns:
+        return trace
+    return trace.model_copy(update={"turns": tuple(turns)})
 
 
 def _check_tools(trace: EvalTrace, mocked: bool, mockable: set[str]) -> None:

@@ -13,6 +13,7 @@ from spanjury_evaluator.metrics.custom import load_metrics
 from spanjury_evaluator.metrics.scopes import find_scope
 from spanjury_evaluator.metrics.scoring import Scorer
 from spanjury_evaluator.metrics.verdict import Metric
+from spanjury_evaluator.phrases import listing
 from spanjury_evaluator.replay.request import RunRequest
 from spanjury_evaluator.replay.settings import ReplaySettings, Setup
 from spanjury_evaluator.settings import FILE_NAME, Settings
@@ -64,9 +65,9 @@ def plan_run(request: RunRequest, settings: Settings, extra: tuple[Metric, ...] 
         raise UserError(f"give --dataset, or list the agent's datasets in {FILE_NAME}")
     loaded = load_cases(request.datasets)
     scope, biz_code = find_scope(request.scope or "FULL"), plan.setup.biz_code
-    cases = [
-        c for c in loaded if scope.includes(c) and c.biz_code in (None, biz_code or c.biz_code)
-    ]
+    cases = [case for case in loaded if scope.includes(case)]
+    if biz_code:
+        cases = [case for case in cases if case.biz_code in (None, biz_code)]
     if not cases:
         business = f" and business code {biz_code}" if biz_code else ""
         raise UserError(f"none of the {len(loaded)} cases is in scope {request.scope}{business}")
@@ -126,8 +127,3 @@ def _choose(kind: str, name: str, options: Mapping[str, Option]) -> Option:
     close = difflib.get_close_matches(name, options, 1)
     hint = f"did you mean {close[0]}?" if close else f"there are: {', '.join(options) or 'none'}"
     raise UserError(f"no {kind} {name!r}; {hint}")
-
-
-def listing(names: list[str], most: int = 5) -> str:
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest

@@ -5,11 +5,11 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.judges.judge import Judge, open_judge
+from spanjury_evaluator.metrics.scoring import Scorer
 from spanjury_evaluator.replay.agent import Agent
 from spanjury_evaluator.replay.plan import Plan
 from spanjury_evaluator.runs.aggregate import summarize
@@ -27,15 +27,26 @@ SAVE_SECONDS = 1.0
 BACKLOG = 500
 
 
-@dataclass
 class Runner:
-    archive: Archive
-    plan: Plan
-    run: Run
-    results: list[CaseResult]  # by position
-    agent: Agent | None  # None where every pending result has its trace
-    progress: Progress | None = None
-    stop: threading.Event = field(default_factory=threading.Event)
+    """`results` are by position. `agent` is None where every pending result has its trace."""
+
+    def __init__(
+        self,
+        archive: Archive,
+        plan: Plan,
+        run: Run,
+        results: list[CaseResult],
+        agent: Agent | None,
+        progress: Progress | None,
+    ) -> None:
+        self.archive, self.plan, self.run, self.results = archive, plan, run, results
+        self.agent, self.progress = agent, progress
+        self.stop = threading.Event()
+        self._judge: Judge | None = None
+        self._earlier_judge = run.judge  # what a resumed run has spent so far
+        self._observer: Observer | None = None
+        self._unsaved: dict[int, CaseResult] = {}
+        self._next_summary = 0.0
 
     async def work(self) -> FullRun:
         """Faults in the set-up raise. Later ones stop the run, which can then be resumed."""
@@ -44,11 +55,11 @@ class Runner:
             judging = open_judge(
                 settings.judge, settings.prices, model=self.plan.request.judge_model
             )
-            self._judge: Judge | None = await stack.enter_async_context(judging)
-            self._scorer = self.plan.scorer(self._judge)
+            self._judge = await stack.enter_async_context(judging)
+            scorer = self.plan.scorer(self._judge)
             self._observer = await self._open_observer(stack)
-            self._begin()
-            status, message = await self._supervise()
+            self._begin(scorer)
+            status, message = await self._supervise(scorer)
         waiting = {r.position: r for r in self.results if r.status == "pending" and r.trace}
         ending = {"status": status, "message": message, "worker": None}
         origin = None if status == "done" else self.run.origin  # exports need not show our paths
@@ -65,23 +76,17 @@ class Runner:
         opening = open_player(self.agent, self.plan, self.run.id, cases)
         return Observer(self.archive.store, self.plan, await stack.enter_async_context(opening))
 
-    def _begin(self) -> None:
-        self._unsaved: dict[int, CaseResult] = {}
-        self._next_summary = 0.0
-        self._earlier_judge = self.run.judge
-        basis = self._scorer.basis
-        metrics = {metric.name: metric.version for metric in self._scorer.metrics}
-        judged_by = [record and record.model for record in (self.run.judge, self._judge_record())]
-        if _count_finished(self.results):
-            if (judged_by[0], self.run.metrics) != (judged_by[1], metrics):
-                raise UserError(f"run {self.run.id} began with another judge or other metrics")
-        else:
-            self._unsaved = dict(enumerate(self.results))
-        unsaved, self._unsaved = self._unsaved, {}
-        self._save(unsaved, basis=basis, metrics=metrics, status="running", message=None)
+    def _begin(self, scorer: Scorer) -> None:
+        metrics = {metric.name: metric.version for metric in scorer.metrics}
+        is_resumed = _count_finished(self.results) > 0
+        same_judge = _model(self.run.judge) == _model(self._judge_record())
+        if is_resumed and not (same_judge and self.run.metrics == metrics):
+            raise UserError(f"run {self.run.id} began with another judge or other metrics")
+        unsaved = {} if is_resumed else dict(enumerate(self.results))
+        self._save(unsaved, basis=scorer.basis, metrics=metrics, status="running", message=None)
 
-    async def _supervise(self) -> tuple[RunStatus, str | None]:
-        scoring = asyncio.create_task(self._score_pending())
+    async def _supervise(self, scorer: Scorer) -> tuple[RunStatus, str | None]:
+        scoring = asyncio.create_task(self._score_pending(scorer))
         next_save = time.monotonic() + SAVE_SECONDS
         try:
             while not scoring.done() and not self.stop.is_set():
@@ -109,20 +114,21 @@ class Runner:
         if await asyncio.to_thread(self.archive.cancellations.get, self.run.id):
             self.stop.set()
 
-    async def _score_pending(self) -> None:
+    async def _score_pending(self, scorer: Scorer) -> None:
         room = asyncio.Semaphore(self.plan.limits.concurrency + BACKLOG)
         async with asyncio.TaskGroup() as group:
             for result in [result for result in self.results if result.status == "pending"]:
                 await room.acquire()
-                group.create_task(self._score(result)).add_done_callback(lambda _: room.release())
+                task = group.create_task(self._score(result, scorer))
+                task.add_done_callback(lambda _: room.release())
 
-    async def _score(self, result: CaseResult) -> None:
+    async def _score(self, result: CaseResult, scorer: Scorer) -> None:
         if (trace := result.trace) is None:
             assert self._observer
             result, trace = await self._observer.observe(result)
             if trace is result.trace:  # a resumed run then need not ask the agent again
                 self.results[result.position] = result
-        self._keep(await finish(result, trace, self._scorer, self.plan.settings.prices))
+        self._keep(await finish(result, trace, scorer, self.plan.settings.prices))
 
     def _keep(self, result: CaseResult) -> None:
         self.results[result.position] = self._unsaved[result.position] = result
@@ -141,6 +147,10 @@ class Runner:
 
     def _judge_record(self) -> JudgeRecord | None:
         return self._judge.record().after(self._earlier_judge) if self._judge else None
+
+
+def _model(judge: JudgeRecord | None) -> str | None:
+    return judge.model if judge else None
 
 
 def _count_finished(results: Sequence[CaseResult]) -> int:

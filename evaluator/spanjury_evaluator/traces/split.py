@@ -116,7 +116,8 @@ def _work_outside(tops: list[Node], roots: list[Node]) -> list[Node]:
     above: set[Node] = set()
     for node in roots:
         while node.parent and node.parent not in above:
-            above.add(node := node.parent)
+            node = node.parent
+            above.add(node)
 
     def stop(node: Node) -> bool:
         is_step = node.role or node.module or _is_load(node)

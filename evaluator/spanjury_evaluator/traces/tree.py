@@ -55,7 +55,8 @@ def walk(tops: Iterable[Node], stop: Callable[[Node], bool] | None = None) -> It
     """Parents first, siblings by start time. It goes no deeper than a node that `stop` accepts."""
     pending = list(tops)[::-1]
     while pending:
-        yield (node := pending.pop())
+        node = pending.pop()
+        yield node
         if node.children and not (stop and stop(node)):
             pending += reversed(node.children)
 
@@ -66,11 +67,7 @@ def outermost(tops: Iterable[Node], wanted: Callable[[Node], bool]) -> list[Node
 
 def logged_events(logs: Iterable[Log]) -> dict[tuple[str, str], list[Event]]:
     """Distinct log records as events, by the trace and span that they belong to."""
-    distinct = {
-        (log.time_ns, log.event_name, log.body, log.trace_id, log.span_id, *attributes): log
-        for log in logs
-        for attributes in [sorted(log.attributes.items())]
-    }
+    distinct = {_identity(log): log for log in logs}
     events = defaultdict(list)
     # Messages logged within one tick of the clock keep the order that they were sent in.
     for log in sorted(distinct.values(), key=lambda log: log.time_ns):
@@ -80,13 +77,19 @@ def logged_events(logs: Iterable[Log]) -> dict[tuple[str, str], list[Event]]:
     return events
 
 
+def _identity(log: Log) -> tuple[object, ...]:
+    attributes = sorted(log.attributes.items())
+    return log.time_ns, log.event_name, log.body, log.trace_id, log.span_id, *attributes
+
+
 def grow(
     telemetry: Telemetry, logged: dict[tuple[str, str], list[Event]], rules: TraceRules
 ) -> list[Node]:
     """The spans that have no parent here, each with its descendants."""
     spans: dict[tuple[str, str], Span] = {}
     for span in telemetry.spans:
-        other = spans.setdefault(key := (span.trace_id, span.span_id), span)
+        key = span.trace_id, span.span_id
+        other = spans.setdefault(key, span)
         if other is not span and other != span:
             spans[key] = max(other, span, key=lambda s: (s.duration_ns or 0, repr(s)))
     nodes = {key: _node(span, logged.get(key, []), rules) for key, span in spans.items()}

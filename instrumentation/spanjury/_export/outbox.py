@@ -4,7 +4,6 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from opentelemetry.context import Context, attach
 from opentelemetry.instrumentation.utils import suppress_instrumentation
@@ -91,20 +90,23 @@ class Outbox:
 
     def _send_batch(self) -> None:
         batch = [self._queue.popleft() for _ in range(min(self._batch, len(self._queue)))]
+        logs = [item for item in batch if not isinstance(item, ReadableSpan)]
+        spans = [item for item in batch if isinstance(item, ReadableSpan)]
         # Logs go first: a span's content must be there by the time that the span is.
-        lost = self._send("send_logs", [i for i in batch if not isinstance(i, ReadableSpan)])
-        lost += self._send("send_spans", [i for i in batch if isinstance(i, ReadableSpan)])
+        lost = self._send(logs, lambda destination: destination.send_logs(logs))
+        lost += self._send(spans, lambda destination: destination.send_spans(spans))
         with self._progress:
             self._handled += len(batch)
             self._lost += lost
             self._progress.notify_all()
 
-    def _send(self, method: str, items: Sequence[Any]) -> int:
+    def _send(self, items: Sequence[Item], send: Callable[[Destination], int]) -> int:
+        """How many of the items were lost."""
         if not items:
             return 0
         try:
             self._destination = self._destination or self._connect()
-            return int(getattr(self._destination, method)(items))
+            return send(self._destination)
         except Exception as error:
             log.warning("spanjury: could not export %d spans or logs: %s", len(items), error)
             return len(items)

@@ -20,6 +20,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class Block:
     """A step that has not begun: decorate a function with it, or enter it once."""
 
+    _step: Step  # while it is entered
+
     def __init__(
         self, kind: Kind, name: str | None, given: object = None, ignore: Collection[str] = ()
     ) -> None:
@@ -48,7 +50,8 @@ class Block:
 
     def __enter__(self) -> Step:
         self._step = step = Step(self._kind, self._name, self._given)
-        if self._kind is kinds.TOOL and _mock(step, name := self._name or "a tool", {}, {}):
+        name = self._name or "a tool"
+        if self._kind is kinds.TOOL and _mock(step, name, {}, {}):
             error = NoMock(f"{name} is a block, which no mock can replace: decorate a function")
             step.end(error)
             raise error

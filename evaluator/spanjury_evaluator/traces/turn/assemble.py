@@ -38,12 +38,7 @@ def assemble(spans: TurnSpans, rules: TraceRules, *, is_first: bool) -> Turn:
     perception = decisions.perception(nodes, direct, rules)
     plan = decisions.stated_plan(nodes, rules)
     if not (plan and plan.route):
-        acting = [
-            call
-            for call in tools
-            if call.span_id not in searching
-            and rules.module_of(call.name, {}) is not Module.RETRIEVAL
-        ]
+        acting = _acting(tools, searching, rules)
         skill = perception.skill if perception else None
         if route := decisions.inferred_route(nodes, acting, searches, rules, skill):
             plan = Plan(route=route)
@@ -68,6 +63,15 @@ def assemble(spans: TurnSpans, rules: TraceRules, *, is_first: bool) -> Turn:
         steps=_steps(nodes, start),
         module_ms=module_ms(nodes, start, end) if timed else {},
     )
+
+
+def _acting(tools: list[ToolCall], searching: set[str], rules: TraceRules) -> list[ToolCall]:
+    """The tool calls that are not searches. `searching` are the spans of those that are."""
+    return [
+        call
+        for call in tools
+        if call.span_id not in searching and rules.module_of(call.name, {}) is not Module.RETRIEVAL
+    ]
 
 
 def _exchange(
