@@ -20,10 +20,12 @@ from spanjury_cli.commands import (
     runs,
     traces,
 )
+from spanjury_cli.help import CommandsByTask
 from spanjury_cli.output import say
 from spanjury_collector.errors import UserError
 
 app = typer.Typer(
+    cls=CommandsByTask,
     help="Find which module of your AI agent broke, how often, and at what cost.",
     no_args_is_help=True,
     add_completion=False,

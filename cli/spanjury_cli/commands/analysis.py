@@ -8,12 +8,24 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from spanjury_cli.commands.runs import JudgeModel, Metrics, Profile, Reference, Scope
+from spanjury_cli.commands.runs import (
+    Concurrency,
+    Datasets,
+    Graph,
+    JudgeModel,
+    Metrics,
+    Profile,
+    Reference,
+    Repeats,
+    Scope,
+    request_from,
+)
+from spanjury_cli.help import Commands
 from spanjury_cli.output import JsonFlag, print_json, say
 from spanjury_collector.errors import UserError
 
 app = typer.Typer()
-baseline = typer.Typer(help="Name the runs that others are measured against.")
+baseline = typer.Typer(cls=Commands, help="Name the runs that others are measured against.")
 app.add_typer(baseline, name="baseline", no_args_is_help=True)
 
 ANY_RUN = "An id or its start, a name, a baseline, latest, or an exported file."
@@ -121,36 +133,32 @@ def remove_baseline(name: str) -> None:
 
 @app.command()
 def ab(
+    context: typer.Context,
     agents: Annotated[
         list[str] | None, Option("--agent", help="A target or a configured name. Repeatable.")
     ] = None,
     variants: Annotated[
         list[str] | None, Option("--variant", help="Repeatable. [default: all of the agent's]")
     ] = None,
-    datasets: Annotated[
-        list[Path] | None, Option("--dataset", help="A case file or folder. Repeatable.")
-    ] = None,
+    datasets: Datasets = None,
     scope: Scope = None,
     metrics: Metrics = None,
     profile: Profile = None,
-    graph: Annotated[str | None, Option(help="One of the configured agent's graphs.")] = None,
+    graph: Graph = None,
     judge_model: JudgeModel = None,
-    concurrency: Annotated[int | None, Option(help="Cases at once. [default: 3]")] = None,
-    repeats: Annotated[int, Option(help="Play each case this many times.")] = 1,
+    concurrency: Concurrency = None,
+    repeats: Repeats = 1,
     as_json: JsonFlag = False,
 ) -> None:
     """Run the same cases over several variants or agents, and show them side by side."""
-    given = {key: value for key, value in locals().items() if value is not None}
-    shared = {key: given[key] for key in given.keys() - {"agents", "variants", "as_json"}}
     from spanjury_cli.render.analysis import print_variants
     from spanjury_cli.render.progress import progress_bar
     from spanjury_collector.store import open_store
     from spanjury_evaluator.analysis.experiment import contestants, run_variants
-    from spanjury_evaluator.replay.request import parse_request
     from spanjury_evaluator.settings import load_settings
 
     settings = load_settings()
-    requests = contestants(parse_request(shared), agents or [], variants or [], settings)
+    requests = contestants(request_from(context), agents or [], variants or [], settings)
     with open_store() as store, progress_bar() as progress:
         experiment = run_variants(store, requests, settings, progress)
     print_json(experiment) if as_json else print_variants(experiment)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from spanjury_cli.help import Commands
 from spanjury_cli.output import JsonFlag, print_json, say
 from spanjury_collector.errors import UserError
 
@@ -14,8 +15,10 @@ if TYPE_CHECKING:
     from spanjury_evaluator.cases.drafts import Drafts
 
 app = typer.Typer()
-dataset = typer.Typer(help="Work with case files.", no_args_is_help=True)
-drafts = typer.Typer(help="Review generated and recorded cases.", no_args_is_help=True)
+dataset = typer.Typer(cls=Commands, help="Work with case files.", no_args_is_help=True)
+drafts = typer.Typer(
+    cls=Commands, help="Review generated and recorded cases.", no_args_is_help=True
+)
 app.add_typer(dataset, name="dataset")
 app.add_typer(drafts, name="drafts")
 

@@ -5,11 +5,14 @@ from typing import Annotated
 
 import typer
 
+from spanjury_cli.help import Commands
 from spanjury_cli.output import JsonFlag, console, one_line, print_json, say
 from spanjury_collector.errors import UserError
 
 app = typer.Typer()
-judge_app = typer.Typer(help="Look at the judge and its prompts.", no_args_is_help=True)
+judge_app = typer.Typer(
+    cls=Commands, help="Look at the judge and its prompts.", no_args_is_help=True
+)
 app.add_typer(judge_app, name="judge")
 
 
@@ -41,9 +44,8 @@ def prompts(name: Annotated[str | None, typer.Argument(help="Print this one.")] 
     in_use = prompts_in_use(settings)
     if name is None:
         for prompt in in_use.values():
-            print(
-                f"{prompt.version}  {prompt.name}" + "  (yours)" * (prompt.name in settings.prompts)
-            )
+            whose = "  (yours)" if prompt.name in settings.prompts else ""
+            print(f"{prompt.version}  {prompt.name}{whose}")
     elif name in in_use:
         print(in_use[name].text.strip())
     else:
@@ -74,7 +76,8 @@ def calibrate(
     as_json: JsonFlag = False,
 ) -> None:
     """Score the judge against people's labels, beside a word-overlap baseline."""
-    from spanjury_cli.render.judges import counting, print_calibration, spend_line
+    from spanjury_cli.render.judges import print_calibration, spend_line
+    from spanjury_cli.render.progress import counting
     from spanjury_evaluator.judges.tasks import calibrate_judge
     from spanjury_evaluator.settings import load_settings
 
@@ -120,7 +123,8 @@ def generate(
     as_json: JsonFlag = False,
 ) -> None:
     """Have the judge's model write cases, as drafts for you to review."""
-    from spanjury_cli.render.judges import counting, print_generated
+    from spanjury_cli.render.judges import print_generated
+    from spanjury_cli.render.progress import counting
     from spanjury_evaluator.generation.tasks import generate_cases, generate_variants
     from spanjury_evaluator.settings import load_settings
 

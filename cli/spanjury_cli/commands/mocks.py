@@ -1,3 +1,5 @@
+"""`spanjury mcp-proxy`."""
+
 from pathlib import Path
 from typing import Annotated
 

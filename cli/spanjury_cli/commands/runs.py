@@ -7,17 +7,21 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from spanjury_cli.help import Commands
 from spanjury_cli.output import JsonFlag, print_json, reserve_stdout, say
 from spanjury_collector.errors import UserError
 
 if TYPE_CHECKING:
     from spanjury_collector.store import Store
+    from spanjury_evaluator.replay.request import RunRequest
     from spanjury_evaluator.replay.runner import Progress
     from spanjury_evaluator.runs.model import FullRun
     from spanjury_evaluator.settings import Settings
 
 app = typer.Typer()
-runs = typer.Typer(help="List, show, cancel, resume, re-score, export and import runs.")
+runs = typer.Typer(
+    cls=Commands, help="List, show, cancel, resume, re-score, export and import runs."
+)
 app.add_typer(runs, name="runs", no_args_is_help=True)
 
 Reference = Annotated[str, Argument(metavar="RUN", help="An id or its start, a name, or latest.")]
@@ -25,24 +29,37 @@ Scope = Annotated[str | None, Option(help="A dataset type or a mode. [default: F
 Metrics = Annotated[list[str] | None, Option("--metric", help="Score only this. Repeatable.")]
 Profile = Annotated[str | None, Option(help="rubric: rate five dimensions from 1 to 5.")]
 JudgeModel = Annotated[str | None, Option(help="In place of SPANJURY_JUDGE_MODEL.")]
+Datasets = Annotated[
+    list[Path] | None, Option("--dataset", help="A case file or folder. Repeatable.")
+]
+Graph = Annotated[str | None, Option(help="One of the configured agent's graphs.")]
+Concurrency = Annotated[int | None, Option(help="Cases at once. [default: 3]")]
+Repeats = Annotated[int, Option(help="Play each case this many times.")]
 Name = Annotated[str | None, Option(help="A name to find the run by.")]
+
+
+def request_from(context: typer.Context) -> "RunRequest":
+    """The request that a command's options spell out, each under the name of its field."""
+    from spanjury_evaluator.replay.request import RunRequest, parse_request
+
+    given = {name: value for name, value in context.params.items() if value is not None}
+    return parse_request({name: given[name] for name in RunRequest.model_fields if name in given})
 
 
 @app.command()
 def run(
+    context: typer.Context,
     agent: Annotated[
         str | None, Option(help="file.py:function, module:function, a URL or a configured name.")
     ] = None,
-    datasets: Annotated[
-        list[Path] | None, Option("--dataset", help="A case file or folder. Repeatable.")
-    ] = None,
+    datasets: Datasets = None,
     recorded: Annotated[
         bool, Option("--recorded", help="Score stored sessions, by each case's sessionId.")
     ] = False,
     scope: Scope = None,
     metrics: Metrics = None,
     profile: Profile = None,
-    graph: Annotated[str | None, Option(help="One of the configured agent's graphs.")] = None,
+    graph: Graph = None,
     variant: Annotated[str | None, Option(help="One of the configured agent's variants.")] = None,
     mocks: Annotated[
         list[Path] | None, Option(help="A mock file. [default: those beside the datasets]")
@@ -51,8 +68,8 @@ def run(
         list[str] | None, Option("--mcp-proxy", help="The URL of a `spanjury mcp-proxy`.")
     ] = None,
     judge_model: JudgeModel = None,
-    concurrency: Annotated[int | None, Option(help="Cases at once. [default: 3]")] = None,
-    repeats: Annotated[int, Option(help="Play each case this many times.")] = 1,
+    concurrency: Concurrency = None,
+    repeats: Repeats = 1,
     timeout: Annotated[float | None, Option(help="Seconds a case. [default: 120]")] = None,
     retries: Annotated[
         int | None, Option(help="After a time-out or transport error. [default: 2]")
@@ -62,11 +79,7 @@ def run(
     as_json: JsonFlag = False,
 ) -> None:
     """Replay cases against an agent, score them and name what broke."""
-    given = {key: value for key, value in locals().items() if value is not None}
-    del given["detach"], given["as_json"]
-    from spanjury_evaluator.replay.request import parse_request
-
-    request = parse_request(given)
+    request = request_from(context)
     if not detach:
         from spanjury_evaluator.replay.tasks import execute
 
@@ -181,7 +194,8 @@ def show(
         archive = Archive(store)
         found = archive.find(reference)
         if case is None:
-            (print_json if as_json else print_summary)(archive.full(found, traces=as_json))
+            full = archive.full(found, traces=as_json)
+            print_json(full) if as_json else print_summary(full)
             return
         results = archive.page(found.id, case_id=case, limit=found.repeats, traces=True).items
     if not results:

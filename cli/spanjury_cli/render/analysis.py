@@ -9,11 +9,13 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from spanjury_cli.output import console, one_line
+from spanjury_cli.render.layout import bar, interval, new_table, number_columns, print_whole
 from spanjury_evaluator.analysis import wording
 from spanjury_evaluator.analysis.compare import Comparison, Flip
 from spanjury_evaluator.analysis.figures import Figure, Unit, show, show_change
 from spanjury_evaluator.analysis.gate import GateResult, gate_run
 from spanjury_evaluator.analysis.trends import TrendPoint
+from spanjury_evaluator.phrases import and_more, listing
 from spanjury_evaluator.runs.archive import Archive
 from spanjury_evaluator.runs.model import FullRun, Run
 
@@ -22,7 +24,6 @@ if TYPE_CHECKING:
     from spanjury_evaluator.settings import Settings
 
 MOST_LISTED = 5
-BAR_WIDTH = 20
 STYLES = {"worse": "red", "fewer scored": "yellow", "better": "green"}
 
 
@@ -30,16 +31,17 @@ def print_comparison(comparison: Comparison) -> None:
     out = console()
     out.print(f"Run {comparison.new_id} against {comparison.base_id}", style="bold")
     out.print(f"{wording.counts(comparison)}\n")
-    table = _table(wording.COLUMNS, left=("Metric", "Result"))
+    metric, *figures, result = wording.COLUMNS
+    table = new_table(metric, *number_columns(*figures), result)
     for cells in wording.change_rows(comparison):
         table.add_row(*map(one_line, cells), style=STYLES.get(cells[-1]))
-    _print_whole(out, table)
+    print_whole(out, table)
     _print_flips(out, "Newly failing", comparison.newly_failing, "red")
     _print_flips(out, "Newly fixed", comparison.newly_fixed, "green")
     out.print()
     for title, ids in (("Added", comparison.added), ("Removed", comparison.removed)):
         if ids:
-            out.print(one_line(f"{title}: {', '.join(ids[:20])}{_more(len(ids), 20)}", None))
+            out.print(one_line(f"{title}: {listing(ids, 20)}", None))
     for note in comparison.notes:
         out.print(one_line(note, None), style="yellow")
     doubtful = comparison.notes or wording.caveats(comparison)
@@ -54,7 +56,7 @@ def _print_flips(
         out.print(Text.assemble(f"\n{title}: ", (one_line(module), colour), f" ({len(flips)})"))
         for flip in flips[:MOST_LISTED]:
             out.print("  " + one_line(f"{flip.id}: {flip.evidence}", 200))
-        if more := _more(len(flips), MOST_LISTED):
+        if more := and_more(len(flips), MOST_LISTED):
             out.print(f" {more}", style="dim")
 
 
@@ -89,13 +91,12 @@ def print_baselines(baselines: Mapping[str, Run]) -> None:
     if not baselines:
         print("No baselines yet. Name the latest run with `spanjury baseline set NAME`.")
         return
-    head = ("Baseline", "Run", "Started", "Agent", "Passed")
-    table = _table(head, left=head[:-1])
+    table = new_table("Baseline", "Run", "Started", "Agent", *number_columns("Passed"))
     for name, run in baselines.items():
         started = f"{run.created_at.astimezone():%Y-%m-%d %H:%M}"
         passed = f"{run.summary.passed}/{run.summary.total}"
         table.add_row(one_line(name), run.id, started, one_line(run.agent), passed)
-    _print_whole(console(), table)
+    print_whole(console(), table)
 
 
 def print_variants(experiment: "Experiment") -> None:
@@ -107,7 +108,7 @@ def print_variants(experiment: "Experiment") -> None:
         "Passed": [f"{v.passed}/{v.total}" for v in variants],
         "Unscored": [str(v.missing or "") for v in variants],
         "Pass rate": [show(v.pass_rate, "share") for v in variants],
-        "  95% interval": [_between(v.low, v.high, "share") for v in variants],
+        "  95% interval": [interval(v.low, v.high) for v in variants],
         "  against the first": [
             f"{show_change(c.change, 'share')}, {c.outcome}" if c else "" for c in changes
         ],
@@ -117,11 +118,12 @@ def print_variants(experiment: "Experiment") -> None:
         "Beaten by": [one_line(", ".join(v.beaten_by)) for v in variants],
         "Run": [v.run_id for v in variants],
     }
-    table = _table(("", *(one_line(variant.label) for variant in variants)), left=("",))
+    table = new_table("", *number_columns(*(one_line(variant.label) for variant in variants)))
     for title, cells in rows.items():
         if any(cells):
             table.add_row(title, *cells, style="red" if title == "Beaten by" else None)
-    _print_whole(out := console(), table)
+    out = console()
+    print_whole(out, table)
     if any(variant.beaten_by for variant in variants):
         out.print("\nBeaten: another is no worse in quality, cost or latency, and better in one.")
     else:
@@ -132,15 +134,16 @@ def print_trend(name: str, points: Sequence[TrendPoint]) -> None:
     if not points:
         print("No finished run matches. `spanjury runs list` shows the runs.")
         return
-    head = ("Run", "Started", "Name", one_line(name), "95% interval", "")
-    table = _table(head, left=(*head[:3], ""))
+    figures = number_columns(one_line(name), "95% interval")
+    table = new_table("Run", "Started", "Name", *figures, "")
     top = max((point.figure.value for point in points if point.figure), default=0)
     for point in points:
         label = one_line(point.name or point.variant or point.git_revision or "", 30)
         started = f"{point.created_at.astimezone():%m-%d %H:%M}"
         run = point.run_id + ("*" if point.break_before else "")
         table.add_row(run, started, label, *_plot(point.figure, top))
-    _print_whole(out := console(), table)
+    out = console()
+    print_whole(out, table)
     for point in points:
         if point.break_before:
             out.print(one_line(f"* {point.run_id} and the run before: {point.break_before}"))
@@ -150,24 +153,5 @@ def _plot(figure: Figure | None, top: float) -> tuple[str | Text, ...]:
     if figure is None:
         return ("n/a",)
     length = figure.value / (1 if figure.unit == "share" else top or 1)
-    bar = Text("━" * round(length * BAR_WIDTH), "cyan")
-    return show(figure.value, figure.unit), _between(figure.low, figure.high, figure.unit), bar
-
-
-def _between(low: float | None, high: float | None, unit: Unit) -> str:
-    return "" if low is None else f"{show(low, unit)} to {show(high, unit)}"
-
-
-def _more(count: int, shown: int) -> str:
-    return f" and {count - shown} more" if count > shown else ""
-
-
-def _table(head: Sequence[str], left: Sequence[str]) -> Table:
-    columns = (Column(title, justify="left" if title in left else "right") for title in head)
-    return Table(*columns, box=None, pad_edge=False)
-
-
-def _print_whole(out: Console, table: Table) -> None:
-    """Figures are never cut to fit: a CI log has no width, and a terminal wraps."""
-    table.width = out.measure(table, options=out.options.update_width(1000)).maximum
-    out.print(table, crop=False)
+    between = interval(figure.low, figure.high, figure.unit)
+    return show(figure.value, figure.unit), between, bar(length)

@@ -2,9 +2,9 @@
 
 from rich.table import Table
 from rich.text import Text
-from spanjury_cli.render.trace import print_trace
 
 from spanjury_cli.output import console, one_line
+from spanjury_cli.render.trace import print_trace
 from spanjury_evaluator.metrics.advice import advice
 from spanjury_evaluator.runs.model import CaseResult
 

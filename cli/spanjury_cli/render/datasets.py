@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from rich.table import Column, Table
+from rich.table import Column
 
 from spanjury_cli.output import console, one_line
+from spanjury_cli.render.layout import new_table, number_columns
 from spanjury_evaluator.cases.model import Case
 
 if TYPE_CHECKING:
@@ -14,9 +15,7 @@ if TYPE_CHECKING:
 
 
 def print_check(cases: Sequence[Case], warnings: int) -> None:
-    table = Table(
-        "Type", Column("Cases", justify="right"), Column("Mocked", justify="right"), box=None
-    )
+    table = new_table("Type", *number_columns("Cases", "Mocked"))
     mocked = Counter(case.type for case in cases if case.mocked)
     for kind, amount in Counter(case.type for case in cases).items():
         table.add_row(kind, str(amount), str(mocked[kind]))
@@ -28,7 +27,7 @@ def print_drafts(drafts: Sequence["Draft"]) -> None:
     if not drafts:
         print("No drafts await review.")
         return
-    table = Table(Column("Id", min_width=12), "Origin", "Review", "Type", "Input", box=None)
+    table = new_table(Column("Id", min_width=12), "Origin", "Review", "Type", "Input")
     for draft in drafts:
         said = one_line(" / ".join(draft.case.messages), 100)
         table.add_row(draft.id, draft.origin, draft.review, draft.case.type, said)

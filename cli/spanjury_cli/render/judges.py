@@ -1,11 +1,9 @@
 """Calibrations and generated drafts, for a terminal."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-
-from rich.table import Table
+from collections.abc import Iterator
 
 from spanjury_cli.output import console, one_line
+from spanjury_cli.render.layout import new_table
 from spanjury_evaluator.analysis.figures import show
 from spanjury_evaluator.generation.tasks import Generated
 from spanjury_evaluator.judges.calibration.agreement import Agreement, Estimate
@@ -13,12 +11,6 @@ from spanjury_evaluator.judges.calibration.calibrate import Calibration
 from spanjury_evaluator.runs.model import JudgeRecord
 
 MOST_SHOWN = 10
-
-
-@contextmanager
-def counting(doing: str) -> Iterator[Callable[[int, int], None]]:
-    with console(stderr=True).status(doing) as status:
-        yield lambda done, total: status.update(f"{doing} {done} of {total}")
 
 
 def spend_line(record: JudgeRecord) -> str:
@@ -38,7 +30,7 @@ def print_calibration(found: Calibration) -> None:
     )
     named = {found.model or "": found.judge, "word overlap": found.baseline}
     columns = {name: _figures(column) for name, column in named.items() if column}
-    table = Table("", *columns, box=None, pad_edge=False)
+    table = new_table("", *columns)
     for row in next(iter(columns.values())):
         table.add_row(row, *(figures[row] for figures in columns.values()))
     out.print(table)
@@ -56,7 +48,7 @@ def print_calibration(found: Calibration) -> None:
 
 def print_generated(done: Generated) -> None:
     out = console()
-    table = Table("draft", "type", "user", "from", box=None, pad_edge=False)
+    table = new_table("draft", "type", "user", "from")
     for draft in done.drafts:
         case = draft.case
         kind = case.category or case.type
@@ -70,7 +62,7 @@ def print_generated(done: Generated) -> None:
     for why, number in done.faults.items():
         out.print(f"Failed requests ({number}): {one_line(why, None)}")
     out.print(spend_line(done.spend))
-    advice = " Review them with `spanjury drafts list` or in the dashboard." * bool(done.drafts)
+    advice = " Review them with `spanjury drafts list` or in the dashboard." if done.drafts else ""
     out.print(f"{len(done.drafts)} model-written drafts were added.{advice}")
 
 

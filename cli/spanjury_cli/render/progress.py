@@ -1,4 +1,4 @@
-"""A run's progress, on standard error."""
+"""Progress, on standard error."""
 
 import sys
 import time
@@ -9,6 +9,12 @@ from spanjury_cli.output import console, say
 from spanjury_evaluator.runs.model import Run
 
 LOG_SECONDS = 10
+
+
+@contextmanager
+def counting(doing: str) -> Iterator[Callable[[int, int], None]]:
+    with console(stderr=True).status(doing) as status:
+        yield lambda done, total: status.update(f"{doing} {done} of {total}")
 
 
 @contextmanager

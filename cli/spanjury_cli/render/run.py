@@ -4,18 +4,17 @@ import shlex
 from collections.abc import Iterator
 
 from rich.console import RenderableType
-from rich.table import Table
+from rich.table import Column
 from rich.text import Text
 
 from spanjury_cli.output import console, one_line
+from spanjury_cli.render.layout import bar, interval, new_table, number_columns
 from spanjury_evaluator.analysis.figures import show, unit_of_amount
 from spanjury_evaluator.metrics.advice import advice
 from spanjury_evaluator.runs.archive import Page
 from spanjury_evaluator.runs.basis import by_expectations
 from spanjury_evaluator.runs.model import FullRun, Run
-from spanjury_evaluator.runs.summary import Rate, Summary
-
-BAR_WIDTH = 20
+from spanjury_evaluator.runs.summary import Summary
 
 
 def print_summary(run: Run, *, brief: bool = False) -> None:
@@ -32,14 +31,14 @@ def print_history(page: Page[Run]) -> None:
     if not page.items:
         console().print("No runs yet. Try `spanjury demo` or `spanjury run`.")
         return
-    table = _table("Run", "Started", "Name", "Agent", "Scope", "Status", ">Passed", ">Rate")
+    about = ("Started", "Name", "Agent", "Scope", "Status")
+    table = new_table(Column("Run", no_wrap=True), *about, *number_columns("Passed", "Rate"))
     for run in page.items:
         agent = "/".join(filter(None, [run.agent, run.graph, run.variant]))
         started, summary = f"{run.created_at.astimezone():%Y-%m-%d %H:%M}", run.summary
         passed, rate = f"{summary.passed}/{summary.total}", show(summary.pass_rate, "share")
         name = one_line(run.name or "")
         table.add_row(run.id, started, name, one_line(agent), run.scope, run.status, passed, rate)
-    table.columns[0].no_wrap = True
     console().print(table)
     if page.total > len(page.items):
         console().print(f"{page.total - len(page.items)} older; --limit shows more.", style="dim")
@@ -50,7 +49,8 @@ def _title(run: Run) -> Text:
     status = run.status != "done" and f"{run.status} at {run.finished} of {run.planned}"
     facts = [run.name, run.agent, run.graph, run.variant, run.scope, judge, status]
     about = one_line(" · ".join(fact for fact in facts if fact))
-    return Text.assemble("\n", (f"Run {run.id}", "bold"), (f"  {about}", "dim"))
+    title = "Sample" if run.kind == "sample" else f"Run {run.id}"  # a sample is not stored as a run
+    return Text.assemble("\n", (title, "bold"), (f"  {about}", "dim"))
 
 
 def _headline(run: Run) -> Iterator[Text]:
@@ -59,7 +59,8 @@ def _headline(run: Run) -> Iterator[Text]:
     colour = "red" if summary.failed else "green" if summary.passed == summary.total else "yellow"
     line = Text(f"{summary.passed} of {summary.total} {met}", f"bold {colour}")
     if summary.pass_rate is not None:
-        line.append(f"  {show(summary.pass_rate, 'share')} ({_interval(summary)})", "not bold")
+        between = interval(summary.low, summary.high)
+        line.append(f"  {show(summary.pass_rate, 'share')} ({between})", "not bold")
     yield line
     names = ("failed", "unscored", "cancelled", "flaky", "lucky", "retries")
     counts = [f"{getattr(summary, name)} {name}" for name in names if getattr(summary, name)]
@@ -76,7 +77,7 @@ def _headline(run: Run) -> Iterator[Text]:
 def _causes(summary: Summary) -> Iterator[RenderableType]:
     if not summary.causes:
         return
-    table = _table("Where it broke", ">Cases", "")
+    table = new_table("Where it broke", *number_columns("Cases"), "")
     for cause in summary.causes:
         kind = max(cause.kinds, key=cause.kinds.__getitem__, default="")
         evidence = one_line(f"{cause.example_id}: {cause.evidence}")
@@ -86,8 +87,8 @@ def _causes(summary: Summary) -> Iterator[RenderableType]:
 
 
 def _quality(run: Run) -> Iterator[RenderableType]:
-    table = _table("Quality", ">Rate", ">Passed", ">95% interval", "")
-    table.columns[0].no_wrap = True
+    figures = number_columns("Rate", "Passed", "95% interval")
+    table = new_table(Column("Quality", no_wrap=True), *figures, "")
     unscored = []
     for name, rate in run.summary.metrics.items():
         if rate.scored or rate.blocked:
@@ -98,7 +99,8 @@ def _quality(run: Run) -> Iterator[RenderableType]:
             if run.profile == "rubric" and name.startswith("rubric"):
                 notes.insert(0, f"mean {show(rate.mean, 'number')} of 5")
             counts = f"{rate.passed}/{rate.scored}"
-            table.add_row(one_line(name), share, counts, _interval(rate), ", ".join(notes))
+            between = interval(rate.low, rate.high)
+            table.add_row(one_line(name), share, counts, between, ", ".join(notes))
         elif rate.unscored and "judge" not in rate.kinds:
             unscored.append(name)
     if table.row_count:
@@ -114,7 +116,7 @@ def _quality(run: Run) -> Iterator[RenderableType]:
 
 def _cost(run: Run) -> Iterator[RenderableType]:
     summary = run.summary
-    table = _table("Cost a request", ">Mean", ">p50", ">p95")
+    table = new_table("Cost a request", *number_columns("Mean", "p50", "p95"))
     for name, spread in summary.cost.items():
         values = (spread.mean, spread.p50, spread.p95)
         table.add_row(name, *(show(value, unit_of_amount(name)) for value in values))
@@ -134,15 +136,19 @@ def _cost(run: Run) -> Iterator[RenderableType]:
 
 def _latency(summary: Summary) -> Iterator[RenderableType]:
     total = sum(summary.breakdown_ms.values())
-    table = _table("Latency", ">Mean", ">p50", ">p95", ">Share" if total else "", "")
+    table = new_table(
+        "Latency", *number_columns("Mean", "p50", "p95", "Share" if total else ""), ""
+    )
     for name in summary.latency | summary.breakdown_ms:
         spread = summary.latency.get(name)
-        values = (spread.mean, spread.p50, spread.p95) if spread else (summary.breakdown_ms[name],)
-        cells: list[str | Text] = [show(value, "ms") for value in values]
+        cells: list[str | Text]
+        if spread:
+            cells = [show(value, "ms") for value in (spread.mean, spread.p50, spread.p95)]
+        else:
+            cells = [show(summary.breakdown_ms[name], "ms"), "", ""]
         if total and name in summary.breakdown_ms:
             share = summary.breakdown_ms[name] / total
-            bar = Text("━" * round(share * BAR_WIDTH), "cyan")
-            cells += [*[""] * (3 - len(cells)), show(share, "share"), bar]
+            cells += [show(share, "share"), bar(share)]
         table.add_row(name, *cells)
     if table.row_count:
         yield from ("", table)
@@ -152,18 +158,3 @@ def _next_steps(run: Run) -> Iterator[Text]:
     if causes := run.summary.causes:
         case = shlex.quote(one_line(causes[0].example_id))
         yield Text(f"\nNext: spanjury runs show {run.id} --case {case}, or spanjury dashboard")
-
-
-def _interval(rate: Rate | Summary) -> str:
-    return "" if rate.low is None else f"{show(rate.low, 'share')} to {show(rate.high, 'share')}"
-
-
-def _table(*headers: str) -> Table:
-    """A header that starts with > is of a column of numbers."""
-    table = Table(box=None, pad_edge=False)
-    for header in headers:
-        if header.startswith(">"):
-            table.add_column(header[1:], justify="right", no_wrap=True)
-        else:
-            table.add_column(header, overflow="fold")
-    return table

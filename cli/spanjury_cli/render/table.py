@@ -1,11 +1,11 @@
 """A query's result. Cells are never cut or wrapped, so ids can be copied and rows piped."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
 from rich.cells import cell_len
 
+from spanjury.values import to_text
 from spanjury_cli.output import one_line, say
 
 _WIDEST = 60  # a longer cell pushes its own row out, not the whole column
@@ -23,11 +23,7 @@ def print_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
 
 
 def _text(value: Any) -> str:
-    if value is None:
-        return "NULL"
-    return one_line(
-        value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), None
-    )
+    return "NULL" if value is None else one_line(to_text(value), None)
 
 
 def _padded(text: str, width: int, right: bool) -> str:

@@ -102,8 +102,8 @@ def _tool_call(call: ToolCall) -> Text:
     )
     notes = [
         _times(call.duration_ms),
-        "mocked" * call.mocked,
-        "outcome unknown" * (call.ok is None),
+        "mocked" if call.mocked else "",
+        "outcome unknown" if call.ok is None else "",
     ]
     text.append("   " + ", ".join(filter(None, notes)), "dim")
     if call.error:
