@@ -15,6 +15,7 @@ from spanjury_evaluator.judges.transcript import (
     unscored,
     untraced,
 )
+from spanjury_evaluator.metrics.rules.base import worded
 from spanjury_evaluator.metrics.sentences import Said, joined, say
 from spanjury_evaluator.metrics.verdict import Metric, Verdict
 from spanjury_evaluator.traces.model import EvalTrace
