@@ -37,7 +37,7 @@ from spanjury_evaluator.runs.archive import Archive
 VICTIMS = ("serve", "store", "replay", "sampler", "dashboard") * 2
 SESSIONS_A_SECOND = 10  # of ten spans each
 RATE = 0.2
-ALLOWED_GROWTH = 0.1, 30  # a share, plus MB
+ALLOWED_GROWTH = 0.1, 20  # a share, plus MB
 
 # The results table keeps only the newest version of a row. This keeps every write.
 _EVERY_WRITE = """CREATE MATERIALIZED VIEW writes ENGINE = MergeTree ORDER BY RunId AS
@@ -210,17 +210,22 @@ class Soak:
         for name, count, must_be_zero in self.findings():
             print(f"{name:<40}{count:>9,}")
             is_well &= not (must_be_zero and count)
-        print("\nMedian MB in each quarter of the longest life:")
+        print("\nMB in each quarter: the median in the longest life, or the replays' peak")
         for role, lives in sorted(self.memory.items()):
-            life = max(lives.values(), key=len)
-            cuts = [len(life) * quarter // 4 for quarter in range(5)]
-            sizes = [median(life[start:end] or life) for start, end in itertools.pairwise(cuts)]
+            sizes = _quarters(max(lives.values(), key=len), median)
+            if role == "replay":  # a run holds its own results, so runs are compared
+                sizes = _quarters(list(itertools.chain(*lives.values())), max)
             share, slack = ALLOWED_GROWTH
-            is_flat = sizes[3] <= max(sizes[1:3]) * (1 + share) + slack  # the first warms up
+            is_flat = sizes[3] <= sizes[1] * (1 + share) + slack  # the first warms up
             figures = "".join(f"{size:>7.0f}" for size in sizes)
             print(f"{role:<10}{figures}  {'flat' if is_flat else 'GROWS'}")
             is_well &= is_flat
         return is_well
+
+
+def _quarters(sizes: list[float], summary: Callable[[list[float]], float]) -> list[float]:
+    cuts = [len(sizes) * quarter // 4 for quarter in range(5)]
+    return [summary(sizes[start:end] or sizes) for start, end in itertools.pairwise(cuts)]
 
 
 def main() -> None:

@@ -91,11 +91,12 @@ def test_erase_takes_all_of_a_session_or_user_and_nothing_else(db, session):
 
 def test_erase_blanks_what_a_run_quotes(db, session):
     fill(db, session)
-    body = '{"causes":[{"evidence":"said \\"hi\\" \\\\","count":2}]}'
+    body = '{"causes":[{"evidence":"said \\"hi\\" \\\\","evidence_zh":"说","count":2}]}'
     db.insert("eval_runs", [{"RunId": run, "Body": body} for run in (session, f"{session}-2")])
     erase(db, [session])
     sql = f"SELECT Body FROM eval_runs WHERE startsWith(RunId, '{session}') ORDER BY RunId"
-    assert db.table(sql)[1] == [('{"causes":[{"evidence":"","count":2}]}',), (body,)]
+    blank = '{"causes":[{"evidence":"","evidence_zh":"","count":2}]}'
+    assert db.table(sql)[1] == [(blank,), (body,)]
 
 
 def test_erase_by_a_key_of_ones_own(db, session):

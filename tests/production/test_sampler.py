@@ -232,3 +232,19 @@ def test_session_keys_of_ones_own(store):
     send(store, turn(None, root={"chat": "c1"}, ago=9), turn(None, root={"chat": "c1"}))
     [result] = sample(store, {"traces": {"session_keys": ["chat"]}}).cases
     assert (result.id, len(result.case.messages)) == ("c1", 2)
+
+
+def test_again_brings_in_a_new_judge_and_never_makes_a_result_worse(store, judge, monkeypatch):
+    def unjudged(**options):
+        with monkeypatch.context() as patch:
+            patch.delenv("SPANJURY_JUDGE_MODEL")
+            return ids(sample(store, **options))
+
+    send(store, turn("a"), turn("b"))
+    assert unjudged() == unjudged(again=True) == ["a", "b"]
+    assert ids(sample(store)) == ids(sample(store, again=True, daily_budget={"sessions": 0})) == []
+    assert (sampled_result(store, "a").status, judge.requests) == ("pass", [])
+    assert ids(sample(store, again=True)) == ["a", "b"]
+    assert unjudged(again=True) == []
+    assert sampled_result(store, "a").sampling.judge == "scripted"
+    assert overview(store, today()).total.sampled == 2

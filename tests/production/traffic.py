@@ -55,10 +55,10 @@ def send(store, *groups, service="shop"):
     store.ingest("traces", traces(*spans, resource={"service.name": service}))
 
 
-def sample(store, settings=None, **sampling):
+def sample(store, settings=None, again=False, **sampling):
     sampling = {"rate": 1, "quiet_seconds": 0} | sampling
     whole = Settings.model_validate({"sampling": sampling, **(settings or {})})
-    return asyncio.run(sample_once(store, whole))
+    return asyncio.run(sample_once(store, whole, again=again))
 
 
 def ids(run):

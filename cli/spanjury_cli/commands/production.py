@@ -21,6 +21,9 @@ def sample(
         float | None,
         typer.Option(metavar="N", help="The silence after which a session is over. Default: 60"),
     ] = None,
+    again: Annotated[
+        bool, typer.Option("--again", help="Make one pass, and redo earlier results too.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Make one pass; print a run.")] = False,
 ) -> None:
     """Score a sample of the production sessions that have no result yet."""
@@ -41,8 +44,8 @@ def sample(
     logging.basicConfig(format="%(message)s")
     logging.getLogger("spanjury_evaluator.production").setLevel(logging.INFO)
     with open_store() as store:
-        if once or as_json:
-            run = asyncio.run(sample_once(store, settings))
+        if once or again or as_json:
+            run = asyncio.run(sample_once(store, settings, again=again))
             print_json(run) if as_json else print_pass(run, sampling)
             return
         say(f"Sampling {sampling.rate * 100:g}% of sessions. Press Ctrl-C to stop.")

@@ -16,19 +16,11 @@ from spanjury_evaluator.production.settings import SamplingSettings
 from spanjury_evaluator.production.webhook import headline
 from spanjury_evaluator.runs.model import now
 
-SCORE_ALL = "spanjury sample --once --rate 1 --quiet-seconds 0"
-SEE_STORED = "`spanjury dashboard` shows earlier results, and `spanjury doctor` what has arrived."
-
 
 def print_pass(run: SampleRun, settings: SamplingSettings) -> None:
     out = console()
     if not run.cases:
-        out.print(
-            f"Nothing new to score at a rate of {settings.rate:g}, among the sessions that have"
-            f" been silent for {settings.quiet_seconds:g} s."
-        )
-        takes_all = settings.rate == 1 and not settings.quiet_seconds
-        out.print(SEE_STORED if takes_all else f"To score all that is stored: {SCORE_ALL}")
+        out.print(_nothing_new(settings))
     else:
         print_summary(run, brief=True)
         rates = {name: rate for name, rate in run.summary.modules.items() if rate.scored}
@@ -43,6 +35,16 @@ def print_pass(run: SampleRun, settings: SamplingSettings) -> None:
     if run.summary.causes:
         session = shlex.quote(one_line(run.summary.causes[0].example_id))
         out.print(f"Next: spanjury trace {session}, or spanjury to-case {session}", soft_wrap=True)
+
+
+def _nothing_new(settings: SamplingSettings) -> str:
+    if settings.rate == 1 and not settings.quiet_seconds:
+        return "Nothing new to score. The dashboard shows earlier results; --again redoes them."
+    return (
+        f"Nothing new to score at a rate of {settings.rate:g}, among sessions that have been silent"
+        f" for {settings.quiet_seconds:g} s.\nTo score all that is stored:"
+        " spanjury sample --once --rate 1 --quiet-seconds 0"
+    )
 
 
 def say_scored(results: list[Sampled]) -> None:

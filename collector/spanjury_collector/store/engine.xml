@@ -9,6 +9,8 @@
     <index_mark_cache_size>33554432</index_mark_cache_size>
     <columns_cache_size>0</columns_cache_size>
     <database_atomic_delay_before_drop_table_sec>0</database_atomic_delay_before_drop_table_sec>
+    <!-- A deletion rewrites a few parts at a time, and by default pauses up to 1 s between. -->
+    <background_processing_pool_task_sleep_seconds_when_no_work_random_part>0.02</background_processing_pool_task_sleep_seconds_when_no_work_random_part>
     <merge_tree>
         <!-- A merge compresses everything again. With these, a busy store merges a span once. -->
         <merge_selector_small_parts_min_count>24</merge_selector_small_parts_min_count>

@@ -69,7 +69,7 @@ def _blank_evidence(store: Store, sessions: Sequence[str]) -> None:
     """A run's summary quotes one result as the evidence for each cause of failure."""
     sql = f"SELECT DISTINCT RunId FROM eval_results WHERE SessionId IN {_IDS}"
     blank = "replaceRegexpAll(Body, {quote:String}, {blank:String})"
-    texts = {"quote": r'"evidence":"(?:[^"\\]|\\.)*"', "blank": '"evidence":""'}
+    texts = {"quote": r'"(evidence\w*)":"(?:[^"\\]|\\.)*"', "blank": r'"\1":""'}
     for runs in batches([run for (run,) in rows_for(store, sql, sessions)]):
         store.alter(
             "eval_runs", f"UPDATE Body = {blank} WHERE RunId IN {_IDS}", {"ids": runs, **texts}
@@ -78,10 +78,12 @@ def _blank_evidence(store: Store, sessions: Sequence[str]) -> None:
 
 def _outlast_old_parts(store: Store) -> None:
     """Replaced files are removed in the background, which would stop when this command ends."""
-    sql = "SELECT table, name, _state FROM system.parts WHERE NOT active"
+    sql = "SELECT table, name, _state FROM system.parts WHERE NOT active"  # _state shows them all
     old, deadline = {row[:2] for row in store.table(sql)[1]}, time.monotonic() + 60
     while old and time.monotonic() < deadline:  # a long query can hold them for longer
-        time.sleep(0.1)
+        for table in {table for table, _ in old}:
+            store.command(f"SYSTEM START CLEANUP {table}")  # wakes it
+        time.sleep(0.05)
         old &= {row[:2] for row in store.table(sql)[1]}
 
 

@@ -49,6 +49,7 @@ class Sampler:
         self._arrivals = Arrivals(store, settings, rules.session_keys)
         self._cursors, self._key = Shelf(store, "cursor", Cursor), _fingerprint(settings, rules)
         self._cursor, self._now = Cursor(), 0
+        self._redone: set[str] | None = None  # a set in a pass that scores again
 
     @property
     def waiting(self) -> int:
@@ -59,15 +60,17 @@ class Sampler:
     def _quiet_since(self) -> int:
         return self._now - round(self._settings.quiet_seconds * 1000)
 
-    async def sweep(self, scored: Callable[[list[Sampled]], None]) -> None:
+    async def sweep(self, scored: Callable[[list[Sampled]], None], again: bool = False) -> None:
         """One pass. `scored` gets each lot of new results once it is stored."""
+        self._redone = set() if again else None
         stored = self._cursors.get(self._key) or Cursor()
         self._cursor, self._now = stored.model_copy(deep=True), self._arrivals.now()
         due = [id for id, last in stored.active.items() if last <= self._quiet_since]
         await self._visit([*due, *stored.unfinished], scored)
-        for after, until in self._arrivals.slices(stored.through_ms, self._quiet_since):
+        start = 0 if again else stored.through_ms
+        for after, until in self._arrivals.slices(start, self._quiet_since):
             await self._visit(self._arrivals.nominate(after, until), scored)
-            through = max(after, min(until, self._now - COMMIT_SLACK_MS))
+            through = max(stored.through_ms, min(until, self._now - COMMIT_SLACK_MS))
             self._cursor = self._cursor.model_copy(update={"through_ms": through})
             self._cursors.put({self._key: self._cursor})
             stored = self._cursor
@@ -91,7 +94,12 @@ class Sampler:
     async def _settle(self, ids: Sequence[str], scored: Callable[[list[Sampled]], None]) -> None:
         facts = self._quiet(ids)
         earlier = read_results(self._store, list(facts))
-        facts = {id: each for id, each in facts.items() if self._matters(id, each, earlier.get(id))}
+        redo = self._to_redo(earlier)
+        facts = {
+            id: each
+            for id, each in facts.items()
+            if id in redo or self._matters(id, each, earlier.get(id))
+        }
         traces = read_masked(self._store, list(facts), self._rules)
         self._save_ratings(traces, facts)
         chosen: list[Chosen] = []
@@ -101,14 +109,26 @@ class Sampler:
             if not self._is_ready(trace, facts[id], old):
                 continue
             sampling = self._sampling(trace, facts[id], old)
-            if old and old.sampling.complete and len(trace.turns) <= len(old.case.messages):
+            if old and id not in redo and _covers(old, trace):
                 amended.append(await self._amend(old, trace, sampling))
             elif old or sampling.drawn or sampling.taken_for:
                 chosen.append((trace, sampling))
         save_results(self._store, amended, earlier)
         async for results in self._grader.grade(chosen):
+            # A spent budget must not cost a session the result that it had.
+            results = [new for new in results if not (new.sampling.skipped and new.id in redo)]
             save_results(self._store, results, earlier)
+            if self._redone is not None:
+                self._redone.update(result.id for result in results)
             scored(results)
+
+    def _to_redo(self, earlier: dict[str, Sampled]) -> set[str]:
+        """Rules alone never replace a judge's result."""
+        if self._redone is None:
+            return set()
+        has_judge = self._grader.scorer.basis == "judge"
+        open_ = {id for id, old in earlier.items() if has_judge or not old.sampling.judge}
+        return open_ - self._redone
 
     def _quiet(self, ids: Sequence[str]) -> dict[str, Facts]:
         """The facts of those that have gone quiet. The others go back to waiting."""
@@ -188,6 +208,10 @@ class Sampler:
             if trace.turns and liked(trace) is not None
         ]
         self._store.insert("rated_sessions", rows)
+
+
+def _covers(old: Sampled, trace: EvalTrace) -> bool:
+    return old.sampling.complete and len(trace.turns) <= len(old.case.messages)
 
 
 def _reasons(rule: Rule, facts: Facts) -> list[str]:

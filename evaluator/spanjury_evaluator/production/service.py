@@ -51,9 +51,9 @@ class Watch:
         check_watched(sampling, [metric.name for metric in self.grader.scorer.metrics])
         self.sampler = Sampler(store, sampling, settings.traces, self.grader)
 
-    async def one_pass(self, scored: Callable[[list[Sampled]], None]) -> None:
+    async def one_pass(self, scored: Callable[[list[Sampled]], None], again: bool = False) -> None:
         with self._claim.held(), _rare_collections():
-            await self.sampler.sweep(scored)
+            await self.sampler.sweep(scored, again)
             for alert in check_alerts(self._store, self.settings, now()):
                 if alert.firing or alert.recovered_rate is not None:
                     log.info("%s", headline(alert, "fired" if alert.firing else "recovered"))
@@ -78,7 +78,8 @@ async def _watch(store: Store, settings: Settings) -> AsyncIterator[Watch]:
         yield Watch(store, settings, judge)
 
 
-async def sample_once(store: Store, settings: Settings) -> SampleRun:
+async def sample_once(store: Store, settings: Settings, *, again: bool = False) -> SampleRun:
+    """With `again`, sessions that have a result are scored too."""
     began, results = now(), list[Sampled]()
 
     def keep(lot: list[Sampled]) -> None:
@@ -86,7 +87,7 @@ async def sample_once(store: Store, settings: Settings) -> SampleRun:
             results.append(result.model_copy(update={"position": len(results), "trace": None}))
 
     async with _watch(store, settings) as watch:
-        await watch.one_pass(keep)
+        await watch.one_pass(keep, again)
     return SampleRun(
         id=f"unsaved-{secrets.token_hex(3)}",
         kind="sample",
