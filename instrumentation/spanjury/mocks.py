@@ -21,6 +21,7 @@ from opentelemetry.sdk.trace import ReadableSpan, Span
 from opentelemetry.trace import StatusCode
 
 from spanjury._context import follow_threads, using
+from spanjury._langchain import before_each_tool
 from spanjury.attributes import ANSWER_TOOLS
 from spanjury.masking import mask
 from spanjury.values import plain, same_json, to_json
@@ -51,6 +52,10 @@ class Halted(BaseException):
 
     OpenTelemetry and frameworks swallow an `Exception` from a span's start, and run the tool.
     """
+
+    @classmethod
+    def before(cls, tool: str) -> "Halted":
+        return cls(f"{tool} has no mock and no @spanjury.tool, so it was not run")
 
 
 class Mocks:
@@ -86,6 +91,7 @@ class Mocks:
     @contextmanager
     def active(self) -> Iterator[None]:
         """Answer the tool calls of this block, and of the tasks and threads that it starts."""
+        before_each_tool(_halt_by_name)
         _running.append(self)
         try:
             with _scoped(self):
@@ -149,22 +155,33 @@ def mocks_for(tool: str) -> Mocks | None:
 def halt_real_tool(span: Span) -> None:
     """Frameworks start a tool's span before they call it, which is the last chance to stop it."""
     if tool := note_real_tool(span):
-        halt = Halted(f"{tool} has no mock and no @spanjury.tool, so it was not run")
+        halt = Halted.before(tool)
         span.set_status(StatusCode.ERROR, str(halt))
         span.end()
         raise halt
 
 
+def _halt_by_name(tool: str) -> None:
+    if _note_if_real(tool):
+        raise Halted.before(tool)
+
+
 def note_real_tool(span: ReadableSpan) -> str | None:
     """The name of the tool, if this is its span in a mocked case and no mock can replace it."""
-    if not _running or not isinstance(scope := get_value(_SCOPE), _Scope) or not scope.mocks:
-        return None
-    mocks, tool = scope.mocks, _tool_of(span)
-    known = _decorated, mocks.spec, mocks.proxied, ANSWER_TOOLS
-    if tool is None or any(tool in names for names in known):
-        return None
+    if _running and (tool := _tool_of(span)) and _note_if_real(tool):
+        return tool
+    return None
+
+
+def _note_if_real(tool: str) -> bool:
+    scope = get_value(_SCOPE)
+    if not _running or not isinstance(scope, _Scope) or not scope.mocks:
+        return False
+    mocks = scope.mocks
+    if any(tool in names for names in (_decorated, mocks.spec, mocks.proxied, ANSWER_TOOLS)):
+        return False
     mocks.undecorated.add(tool)
-    return tool
+    return True
 
 
 def _tool_of(span: ReadableSpan) -> str | None:

@@ -65,6 +65,10 @@ def with_langchain(text):
     return pytest.importorskip("langchain_core.tools").tool(pay).invoke(text)
 
 
+async def with_langchain_async(text):
+    return await pytest.importorskip("langchain_core.tools").tool(pay).ainvoke(text)
+
+
 async def with_pydantic_ai(text):
     return await pytest.importorskip("pydantic_ai").Agent("test", tools=[pay]).run(text)
 
@@ -77,7 +81,13 @@ def marked_afterwards(text):
 
 @pytest.mark.parametrize(
     ("careless", "ran"),
-    [(swallowing, []), (with_langchain, []), (with_pydantic_ai, []), (marked_afterwards, ["0"])],
+    [
+        (swallowing, []),
+        (with_langchain, []),
+        (with_langchain_async, []),
+        (with_pydantic_ai, []),
+        (marked_afterwards, ["0"]),
+    ],
 )
 def test_an_undecorated_tool_stops_the_run_at_the_first_sign(replay, careless, ran):
     run = replay(careless, *MOCKED, concurrency=1)
