@@ -10,6 +10,7 @@ from spanjury_evaluator.judges.prompts import Prompt, builtin_prompts
 from spanjury_evaluator.judges.question import Items, Question
 from spanjury_evaluator.judges.quoting import given
 from spanjury_evaluator.metrics.labels import turn_numbers
+from spanjury_evaluator.metrics.rules.base import unscored as unscored
 from spanjury_evaluator.metrics.text import clip
 from spanjury_evaluator.metrics.verdict import Verdict
 from spanjury_evaluator.traces.model import EvalTrace, ToolCall, Turn
@@ -90,10 +91,6 @@ def untraced(trace: EvalTrace) -> Verdict | None:
     if trace.turns and all(turn.traced or turn.error for turn in trace.turns):
         return None
     return unscored("The agent emitted no spans, so what it retrieved or called is unknown.")
-
-
-def unscored(reason: str) -> Verdict:
-    return Verdict(status="unscored", reason=reason)
 
 
 def not_applicable(reason: str) -> Verdict:

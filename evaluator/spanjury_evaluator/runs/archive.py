@@ -186,7 +186,7 @@ def _as_it_stands(run: Run) -> Run:
 def _result_row(run_id: str, result: CaseResult) -> dict[str, object]:
     trace = result.trace
     answers = [turn.output or "" for turn in trace.turns] if trace else []
-    evidence = result.cause.evidence if result.cause else ""
+    evidence = result.cause.said if result.cause else ()  # in both languages
     return {
         "RunId": run_id,
         "Position": result.position,
@@ -196,7 +196,7 @@ def _result_row(run_id: str, result: CaseResult) -> dict[str, object]:
         "Status": result.status,
         "Cause": str(result.cause.module) if result.cause else "",
         "Scene": result.case.scene or "",
-        "Text": "\n".join([result.id, *result.case.messages, *answers, evidence]),
+        "Text": "\n".join([result.id, *result.case.messages, *answers, *evidence]),
         "Body": result.model_dump_json(exclude={"trace"}),
         "Trace": trace.model_dump_json(exclude_computed_fields=True) if trace else "null",
     }

@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 from pydantic import Field
 
 from spanjury_evaluator.cases.model import Case
+from spanjury_evaluator.metrics.sentences import Said, stored
 from spanjury_evaluator.metrics.verdict import Cause, Verdict
 from spanjury_evaluator.model import Record
 from spanjury_evaluator.runs.summary import Summary
@@ -53,6 +54,12 @@ class CaseResult(Record):
     session_id: str | None = None
     case: Case
     trace: EvalTrace | None = None  # left out where only the figures were asked for
+
+    @property
+    def said(self) -> Said:
+        """The reason in both languages. It is often that of one verdict."""
+        same = (each.said for each in self.verdicts.values() if each.reason == self.reason)
+        return next(same, stored(self.reason))
 
 
 class JudgeRecord(Record):
