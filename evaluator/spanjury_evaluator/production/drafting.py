@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from spanjury_evaluator.cases.files import load_cases
 from spanjury_evaluator.cases.model import Case, EvalMode
 from spanjury_evaluator.cases.names import fold
 from spanjury_evaluator.cases.parsing import parse_case
+from spanjury_evaluator.metrics.rules.arguments import fingerprint
 from spanjury_evaluator.production.ledger import read_results
 from spanjury_evaluator.production.scoring import conversation, find_faults
 from spanjury_evaluator.production.sessions import read_masked
@@ -102,25 +103,21 @@ def sessions_from(store: Store, query: str) -> list[str]:
 
 def recorded_mocks(calls: Sequence[ToolCall]) -> dict[str, list[dict[str, Any]]]:
     """Rules that give each call what it got. Repeats that differed become a sequence."""
-    spec: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    by_tool: dict[str, dict[Hashable, dict[str, Any]]] = defaultdict(dict)
     for call in calls:
-        if (outcome := _outcome(call)) is None:
-            continue
-        known = isinstance(call.arguments, dict)
-        match = {"arguments": call.arguments, "exact": True} if known else {}
-        rules = spec[call.name]
-        rule = next(
-            (r for r in rules if same_json(r.get("arguments"), match.get("arguments"))), None
-        )
-        if rule is None:
-            rules.append(rule := {**match, "sequence": []})
-        rule["sequence"].append(outcome)
-    for rules in spec.values():
-        rules.sort(key=lambda rule: "arguments" not in rule)
-        for rule in rules:
+        if (outcome := _outcome(call)) is not None:
+            known = isinstance(call.arguments, dict)
+            match = {"arguments": call.arguments, "exact": True} if known else {}
+            rule = by_tool[call.name].setdefault(fingerprint(match), {**match, "sequence": []})
+            rule["sequence"].append(outcome)
+    for rules in by_tool.values():
+        for rule in rules.values():
             if all(same_json(step, rule["sequence"][0]) for step in rule["sequence"]):
                 rule.update(rule.pop("sequence")[0])
-    return dict(spec)
+    return {
+        name: sorted(rules.values(), key=lambda rule: "arguments" not in rule)
+        for name, rules in by_tool.items()
+    }
 
 
 def _outcome(call: ToolCall) -> dict[str, Any] | None:
