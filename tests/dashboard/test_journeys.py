@@ -129,6 +129,7 @@ def test_chinese_stays_chosen_and_is_one_visitors_own(tab, visit, site):
     expect(tab.locator(".stage.c-tool")).to_contain_text("工具")
     tab.locator(".stage.c-tool").click()
     expect(tab.locator(".cases .badge")).to_have_text("失败")
+    expect(tab.locator(".cases")).to_contain_text(f"order={ORDER - 1}，预期为 {ORDER}。")
     link(tab, "English").click()
     expect(tab.locator(".cases .badge")).to_have_text("Failed")
 
@@ -230,7 +231,14 @@ def test_a_run_is_started_outlives_its_page_and_is_cancelled(tab, visit, site):
     address = tab.url
     tab.goto("about:blank")
     tab.goto(address)
-    button(tab, "Cancel the run").click()
+    # Progress arrives between the press and the release, and must not swallow the click.
+    button(tab, "Cancel the run").hover()
+    tab.mouse.down()
+    pressed = site.archive.find("latest")
+    while site.archive.find(pressed.id).finished == pressed.finished:
+        tab.wait_for_timeout(200)
+    tab.wait_for_timeout(1500)
+    tab.mouse.up()
     expect(tab.locator("h1")).to_have_text("shop · slow Cancelled")
     run = site.archive.find("latest")
     assert (run.status, run.scope, run.planned) == ("cancelled", "BASIC_FUNCTION", 40)

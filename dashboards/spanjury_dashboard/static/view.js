@@ -19,16 +19,36 @@ function showTip(event) {
   tip.style.top = `${above > 0 ? above : box.bottom + 6}px`;
 }
 
+// A browser drops a click whose element is replaced between press and release, so new HTML waits.
+function holdWhilePressed(view) {
+  view.addEventListener("pointerdown", ({ button }) => {
+    if (button !== 0) return;
+    view.pressed = true;
+    const listening = new AbortController();
+    const release = () => {
+      listening.abort();
+      setTimeout(() => { view.pressed = false; paint(view); });
+    };
+    for (const type of ["pointerup", "pointercancel", "contextmenu"]) addEventListener(type, release, { signal: listening.signal });
+  });
+}
+
+function paint(view) {
+  if (view.pressed || view.painted === view.shown) return;
+  view.innerHTML = view.painted = view.shown;
+}
+
 export default function ({ data, parentElement, setTriggerValue }) {
   const view = parentElement.querySelector(".view") ?? parentElement.appendChild(document.createElement("div"));
   if (!view.className) {
     view.className = "view";
     for (const type of ["mouseover", "mouseleave", "focusin", "focusout", "click"]) view.addEventListener(type, showTip);
+    holdWhilePressed(view);
   }
   if (view.shown === (data.html ?? data.go)) return;
   view.shown = data.html ?? data.go;
   if (data.go) return follow(data.go);
-  view.innerHTML = data.html;
+  paint(view);
   view.onclick = (event) => {
     const button = event.target.closest("[data-action]");
     if (button) return setTriggerValue("action", button.dataset.action);

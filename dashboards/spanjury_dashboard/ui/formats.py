@@ -49,5 +49,5 @@ def run_title(run: Run) -> str:
 
 
 def run_label(run: Run) -> str:
-    rate = amount(run.summary.pass_rate, "share")
+    rate = amount(run.summary.pass_rate if run.finished else None, "share")
     return f"{run_title(run)} · {rate} · {when(run.created_at, '%m-%d %H:%M')} · {run.id[:6]}"
