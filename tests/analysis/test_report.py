@@ -11,6 +11,7 @@ from spanjury_evaluator.analysis.report.render import grade, render
 from spanjury_evaluator.analysis.report.tables import radar
 from spanjury_evaluator.analysis.settings import Grades
 from spanjury_evaluator.metrics.rubric import RUBRIC
+from spanjury_evaluator.metrics.sentences import Said
 from spanjury_evaluator.metrics.verdict import Cause
 from spanjury_evaluator.traces.model import EvalTrace, Turn
 from tests.analysis.builders import HOSTILE, failing, result, run
@@ -39,7 +40,7 @@ class Page(HTMLParser):
 
 def broken_run():
     causes = [Cause(module="memory", evidence="lost the id", kind="lost_value")] * 5
-    causes += [Cause(module="tool", evidence="bad id", kind="wrong_argument")] * 7
+    causes += [Cause.of(Said("bad id", "单号有误"), module="tool", kind="wrong_argument")] * 7
     held = {"intent_accuracy": "pass", "task_completion": "unscored"}
     passes = [result(n, verdicts=held, case={"scene_name": "orders"}) for n in range(38)]
     failures = [
@@ -71,6 +72,9 @@ def test_a_report_in_chinese(form):
     assert "50 个用例中 38 个符合书面预期" in text
     assert "工具：参数错误" in text
     assert "最多可修复 7 个用例" in text
+    assert "单号有误" in text
+    assert "bad id" not in text
+    assert "lost the id" in text  # stored with no Chinese
 
 
 @FORMS
