@@ -13,6 +13,7 @@ from pydantic import Field
 from pydantic_core import to_jsonable_python
 
 from spanjury.attributes import Module
+from spanjury.masking import mask_values
 from spanjury_collector.errors import UserError
 from spanjury_collector.sql import describe, run_sql
 from spanjury_collector.store import Store
@@ -21,7 +22,7 @@ from spanjury_evaluator.production.alerts import list_alerts
 from spanjury_evaluator.production.browse import browse
 from spanjury_evaluator.production.ledger import sampled_result
 from spanjury_evaluator.production.overview import overview
-from spanjury_evaluator.production.sessions import read_masked, without_credentials
+from spanjury_evaluator.production.sessions import read_masked
 from spanjury_evaluator.production.window import Window
 from spanjury_evaluator.runs.archive import Archive
 from spanjury_evaluator.runs.model import CaseResult, Run
@@ -138,7 +139,7 @@ def _replying(tool: Callable[..., Any]) -> Callable[..., str]:
     @wraps(tool)
     def reply(**arguments: Any) -> str:
         try:
-            value = without_credentials(to_jsonable_python(tool(**arguments)))
+            value = mask_values(to_jsonable_python(tool(**arguments)))
         except UserError as error:
             raise ToolError(str(error)) from None
         for most in (8000, 2000, 500, 120):

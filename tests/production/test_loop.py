@@ -4,11 +4,11 @@ import json
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 from spanjury_evaluator.production.ledger import sampled_result
 from tests.collector.helpers import JSON, post, serve
+from tests.waiting import until
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 QUESTIONS = ["Where is my order A1001?", "How long is the warranty on electrical products?"]
@@ -21,14 +21,6 @@ for number in range(12):
             "".join(answer(question, id))
 assert spanjury.flush(60)
 """
-
-
-def until(found):
-    deadline = time.monotonic() + 90
-    while not (value := found()):
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
-    return value
 
 
 def test_a_retrieval_fault_becomes_an_alert_and_then_a_case(store, cli, webhook):

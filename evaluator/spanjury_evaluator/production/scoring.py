@@ -50,11 +50,11 @@ def updated(result: Sampled, trace: EvalTrace, sampling: Sampling) -> Sampled:
 def fault_of(result: CaseResult) -> Cause | None:
     """Its cause if that names a module, or else a failed metric, such as an empty search."""
     failures = (
-        Cause(
+        Cause.of(
+            verdict.said,
             module=(METRICS[name].module if name in METRICS else None) or "unknown",
             span_id=verdict.span_id,
             turn=next((number for number, held in verdict.turns.items() if not held), None),
-            evidence=verdict.reason,
             kind=verdict.kind or name,
         )
         for name, verdict in result.verdicts.items()

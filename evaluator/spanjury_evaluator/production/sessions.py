@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from spanjury.masking import MASK, Masker
+from spanjury.masking import mask, mask_values
 from spanjury_collector.store import Store
 from spanjury_evaluator.traces.model import EvalTrace, Turn
 from spanjury_evaluator.traces.rebuild import read_traces
 from spanjury_evaluator.traces.rules import TraceRules
 
-_MASKER = Masker()
 # These hold no recorded text, and their names would send the masker looking for tokens.
 _FIGURES: Any = {"turns": {"__all__": {"calls", "first_token_ms", "module_ms"}}}
 
@@ -20,18 +19,6 @@ def read_masked(
 ) -> dict[str, EvalTrace]:
     """Without credentials, which only our own SDK hides before it exports."""
     return {id: _masked(trace) for id, trace in read_traces(store, session_ids, rules).items()}
-
-
-def without_credentials(value: Any) -> Any:
-    """A JSON value with credentials masked, in its text and under names such as `password`."""
-    if isinstance(value, dict):
-        return {
-            key: MASK if item and _MASKER.hides(str(key)) else without_credentials(item)
-            for key, item in value.items()
-        }
-    if isinstance(value, list | tuple):
-        return [without_credentials(item) for item in value]
-    return _MASKER(value) if isinstance(value, str) else value
 
 
 def started(turn: Turn) -> datetime:
@@ -47,7 +34,7 @@ def liked(trace: EvalTrace) -> bool | None:
 def _masked(trace: EvalTrace) -> EvalTrace:
     text = trace.model_dump_json(exclude=_FIGURES, exclude_computed_fields=True)
     arguments = [call.arguments for call in trace.tool_calls]
-    if _MASKER(text) == text and without_credentials(arguments) == arguments:
+    if mask(text) == text and mask_values(arguments) == arguments:
         return trace
-    hidden = without_credentials(trace.model_dump(exclude_computed_fields=True))
+    hidden = mask_values(trace.model_dump(exclude_computed_fields=True))
     return EvalTrace.model_validate(hidden | {"session_id": trace.session_id})
