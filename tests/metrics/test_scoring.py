@@ -396,6 +396,6 @@ def test_any_session_gets_a_consistent_score(labels, chain, kind, turns, complet
     if scored.cause:
         assert scored.cause.evidence
         assert scored.cause.kind in fault_kinds()
-    failures = [verdict for verdict in scored.verdicts.values() if verdict.status == "fail"]
-    for en, zh in (each.said for each in [*failures, scored.cause, scored.lucky] if each):
+    ruled = [verdict for name, verdict in scored.verdicts.items() if METRICS[name].by == "rule"]
+    for en, zh in (each.said for each in [*ruled, scored.cause, scored.lucky] if each):
         assert en in ("So.", "Judged.") or not zh.isascii()  # a judge's words stay as written

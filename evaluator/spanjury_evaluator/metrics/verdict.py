@@ -83,9 +83,3 @@ class Score(Record):
     verdicts: dict[str, Verdict] = {}
     cause: Cause | None = None  # on every failed case, and on no other
     lucky: Cause | None = None  # a fault that the case passed in spite of
-
-    @property
-    def said(self) -> Said:
-        """The reason, which is often that of one verdict."""
-        same = (each.said for each in self.verdicts.values() if each.reason == self.reason)
-        return next(same, stored(self.reason))
