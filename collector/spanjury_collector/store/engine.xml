@@ -15,7 +15,7 @@
         <!-- A merge compresses everything again. With these, a busy store merges a span once. -->
         <merge_selector_small_parts_min_count>24</merge_selector_small_parts_min_count>
         <merge_selector_base>10</merge_selector_base>
-        <max_bytes_to_merge_at_max_space_in_pool>201326592</max_bytes_to_merge_at_max_space_in_pool>
+        <max_bytes_to_merge_at_max_space_in_pool>83886080</max_bytes_to_merge_at_max_space_in_pool>
         <parts_to_delay_insert>10000</parts_to_delay_insert>
         <parts_to_throw_insert>20000</parts_to_throw_insert>
         <!-- Merged parts are synced, so the parts that they replace can go at once. -->
