@@ -25,6 +25,7 @@ from benchmarks.harness import Row, main
 from benchmarks.ingest import SENDERS
 from benchmarks.otlp_load import Prose, agent_trace, send
 from spanjury_collector.store import Store, open_store
+from spanjury_evaluator.garbage import collect_rarely
 from spanjury_evaluator.production.browse import browse
 from spanjury_evaluator.production.overview import overview
 from spanjury_evaluator.production.sampler import COMMIT_SLACK_MS
@@ -39,6 +40,7 @@ ONE_PERCENT = SamplingSettings(rate=0.01, always=frozenset(), quiet_seconds=0)
 
 
 def measure(quick: bool) -> Iterator[Row]:
+    collect_rarely()  # as `spanjury sample` does
     os.environ.pop("SPANJURY_JUDGE_MODEL", None)
     for turns in (1, 5):
         rate = _sessions_a_second((200 if quick else 10_000) // turns, turns)

@@ -1,6 +1,5 @@
 """The entry point: gathers the commands and turns user errors into exit status 2."""
 
-import gc
 import io
 import os
 import sys
@@ -23,6 +22,7 @@ from spanjury_cli.commands import (
 from spanjury_cli.help import CommandsByTask
 from spanjury_cli.output import say
 from spanjury_collector.errors import UserError
+from spanjury_evaluator.garbage import collect_rarely
 
 app = typer.Typer(
     cls=CommandsByTask,
@@ -39,8 +39,7 @@ for area in AREAS:
 
 
 def main() -> None:
-    # Imports and runs make many objects that stay: by default a fifth of the time goes on them.
-    gc.set_threshold(50_000, 20, 20)
+    collect_rarely()
     if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
         sys.stdout.reconfigure(encoding="utf-8")  # a file or a pipe gets JSON, whatever the locale
     status = _run()

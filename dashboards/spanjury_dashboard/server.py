@@ -13,6 +13,7 @@ from streamlit.web.bootstrap import load_config_options
 
 from spanjury_dashboard.guard import Guard
 from spanjury_dashboard.launch import Tls
+from spanjury_evaluator.garbage import collect_rarely
 
 CJK = '"PingFang SC", "Microsoft YaHei", "Noto Sans CJK SC"'
 
@@ -64,6 +65,7 @@ def _warm_up() -> None:
 
 def serve(listener: socket.socket, token: str | None, tls: Tls | None = None) -> None:
     """Serve on an open socket until a signal comes."""
+    collect_rarely()
     app = st.App(_draw)
     load_config_options(OPTIONS)
     # The pages load while the first browser is still fetching Streamlit's scripts.

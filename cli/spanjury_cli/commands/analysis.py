@@ -1,6 +1,5 @@
 """`spanjury compare`, `gate`, `baseline`, `ab`, `trend` and `report`."""
 
-import gc
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -44,16 +43,14 @@ def compare(
     as_json: JsonFlag = False,
 ) -> None:
     """Compare two runs case by case. Exits 1 on a regression."""
-    from concurrent.futures import ThreadPoolExecutor
 
     from spanjury_evaluator.analysis.compare import compare
-    from spanjury_evaluator.analysis.outcomes import archive_for, load_outcomes
+    from spanjury_evaluator.analysis.outcomes import archive_for, load_pair
     from spanjury_evaluator.settings import load_settings
 
-    gc.disable()  # large runs make many objects and no cycles
     gate = load_settings().gate
-    with archive_for(base, new) as archive, ThreadPoolExecutor() as pool:
-        before, after = pool.map(load_outcomes, (archive, archive), (base, new))
+    with archive_for(base, new) as archive:
+        before, after = load_pair(archive, base, new)
     comparison = compare(before, after, gate.tolerance if gate else None)
     if as_json:
         print_json(comparison)

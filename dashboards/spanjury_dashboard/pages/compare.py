@@ -12,7 +12,7 @@ from spanjury_dashboard.ui.views import notice, show
 from spanjury_dashboard.ui.widgets import select, select_many
 from spanjury_evaluator.analysis.compare import Comparison, compare
 from spanjury_evaluator.analysis.figures import Unit, figures
-from spanjury_evaluator.analysis.outcomes import load_outcomes
+from spanjury_evaluator.analysis.outcomes import load_pair
 from spanjury_evaluator.analysis.variants import VariantTable, side_by_side
 from spanjury_evaluator.runs.model import Run
 from spanjury_evaluator.settings import load_settings
@@ -52,8 +52,8 @@ def draw() -> None:
 @st.cache_resource(max_entries=16, show_spinner=False)
 def _comparison(base_id: str, new_id: str, version: str) -> Comparison:
     archive, gate = data.archive(), load_settings().gate
-    outcomes = load_outcomes(archive, base_id), load_outcomes(archive, new_id)
-    return compare(*outcomes, gate.tolerance if gate else None)
+    before, after = load_pair(archive, base_id, new_id)
+    return compare(before, after, gate.tolerance if gate else None)
 
 
 def _pair(base: Run, new: Run) -> None:

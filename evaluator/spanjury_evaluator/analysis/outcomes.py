@@ -6,6 +6,7 @@ comparison of large runs quick.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -164,3 +165,9 @@ def load_outcomes(archive: Archive | None, reference: str) -> RunOutcomes:
         format="TSVRaw",
     )
     return RunOutcomes(run, msgspec.json.Decoder(Outcome).decode_lines(lines))
+
+
+def load_pair(archive: Archive | None, base: str, new: str) -> list[RunOutcomes]:
+    """Both at once: the store reads one while Python decodes the other."""
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(load_outcomes, (archive, archive), (base, new)))

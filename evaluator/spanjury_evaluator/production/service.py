@@ -1,7 +1,6 @@
 """The sampler at work: once, until it is stopped, or as a child of `spanjury serve`."""
 
 import asyncio
-import gc
 import logging
 import os
 import secrets
@@ -14,6 +13,7 @@ from pathlib import Path
 
 from spanjury_collector.errors import UserError
 from spanjury_collector.store import Store, open_store
+from spanjury_evaluator.garbage import collect_rarely
 from spanjury_evaluator.judges.judge import Judge, open_judge
 from spanjury_evaluator.production.alerts import check_alerts, check_watched
 from spanjury_evaluator.production.claim import Claim
@@ -52,24 +52,13 @@ class Watch:
         self.sampler = Sampler(store, sampling, settings.traces, self.grader)
 
     async def one_pass(self, scored: Callable[[list[Sampled]], None], again: bool = False) -> None:
-        with self._claim.held(), _rare_collections():
+        with self._claim.held():
             await self.sampler.sweep(scored, again)
             for alert in check_alerts(self._store, self.settings, now()):
                 if alert.firing or alert.recovered_rate is not None:
                     log.info("%s", headline(alert, "fired" if alert.firing else "recovered"))
             if self._webhook:
                 post_alerts(self._store, self._webhook, self.settings.dashboard_url)
-
-
-@contextmanager
-def _rare_collections() -> Iterator[None]:
-    """A batch is many thousands of objects that all live until it ends."""
-    usual = gc.get_threshold()
-    gc.set_threshold(200_000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
 
 
 @asynccontextmanager
@@ -167,6 +156,7 @@ def _work(settings_file: str) -> None:
         os.read(0, 1)
         os._exit(0)  # every step of a pass is safe to cut short
 
+    collect_rarely()
     threading.Thread(target=leave_with_parent, daemon=True).start()
     logging.basicConfig(format="sampler: %(message)s")
     log.setLevel(logging.INFO)

@@ -5,7 +5,6 @@ import hmac
 import logging
 import re
 import time
-from os.path import expandvars
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -18,6 +17,7 @@ from spanjury_evaluator.analysis.figures import show
 from spanjury_evaluator.metrics.advice import module_title
 from spanjury_evaluator.production.alerts import Alert, alert_shelf
 from spanjury_evaluator.production.settings import Webhook, WebhookFormat
+from spanjury_evaluator.variables import with_variables
 
 _HOSTS: dict[str, WebhookFormat] = {
     "oapi.dingtalk.com": "dingtalk",
@@ -58,9 +58,7 @@ def headline(alert: Alert, event: str = "fired", lang: str = "en") -> str:
 def resolved(webhook: Webhook) -> Webhook:
     """With `${env:NAME}` filled in, since a webhook's address is its password."""
     stated = (webhook.url, webhook.secret or "")
-    url, secret = (expandvars(text.replace("${env:", "${")) for text in stated)
-    if unset := re.search(r"\$\{(\w+)\}", url + secret):
-        raise UserError(f"sampling.webhook needs the environment variable {unset[1]}")
+    url, secret = (with_variables(text, "sampling.webhook") for text in stated)
     if not re.match(r"https?://[^\s/]", url):
         raise UserError("sampling.webhook must be an http or https URL")
     format = webhook.format or _HOSTS.get(urlsplit(url).hostname or "", "slack")

@@ -9,6 +9,7 @@ import time
 from spanjury_collector.errors import UserError
 from spanjury_collector.home import make_home
 from spanjury_collector.store import Store, open_store
+from spanjury_evaluator.garbage import collect_rarely
 from spanjury_evaluator.replay.plan import plan_run
 from spanjury_evaluator.replay.request import RunRequest
 from spanjury_evaluator.replay.runner import Progress
@@ -67,6 +68,7 @@ def cancel(store: Store, reference: str) -> Run:
 
 
 def _work(run_id: str) -> None:
+    collect_rarely()
     sys.stdin.read()  # until the run is stored
     with open_store() as store:
         try:

@@ -1,7 +1,6 @@
 """An agent behind an HTTP endpoint: any JSON API, server-sent events, or OpenAI's chat API."""
 
 import json
-import os
 import re
 import socket
 from collections.abc import AsyncIterator, Mapping
@@ -21,6 +20,7 @@ from spanjury_evaluator.http_client import client_for
 from spanjury_evaluator.metrics.text import clip
 from spanjury_evaluator.replay.agent import Message
 from spanjury_evaluator.replay.settings import HttpSettings
+from spanjury_evaluator.variables import with_variables
 
 PLAIN_BODY = {"input": "{{input}}", "session_id": "{{session_id}}", "history": "{{history}}"}
 ANSWER_PATHS = (
@@ -99,7 +99,7 @@ class HttpAgent:
             url = PLACEHOLDER.sub(lambda name: quote(_as_text(values[name[1]]), safe=""), self._url)
             ids = {**self._arguments, "session_id": message.session_id}
             headers = {
-                key: str(fill(_with_variables(text), ids))
+                key: str(fill(with_variables(text, "http.headers"), ids))
                 for key, text in self._settings.headers.items()
             }
             return url, headers | dict(message.headers), fill(self._body, values)
@@ -167,14 +167,6 @@ def _excerpt(reply: str) -> str:
 
 def _as_text(value: object) -> str:
     return "" if value is None else to_text(value)
-
-
-def _with_variables(text: str) -> str:
-    """Fill in `${env:NAME}`, which keeps keys out of the settings file."""
-    try:
-        return re.sub(r"\$\{(?:env:)?(\w+)\}", lambda name: os.environ[name[1]], text)
-    except KeyError as error:
-        raise UserError(f"http.headers needs the variable {error.args[0]}") from None
 
 
 async def _read(response: httpx2.Response) -> str:

@@ -41,7 +41,6 @@ _MARKED = re.compile(
     """,
     re.VERBOSE,
 )
-_SEPARATORS = re.compile(r"[-_., ]")
 _MANY = 20
 _NONE = Verdict(status="not_applicable", reason="The answer names no identifier.")
 
@@ -78,13 +77,19 @@ def ungrounded(names: list[str], evidence: str) -> list[str]:
     if len(names) > _MANY:  # one pass over the evidence then beats one for each name
         words = {*_WORD.findall(evidence), *re.findall("[a-z0-9]+", evidence)}
         names = [name for name in names if name.lower() not in words]
-    joined = cache(lambda: _SEPARATORS.sub("", evidence))
+    joined = cache(lambda: _unseparated(evidence))
     missing = (name for name in names if not mentions(evidence, name))
     return list(islice((n for n in missing if not _spelt_otherwise(n, evidence, joined())), _MANY))
 
 
+def _unseparated(text: str) -> str:
+    for separator in "-_., ":
+        text = text.replace(separator, "")
+    return text
+
+
 def _spelt_otherwise(name: str, evidence: str, joined: str) -> bool:
-    letters = _SEPARATORS.sub("", name.lower())
+    letters = _unseparated(name.lower())
     # No word boundary: Chinese characters are word characters. A number may shed its prefix.
     inside = "[0-9]" if letters.isdigit() else "[a-z0-9]"
     pattern = f"(?<!{inside}){'[-_., ]?'.join(map(re.escape, letters))}(?!{inside})"
