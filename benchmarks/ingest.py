@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from benchmarks import servers
@@ -39,10 +40,12 @@ def measure(quick: bool) -> Iterator[Row]:
     seconds = float(os.environ.get("SPANJURY_BENCH_SECONDS", 2 if quick else 120))
     brief, lone = min(seconds, PEER_SECONDS), 5 if quick else 50
     peers = {}
-    for name, start in (("MLflow", servers.mlflow), ("Phoenix", servers.phoenix)):
+    # Phoenix acknowledges first and writes later. An endless load would starve its writer.
+    loads = (("MLflow", servers.mlflow, None), ("Phoenix", servers.phoenix, 1 if quick else 8))
+    for name, start, requests in loads:
         with start() as server:
             readable = _lone_request_ms(server, lone)
-            load = _load(server, server.http, protobuf_batches(), brief)
+            load = _load(server, server.http, islice(protobuf_batches(), requests), brief)
             peers[name] = load, readable, server.ready_seconds
     with servers.spanjury() as server:
         ready, readable = server.ready_seconds, _lone_request_ms(server, lone)
@@ -82,10 +85,9 @@ def _load(server: Running, endpoint: str, batches: Iterable[Batch], seconds: flo
     )
     elapsed = time.perf_counter() - began
     done.set()
-    if (stored := server.stored() - spans) < sent.acked_spans:
-        # It acknowledges first and writes later: let it work alone, which can only help it.
-        time.sleep(PEER_SECONDS)
-        stored, elapsed = server.stored() - spans, time.perf_counter() - began
+    while (stored := server.stored() - spans) < sent.acked_spans and elapsed < seconds + 60:
+        time.sleep(0.2)
+        elapsed = time.perf_counter() - began
     time.sleep(3)  # for the files that merges replaced to go
     return Figures(stored / elapsed, peak / 1e6, (server.disk() - disk) / max(stored, 1))
 

@@ -11,9 +11,13 @@
     <database_atomic_delay_before_drop_table_sec>0</database_atomic_delay_before_drop_table_sec>
     <!-- A deletion rewrites a few parts at a time, and by default pauses up to 1 s between. -->
     <background_processing_pool_task_sleep_seconds_when_no_work_random_part>0.02</background_processing_pool_task_sleep_seconds_when_no_work_random_part>
+    <global_profiler_real_time_period_ns>0</global_profiler_real_time_period_ns>
+    <global_profiler_cpu_time_period_ns>0</global_profiler_cpu_time_period_ns>
+    <total_memory_profiler_step>0</total_memory_profiler_step>
     <merge_tree>
         <!-- A merge compresses everything again. With these, a busy store merges a span once. -->
         <merge_selector_small_parts_min_count>24</merge_selector_small_parts_min_count>
+        <merge_max_block_size>1024</merge_max_block_size>
         <merge_selector_base>10</merge_selector_base>
         <max_bytes_to_merge_at_max_space_in_pool>83886080</max_bytes_to_merge_at_max_space_in_pool>
         <parts_to_delay_insert>10000</parts_to_delay_insert>

@@ -145,4 +145,9 @@ def insert_statement(signal: Signal) -> tuple[str, dict[str, object]]:
         "query_plan_enable_optimizations": 0,
         "short_circuit_function_evaluation": "disable",
         "compile_expressions": 0,
+        # Nobody reads the profilers' samples of a commit.
+        "query_profiler_real_time_period_ns": 0,
+        "query_profiler_cpu_time_period_ns": 0,
+        "memory_profiler_step": 0,
+        "optimize_on_insert": 0,  # repeats within one commit go at the first merge, as others do
     }
