@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 from spanjury import attributes
 from spanjury_collector.records import Event, Telemetry
 from spanjury_collector.sql.keys import SESSION_KEYS
+from spanjury_collector.store.sessions import batches
 from spanjury_evaluator.traces.model import EvalTrace, Feedback, Load
 from spanjury_evaluator.traces.rules import TraceRules
 from spanjury_evaluator.traces.split import is_replayed, is_whole, own_spans, split_turns
@@ -48,8 +49,11 @@ def read_traces(
 ) -> dict[str, EvalTrace]:
     """The EvalTrace of each session that has anything stored."""
     rules = rules or TraceRules()
-    stored = store.sessions(session_ids, rules.session_keys)
-    return {id_: rebuild(id_, telemetry, rules) for id_, telemetry in stored.items()}
+    return {
+        id_: rebuild(id_, telemetry, rules)
+        for some in batches(session_ids)  # so that only one batch's spans are in memory
+        for id_, telemetry in store.sessions(some, rules.session_keys).items()
+    }
 
 
 def _agent(nodes: list[Node]) -> str | None:
