@@ -16,6 +16,7 @@ from spanjury_cli.commands import (
     judges,
     mocks,
     production,
+    run,
     runs,
     traces,
 )
@@ -33,7 +34,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-AREAS = (demo, runs, analysis, collector, dashboard, traces, datasets, production, judges, mocks)
+AREAS = (
+    *(demo, run, runs, analysis, collector, dashboard),
+    *(traces, datasets, production, judges, mocks),
+)
 for area in AREAS:
     app.add_typer(area.app)
 

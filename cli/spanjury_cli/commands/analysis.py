@@ -7,14 +7,14 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from spanjury_cli.commands.runs import (
+from spanjury_cli.commands.options import Reference
+from spanjury_cli.commands.run import (
     Concurrency,
     Datasets,
     Graph,
     JudgeModel,
     Metrics,
     Profile,
-    Reference,
     Repeats,
     Scope,
     request_from,

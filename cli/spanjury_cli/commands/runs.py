@@ -1,157 +1,23 @@
-"""`spanjury run`, `spanjury runs` and `spanjury init`."""
+"""`spanjury runs`: the history, and one run's state."""
 
-from collections.abc import Callable
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
+from spanjury_cli.commands import exchange, run
+from spanjury_cli.commands.options import Reference
 from spanjury_cli.help import Commands
-from spanjury_cli.output import JsonFlag, print_json, reserve_stdout, say
+from spanjury_cli.output import JsonFlag, print_json, say
 from spanjury_collector.errors import UserError
-
-if TYPE_CHECKING:
-    from spanjury_collector.store import Store
-    from spanjury_evaluator.replay.request import RunRequest
-    from spanjury_evaluator.replay.runner import Progress
-    from spanjury_evaluator.runs.model import FullRun
-    from spanjury_evaluator.settings import Settings
 
 app = typer.Typer()
 runs = typer.Typer(
     cls=Commands, help="List, show, cancel, resume, re-score, export and import runs."
 )
+runs.add_typer(run.runs)
+runs.add_typer(exchange.runs)
 app.add_typer(runs, name="runs", no_args_is_help=True)
-
-Reference = Annotated[str, Argument(metavar="RUN", help="An id or its start, a name, or latest.")]
-Scope = Annotated[str | None, Option(help="A dataset type or a mode. [default: FULL]")]
-Metrics = Annotated[list[str] | None, Option("--metric", help="Score only this. Repeatable.")]
-Profile = Annotated[str | None, Option(help="rubric: rate five dimensions from 1 to 5.")]
-JudgeModel = Annotated[str | None, Option(help="In place of SPANJURY_JUDGE_MODEL.")]
-Datasets = Annotated[
-    list[Path] | None, Option("--dataset", help="A case file or folder. Repeatable.")
-]
-Graph = Annotated[str | None, Option(help="One of the configured agent's graphs.")]
-Concurrency = Annotated[int | None, Option(help="Cases at once. [default: 3]")]
-Repeats = Annotated[int, Option(help="Play each case this many times.")]
-Name = Annotated[str | None, Option(help="A name to find the run by.")]
-
-
-def request_from(context: typer.Context) -> "RunRequest":
-    """The request that a command's options spell out, each under the name of its field."""
-    from spanjury_evaluator.replay.request import RunRequest, parse_request
-
-    given = {name: value for name, value in context.params.items() if value is not None}
-    return parse_request({name: given[name] for name in RunRequest.model_fields if name in given})
-
-
-@app.command()
-def run(
-    context: typer.Context,
-    agent: Annotated[
-        str | None, Option(help="file.py:function, module:function, a URL or a configured name.")
-    ] = None,
-    datasets: Datasets = None,
-    recorded: Annotated[
-        bool, Option("--recorded", help="Score stored sessions, by each case's sessionId.")
-    ] = False,
-    scope: Scope = None,
-    metrics: Metrics = None,
-    profile: Profile = None,
-    graph: Graph = None,
-    variant: Annotated[str | None, Option(help="One of the configured agent's variants.")] = None,
-    mocks: Annotated[
-        list[Path] | None, Option(help="A mock file. [default: those beside the datasets]")
-    ] = None,
-    mcp_proxies: Annotated[
-        list[str] | None, Option("--mcp-proxy", help="The URL of a `spanjury mcp-proxy`.")
-    ] = None,
-    judge_model: JudgeModel = None,
-    concurrency: Concurrency = None,
-    repeats: Repeats = 1,
-    timeout: Annotated[float | None, Option(help="Seconds a case. [default: 120]")] = None,
-    retries: Annotated[
-        int | None, Option(help="After a time-out or transport error. [default: 2]")
-    ] = None,
-    name: Name = None,
-    detach: Annotated[bool, Option("--detach", help="Start it, print its id and return.")] = False,
-    as_json: JsonFlag = False,
-) -> None:
-    """Replay cases against an agent, score them and name what broke."""
-    request = request_from(context)
-    if not detach:
-        from spanjury_evaluator.replay.tasks import execute
-
-        _carry_out(lambda store, *rest: execute(store, request, *rest), as_json)
-        return
-    from spanjury_collector.store import open_store
-    from spanjury_evaluator.replay.background import submit
-    from spanjury_evaluator.settings import load_settings
-
-    with open_store() as store:
-        started = submit(store, request, load_settings())
-    print_json(started) if as_json else print(started.id)
-    say(f"Follow it with `spanjury runs show {started.id} --wait`.")
-
-
-@runs.command()
-def resume(reference: Reference = "latest", as_json: JsonFlag = False) -> None:
-    """Finish a run that was cancelled, stopped or killed."""
-    from spanjury_collector.store import open_store
-    from spanjury_evaluator.replay import tasks
-    from spanjury_evaluator.runs.archive import Archive
-
-    with open_store() as store:
-        found = Archive(store).find(reference)
-        settings = tasks.settings_of(found)  # its gate, too
-        _carry_out(lambda store, _, bar: tasks.resume(store, found.id, bar), as_json, settings)
-
-
-@runs.command()
-def rescore(
-    reference: Reference = "latest",
-    metrics: Metrics = None,
-    profile: Profile = None,
-    judge_model: JudgeModel = None,
-    name: Name = None,
-    as_json: JsonFlag = False,
-) -> None:
-    """Score a run's traces again, as a new run, without calling the agent."""
-    from spanjury_evaluator.replay import tasks
-
-    given = {"metrics": metrics, "profile": profile, "judge_model": judge_model, "name": name}
-    changes = {key: value for key, value in given.items() if value}
-    _carry_out(lambda store, *rest: tasks.rescore(store, reference, changes, *rest), as_json)
-
-
-def _carry_out(
-    work: Callable[["Store", "Settings", "Progress"], "FullRun"],
-    as_json: bool,
-    settings: "Settings | None" = None,
-) -> None:
-    """Show a run's progress and result, and exit as its status and the gate say."""
-    from spanjury_cli.render.progress import progress_bar
-    from spanjury_cli.render.run import print_summary
-    from spanjury_collector.store import open_store
-    from spanjury_evaluator.settings import load_settings
-
-    settings, results = settings or load_settings(), reserve_stdout()
-    with open_store() as store:
-        with progress_bar() as progress:
-            done = work(store, settings, progress)
-        with results:
-            print_json(done) if as_json else print_summary(done)
-        status = {"done": 0, "cancelled": 130}.get(done.status, 2)
-        if status:
-            say(f"error: {done.message}" if done.message else "Cancelled.")
-            say(f"Finished cases are kept. Go on with `spanjury runs resume {done.id}`.")
-        elif settings.gate:
-            from spanjury_cli.render.analysis import enforce_gate
-            from spanjury_evaluator.runs.archive import Archive
-
-            enforce_gate(Archive(store), done, settings)
-    raise typer.Exit(status)
 
 
 @runs.command("list")
@@ -216,50 +82,3 @@ def cancel(reference: Reference = "latest") -> None:
     with open_store() as store:
         ended = background.wait(store, background.cancel(store, reference).id)
     say(f"Run {ended.id} is {ended.status}, with {ended.finished} of {ended.planned} finished.")
-
-
-@runs.command()
-def export(
-    reference: Reference = "latest",
-    output: Annotated[Path | None, Option("--output", "-o", help="[default: stdout]")] = None,
-) -> None:
-    """Write a run as JSON, with its cases and traces."""
-    from spanjury_collector.store import open_store
-    from spanjury_evaluator.runs.archive import Archive
-    from spanjury_evaluator.runs.exchange import export_run
-
-    with open_store() as store:
-        text = export_run(Archive(store), reference)
-    output.write_text(text, "utf-8") if output else print(text)
-
-
-@runs.command("import")
-def import_runs(files: list[Path]) -> None:
-    """Store exported runs."""
-    from spanjury_collector.store import open_store
-    from spanjury_evaluator.runs.archive import Archive
-    from spanjury_evaluator.runs.exchange import import_run, parse_run
-
-    parsed = [parse_run(file.read_bytes(), str(file)) for file in files]
-    with open_store() as store:
-        for exported in parsed:
-            import_run(Archive(store), exported)
-            print(exported.id)
-
-
-@app.command()
-def init(
-    agent: Annotated[str, Option(help="file.py:function, or a URL.")] = "agent.py:answer",
-) -> None:
-    """Write a starter spanjury.yaml and a first case file."""
-    import json
-    from importlib.resources import files
-
-    if Path("spanjury.yaml").exists():
-        raise UserError("spanjury.yaml is already here")
-    for name in ("spanjury.yaml", "cases.yaml"):
-        if not Path(name).exists():
-            text = (files("spanjury_cli") / "starter" / name).read_text("utf-8")
-            Path(name).write_text(text.replace("TARGET", json.dumps(agent)), "utf-8")
-            say(f"Wrote {name}")
-    say("Put your own questions in cases.yaml, then try `spanjury run`.")
