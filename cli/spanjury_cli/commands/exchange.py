@@ -17,13 +17,14 @@ def export(
     output: Annotated[Path | None, Option("--output", "-o", help="[default: stdout]")] = None,
 ) -> None:
     """Write a run as JSON, with its cases and traces."""
+    from spanjury_collector.files import write_file
     from spanjury_collector.store import open_store
     from spanjury_evaluator.runs.archive import Archive
     from spanjury_evaluator.runs.exchange import export_run
 
     with open_store() as store:
         text = export_run(Archive(store), reference)
-    output.write_text(text, "utf-8") if output else print(text)
+    write_file(output, text) if output else print(text)
 
 
 @runs.command("import")

@@ -6,8 +6,6 @@ it, and a row that is already there is not doubled.
 
 import io
 import json
-import os
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -17,6 +15,7 @@ from typing import IO, Any
 from urllib3.exceptions import HTTPError
 
 from spanjury_collector.errors import StoreUnavailable, UserError
+from spanjury_collector.files import replacing, reporting_write_errors
 from spanjury_collector.store import Store
 from spanjury_collector.store.migrations import latest_version, tables
 
@@ -28,18 +27,8 @@ def back_up(store: Store, path: Path) -> dict[str, int]:
     """Write a zip archive, and return the number of rows by table."""
     if path.exists():
         raise UserError(f"{path} exists already; choose a new name for the backup")
-    try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".backup-") as scratch:
-            draft = Path(scratch, path.name)
-            draft.touch(0o600)
-            with draft.open("wb") as file:
-                counts = _write_archive(store, file)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.rename(path)
-    except OSError as error:
-        raise UserError(f"cannot write {path}: {error.strerror}") from error
-    return counts
+    with reporting_write_errors(path), replacing(path, mode=0o600) as draft:
+        return _write_archive(store, draft)
 
 
 def restore(store: Store, path: Path) -> dict[str, int]:

@@ -7,7 +7,6 @@ import io
 import json
 import os
 import re
-import shutil
 import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,6 +16,7 @@ from typing import Any
 from pydantic.alias_generators import to_camel
 
 from spanjury_collector.errors import UserError
+from spanjury_collector.files import replacing, reporting_write_errors
 from spanjury_evaluator.cases import files
 from spanjury_evaluator.cases.formats.json_text import tidy
 from spanjury_evaluator.cases.formats.source import decode, read_bytes
@@ -33,14 +33,11 @@ def append_cases(path: Path, cases: Sequence[Case]) -> list[Case]:
         raise UserError(f"{path} is not a case file; name one, such as regressions.jsonl")
     if path.suffix.lower() not in (*files.JSON, *files.JSON_LINES, *files.YAML, *files.TABLES):
         raise UserError(f"cases are added only to JSON, JSONL, YAML and CSV files; {_ELSEWHERE}")
-    try:
-        with _locked(path.resolve().parent):
-            before = _cases(path) if path.exists() else []
-            placed, new = _place_among(before, cases)
-            if new:
-                _replace(path, _extended(path, new), [*before, *new])
-    except OSError as error:
-        raise UserError(f"cannot write {path}: {(error.strerror or 'error').lower()}") from None
+    with reporting_write_errors(path), _locked(path.resolve().parent):
+        before = _cases(path) if path.exists() else []
+        placed, new = _place_among(before, cases)
+        if new:
+            _replace(path, _extended(path, new), [*before, *new])
     return placed
 
 
@@ -168,21 +165,11 @@ def _cell(value: Any, column: str) -> str:
 
 def _replace(path: Path, data: bytes, expected: list[Case]) -> None:
     """Swap the file in one step, and only once the new one is known to read back right."""
-    target = path.resolve()
-    trial = target.with_name(f".spanjury-{os.getpid()}{path.suffix}")
-    try:
-        if target.exists():
-            target.open("ab").close()  # a read-only file stays as it is
-            shutil.copy(target, trial)
-        with trial.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        if not _reads_as(trial, expected):
+    with replacing(path) as draft:
+        draft.write(data)
+        draft.flush()
+        if not _reads_as(Path(draft.name), expected):
             raise UserError(f"{path} cannot take the case without rewriting it; {_ELSEWHERE}")
-        trial.replace(target)
-    finally:
-        trial.unlink(missing_ok=True)
 
 
 def _reads_as(path: Path, expected: list[Case]) -> bool:

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from spanjury_collector.errors import UserError
+from spanjury_collector.files import write_file
 from spanjury_evaluator.cases.appending import as_data, as_yaml
 from spanjury_evaluator.cases.files import load_cases
 from spanjury_evaluator.cases.model import Case
@@ -23,7 +24,7 @@ def read_one_case(path: Path) -> Case:
 def edit_in_editor(case: Case) -> Case:
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     path = Path(tempfile.mkdtemp(prefix="spanjury-")) / "case.yaml"
-    path.write_text(as_yaml(as_data(case)), encoding="utf-8")
+    write_file(path, as_yaml(as_data(case)))
     try:
         subprocess.run([*shlex.split(editor), str(path)], check=True)
     except (OSError, ValueError, subprocess.CalledProcessError):
