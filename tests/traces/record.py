@@ -222,6 +222,55 @@ async def handoff():
         await Runner.run(Agent(name="triage", model=chat, handoffs=[clerk]), "K-7 还有吗？")
 
 
+async def handoff_loop():
+    from agents import Agent, MaxTurnsExceeded, OpenAIChatCompletionsModel, Runner
+    from openinference.instrumentation import using_session
+    from openinference.instrumentation.openai_agents import OpenAIAgentsInstrumentor
+
+    OpenAIAgentsInstrumentor().instrument()  # replaces the SDK's own exporter
+    script = [Reply("One moment.", [(f"transfer_to_{name}", {})]) for name in ("clerk", "triage")]
+    with replies(*script * 2) as model, using_session(sys.argv[1]):
+        chat = OpenAIChatCompletionsModel("m", client(model.url, "AsyncOpenAI"))
+        triage = Agent(name="triage", model=chat)
+        triage.handoffs = [Agent(name="clerk", model=chat, handoffs=[triage])]
+        with suppress(MaxTurnsExceeded):
+            await Runner.run(triage, "Is K-7 in stock?", max_turns=3)
+
+
+def graph_approval():
+    """One agent hands off to another, whose tool waits for the user's approval."""
+    from langchain_core.tools import tool
+    from langchain_openai import ChatOpenAI
+    from langgraph.checkpoint.memory import InMemorySaver
+    from langgraph.graph import START, MessagesState, StateGraph
+    from langgraph.prebuilt import create_react_agent
+    from langgraph.types import Command, interrupt
+    from openinference.instrumentation.langchain import LangChainInstrumentor
+
+    LangChainInstrumentor().instrument()
+
+    @tool
+    def ask_clerk() -> Command:
+        """Let the clerk take over."""
+        return Command(goto="clerk", graph=Command.PARENT)
+
+    @tool
+    def reserve(sku: str, units: int) -> str:
+        """Set units aside."""
+        return "reserved" if interrupt(f"Reserve {units}?") else "refused"
+
+    script = Reply(tool_calls=[("ask_clerk", {})]), Reply(tool_calls=[RESERVE]), "9 are reserved."
+    with replies(*script) as model:
+        chat = ChatOpenAI(model="m", base_url=model.url, api_key="none", temperature=0)
+        builder = StateGraph(MessagesState).add_edge(START, "triage")
+        for name, action in {"triage": ask_clerk, "clerk": reserve}.items():
+            builder.add_node(create_react_agent(chat, [action], name=name, prompt=f"Be {name}."))
+        agent = builder.compile(checkpointer=InMemorySaver())
+        thread = {"configurable": {"thread_id": sys.argv[1]}}
+        agent.invoke({"messages": [("user", "Reserve 9 of K-7")]}, thread)
+        agent.invoke(Command(resume=True), thread)
+
+
 def graph():
     from langchain_core.tools import tool
     from langchain_openai import ChatOpenAI
@@ -269,7 +318,9 @@ RECORDINGS = {
     "mcp-client": lambda: asyncio.run(mcp_client()),
     "mcp-pydantic-ai": lambda: asyncio.run(mcp_pydantic_ai()),
     "handoff": lambda: asyncio.run(handoff()),
+    "handoff-loop": lambda: asyncio.run(handoff_loop()),
     "graph": graph,
+    "graph-approval": graph_approval,
 }
 
 

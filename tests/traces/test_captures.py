@@ -56,7 +56,7 @@ def test_rebuilds_exactly(name, captures, stored):
     for (turn, call), ran in zip(tools, truth["tool_calls"], strict=True):
         assert (turn, call.name, call.arguments) == (ran["turn"], ran["name"], ran["arguments"])
         assert call.id == ran["id"]
-        assert call.ok is (None if "tool_ok" in absent else ran["ok"])
+        assert call.ok is (None if "tool_ok" in absent and ran["ok"] else ran["ok"])
         if ran["ok"]:
             is_text = isinstance(ran["result"], str)
             assert (call.result if is_text else json.loads(call.result)) == ran["result"]

@@ -62,5 +62,7 @@ def test_doctor_knows_what_every_metric_needs():
 
 def test_the_documented_rules_load():
     page = (Path(__file__).parents[2] / "docs" / "traces.md").read_text("utf-8")
-    example = yaml.safe_load(page.split("```yaml")[1].split("```")[0])
-    assert TraceRules.model_validate(example["traces"]).module_of("search_faq", {}) == "retrieval"
+    examples = [yaml.safe_load(block.split("```")[0]) for block in page.split("```yaml")[1:]]
+    results, modules = (TraceRules.model_validate(each["traces"]) for each in examples)
+    assert results.is_error("legacy_stock", "NOK 7")
+    assert modules.module_of("search_faq", {}) == "retrieval"

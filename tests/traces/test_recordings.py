@@ -66,6 +66,11 @@ def test_a_handoff_is_planning_and_an_agent_can_be_a_tool(recorded):
     assert "planning" in trace.turns[0].module_ms
 
 
+def test_handing_off_until_the_turn_limit_is_a_crash(recorded):
+    (turn,) = trace_of(recorded, "handoff-loop").turns
+    assert (turn.output, turn.error) == (None, "Max turns exceeded: {'max_turns': 3}")
+
+
 def test_rules_give_a_graph_its_modules(recorded):
     trace = trace_of(
         recorded,

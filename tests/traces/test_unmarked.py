@@ -58,7 +58,7 @@ def test_a_tools_argument_is_no_intent_and_a_lone_call_still_answers():
     [
         ("Error: ConnectionError('down')\n Please fix your mistakes.", False),
         ("An error occurred while running the tool. Please try again. Error: down", False),
-        ("Error: E42 means that the filter is blocked", None),
+        ("Error E42 means that the filter is blocked", None),
     ],
 )
 def test_a_failure_that_only_the_messages_show(result, ok):

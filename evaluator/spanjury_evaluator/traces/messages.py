@@ -39,6 +39,7 @@ class Request:
 class Result:
     id: str | None
     text: str | None
+    is_error: bool = False  # the message marks it so
 
 
 @dataclass(slots=True)
@@ -98,7 +99,8 @@ def _read_message(item: dict[str, Any], role: str) -> list[Message]:
     for call in as_list(item.get("tool_calls")):
         _add_request(message, call)
     if message.role == "tool" and not message.results:
-        message.results.append(Result(_id(item), message.text or result_text(content)))
+        text = message.text or result_text(content)
+        message.results.append(Result(_id(item), text, _is_marked_error(item)))
     elif message.results and not message.text and not message.requests:
         message.role = "tool"
     return [message]
@@ -113,11 +115,17 @@ def _add_part(message: Message, part: Any) -> None:
     elif kind in _RESULTS or "toolResult" in part:
         if isinstance(part := part.get("toolResult", part), dict):
             value = first(part, ("response", "result", "output", "content"))
+            is_error = _is_marked_error(part)
             if kind == "tool-result" and isinstance(value, dict):
+                is_error = is_error or value.get("type") in ("error-text", "error-json")
                 value = value.get("value", value)
-            message.results.append(Result(_id(part), result_text(value)))
+            message.results.append(Result(_id(part), result_text(value), is_error))
     elif kind in _TEXTS and (text := as_text(first(part, ("content", "text", "refusal")))):
         message.text = f"{message.text}\n{text}" if message.text else text
+
+
+def _is_marked_error(result: dict[str, Any]) -> bool:
+    return first(result, ("is_error", "isError")) is True or result.get("status") == "error"
 
 
 def _add_request(message: Message, call: Any) -> None:

@@ -56,14 +56,25 @@ class Source(Match):
 Matches = Annotated[tuple[Match, ...], BeforeValidator(_listed)]
 
 
+Patterns = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+
+
+class ResultPatterns(Section):
+    """A tool's results that their shape would misjudge, as patterns with `*`."""
+
+    success: Patterns = ()
+    error: Patterns = ()
+
+
 class TraceRules(Section):
-    session_keys: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()  # besides the usual
+    session_keys: Patterns = ()  # besides the usual
     modules: dict[Module, Matches] = {}
     routes: dict[Route, Matches] = {}  # spans that run on one route only
     intent: Source | None = None
     skill: Source | None = None
     route: Source | None = None
     memory: Source | None = None
+    tool_results: dict[str, ResultPatterns] = {}  # by the tool's name, in which `*` is any text
 
     @model_validator(mode="after")
     def _sources_say_where(self) -> Self:
@@ -72,6 +83,16 @@ class TraceRules(Section):
             if source and not source.says_where and (name != "intent" or source.path):
                 raise ValueError(f"{name}: give a span or an attribute")
         return self
+
+    def is_error(self, tool: str, result: str) -> bool | None:
+        """Whether the result is an error; None where no rule says."""
+        for name, patterns in self.tool_results.items():
+            if fnmatchcase(tool, name):
+                if any(fnmatchcase(result, pattern) for pattern in patterns.error):
+                    return True
+                if any(fnmatchcase(result, pattern) for pattern in patterns.success):
+                    return False
+        return None
 
     def module_of(self, name: str, attributes: Mapping[str, str]) -> Module | None:
         for module, matches in self.modules.items():

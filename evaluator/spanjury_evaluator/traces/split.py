@@ -143,7 +143,7 @@ def _turns_without_root(tops: list[Node]) -> list[TurnSpans]:
         if last_call and _continues(last_call, call):
             groups[-1] += [*waiting, top]
         else:
-            if last_call and _asks_for_tools(last_call):
+            if last_call and asks_for_tools(last_call):
                 groups[-1] += [node for node in waiting if node.role is Role.TOOL]
                 waiting = [node for node in waiting if node.role is not Role.TOOL]
             groups.append([*waiting, top])
@@ -163,7 +163,7 @@ def _close(groups: list[list[Node]], steps: list[Node], *, continues: bool) -> N
         groups.append(steps)
 
 
-def _asks_for_tools(call: Node) -> bool:
+def asks_for_tools(call: Node) -> bool:
     if call.read.reply:
         return any(message.requests for message in call.read.reply)
     reasons = call.read.get("gen_ai.response.finish_reasons", "llm.finish_reason") or ""
@@ -178,7 +178,7 @@ def _continues(earlier: Node, later: Node) -> bool:
         return False
     before, now = earlier.read.prompt, later.read.prompt
     if not before or not now:
-        return bool(earlier.error) or _asks_for_tools(earlier)
+        return bool(earlier.error) or asks_for_tools(earlier)
     if now[-1].role == "tool":
         return True
     if now == before:

@@ -5,7 +5,7 @@ from spanjury_collector.sql.keys import Role
 from spanjury_evaluator.traces.messages import last_text
 from spanjury_evaluator.traces.model import ModelCall, Plan, Step, ToolCall, Turn
 from spanjury_evaluator.traces.rules import TraceRules
-from spanjury_evaluator.traces.split import TurnSpans, is_entry, is_replayed
+from spanjury_evaluator.traces.split import TurnSpans, asks_for_tools, is_entry, is_replayed
 from spanjury_evaluator.traces.tree import Node, outermost, walk
 from spanjury_evaluator.traces.turn import decisions, exchange
 from spanjury_evaluator.traces.turn.duplicates import distinct_calls
@@ -29,7 +29,7 @@ def assemble(spans: TurnSpans, rules: TraceRules, *, is_first: bool) -> Turn:
     searching = {tool.span.span_id for n in found[Role.RETRIEVAL] if (tool := tool_around[n])}
     direct = [c for c in found[Role.MODEL] if not any(map(tool_around.get, (c, *c.copies)))]
     mark_classifiers(direct)
-    tools = tool_calls(found[Role.TOOL], found[Role.MODEL])
+    tools = tool_calls(found[Role.TOOL], found[Role.MODEL], rules)
     searches = retrievals(found[Role.RETRIEVAL], tools, searching, rules)
 
     answering = [call for call in direct if call.module is Module.GENERATION]
@@ -83,10 +83,28 @@ def _exchange(
         return as_text(root.read.input()), as_text(root.read.output()), root.error
     error = (root or spans.tops[-1]).error
     firsts, lasts = _covers(root, 0), _covers(root, -1)
-    answered = exchange.answer(lasts, [] if error else answering, tools)
-    if answered is None:  # a web framework's span may succeed around an agent that crashed
-        error = error or next((node.error for node in lasts if node.role is Role.AGENT), None)
+    # A web framework's or a workflow's span may succeed around an agent that crashed.
+    crash = error or _unrecovered_error(list(walk(spans.tops)), answering)
+    # Words that come with a request for a tool are no answer if the agent then crashed.
+    cut_short = error or (crash and answering and asks_for_tools(answering[-1]))
+    answered = exchange.answer(lasts, [] if cut_short else answering, tools)
+    if answered is None:
+        error = crash
     return exchange.question(firsts, answering or direct), answered, error
+
+
+def _unrecovered_error(nodes: list[Node], answering: list[Node]) -> str | None:
+    """The last error after which no model call, tool call or search succeeded."""
+    failed = [node for node in nodes if node.error]
+    if not failed:
+        return None
+    calls = (Role.MODEL, Role.TOOL, Role.RETRIEVAL)
+    went_on = max((n.start for n in nodes if n.role in calls and not n.error), default=0)
+    failed = [node for node in failed if node.end > went_on]
+    if answering and not answering[-1].error and not asks_for_tools(answering[-1]):
+        # The model had its last word, recorded or not, which only the agent's crash would lose.
+        failed = [node for node in failed if node.role is Role.AGENT]
+    return max(failed, key=lambda node: node.end).error if failed else None
 
 
 def _covers(root: Node | None, end: int) -> list[Node]:

@@ -11,8 +11,10 @@ from typing import Any
 from spanjury.attributes import ANSWER_TOOLS, MOCKED, Module
 from spanjury_collector.sql.keys import ERROR_TYPE
 from spanjury_evaluator.traces.dialects.genai import UNEXPLAINED
-from spanjury_evaluator.traces.messages import Request
+from spanjury_evaluator.traces.messages import Request, Result
 from spanjury_evaluator.traces.model import ToolCall
+from spanjury_evaluator.traces.rules import TraceRules
+from spanjury_evaluator.traces.tool_errors import error_in_result
 from spanjury_evaluator.traces.tree import Node
 from spanjury_evaluator.traces.values import as_list, shallow
 
@@ -39,9 +41,10 @@ class _Asked:
     request: Request
     call: Node
     result: str | None = None
+    is_error: bool = False  # the message with the result marks it so
 
 
-def tool_calls(spans: list[Node], model_calls: list[Node]) -> list[ToolCall]:
+def tool_calls(spans: list[Node], model_calls: list[Node], rules: TraceRules) -> list[ToolCall]:
     asked = [
         _Asked(request, call)
         for call in model_calls
@@ -58,10 +61,12 @@ def tool_calls(spans: list[Node], model_calls: list[Node]) -> list[ToolCall]:
     for each in asked:
         if run := answers.get(each.request):
             span = ran.pop(run)
-            timed.append((span.start, span.end, _from_span(span, run, results[run], each)))
+            timed.append((span.start, span.end, _from_span(span, run, results[run], each, rules)))
         elif _ran_unseen(each, has_spans=bool(spans)):
-            timed.append((each.call.end, each.call.end, _from_messages(each)))
-    timed += [(s.start, s.end, _from_span(s, run, results[run], None)) for run, s in ran.items()]
+            timed.append((each.call.end, each.call.end, _from_messages(each, rules)))
+    timed += [
+        (s.start, s.end, _from_span(s, run, results[run], None, rules)) for run, s in ran.items()
+    ]
     return [call for call in _in_order(timed) if call.name not in ANSWER_TOOLS]
 
 
@@ -111,18 +116,19 @@ def _pair(requests: list[Request], runs: list[Request]) -> dict[Request, Request
 
 def _find_results(asked: list[_Asked], model_calls: list[Node]) -> None:
     """A result is among the messages that end a later prompt. Some vendors reuse or omit ids."""
-    sent: dict[str | None, deque[tuple[int, str | None]]] = defaultdict(deque)
+    sent: dict[str | None, deque[tuple[int, Result]]] = defaultdict(deque)
     for call in model_calls[1:]:
         prompt = call.known(lambda read: read.prompt) or []
         newest = list(takewhile(lambda message: message.role != "assistant", reversed(prompt)))
         for result in (result for message in reversed(newest) for result in message.results):
-            sent[result.id].append((call.start, result.text))
+            sent[result.id].append((call.start, result))
     for each in asked:
         results = sent[each.request.id] or sent[None]
         while results and results[0][0] <= each.call.start:
             results.popleft()
         if results:
-            each.result = results.popleft()[1]
+            _, result = results.popleft()
+            each.result, each.is_error = result.text, result.is_error
 
 
 def _ran_unseen(asked: _Asked, *, has_spans: bool) -> bool:
@@ -139,21 +145,33 @@ def _ran_unseen(asked: _Asked, *, has_spans: bool) -> bool:
     return not has_spans and not framed and call.module is Module.GENERATION
 
 
-def _from_messages(asked: _Asked) -> ToolCall:
+def _returned_error(tool: str, result: str | None, marked: bool, rules: TraceRules) -> str | None:
+    if result is None:
+        return UNEXPLAINED if marked else None
+    ruled = rules.is_error(tool, result)
+    if ruled is False:
+        return None
+    return error_in_result(result) or ((result or UNEXPLAINED) if ruled or marked else None)
+
+
+def _from_messages(asked: _Asked, rules: TraceRules) -> ToolCall:
     request = asked.request
-    raised = _RAISED.match(asked.result or "")
+    error = _returned_error(request.name, asked.result, asked.is_error, rules)
+    raised = error and _RAISED.match(error)
     return ToolCall(
         name=request.name,
         arguments=shallow(request.arguments),
         result=None if raised else asked.result,
-        ok=False if raised else None,
-        error=asked.result if raised else None,
+        ok=False if error else None,
+        error=error,
         id=request.id,
         asked_by=asked.call.span.span_id,
     )
 
 
-def _from_span(span: Node, run: Request, result: str | None, asked: _Asked | None) -> ToolCall:
+def _from_span(
+    span: Node, run: Request, result: str | None, asked: _Asked | None, rules: TraceRules
+) -> ToolCall:
     every = (span, *span.copies)
     bare = (UNEXPLAINED, *(node.read.get(ERROR_TYPE) for node in every))
     errors = (node.error for node in every if node.error)
@@ -165,10 +183,12 @@ def _from_span(span: Node, run: Request, result: str | None, asked: _Asked | Non
         result = asked.result if result is None else result
     if error and result and error in bare:
         error = result
+    result = None if error else result
+    error = error or _returned_error(run.name, result, bool(asked and asked.is_error), rules)
     return ToolCall(
         name=run.name,
         arguments=shallow(run.arguments),
-        result=None if error else result,
+        result=result,
         ok=error is None,
         error=error,
         mocked=any(node.span.attributes.get(MOCKED) == "true" for node in every),

@@ -1,0 +1,181 @@
+"""Tell a tool's error from its data, where the tool returned the error and raised nothing.
+
+Only the shape of the whole result counts. A record may be about a failure, such as a declined
+payment or a line of a log, and the call that fetched it still succeeded.
+"""
+
+import ast
+import re
+import warnings
+from typing import Any
+
+from spanjury_evaluator.traces.values import as_number, as_text, decoded, first
+
+_MOST_WRAPPERS = 4
+_LONGEST_REPR = 20_000  # Errors are short, and Python's parser is slow.
+
+_ERROR_TEXT = re.compile(
+    r"""(?:❌\s*)?(?:
+        (?i:(?:(?:tool|api|http|mcp)\ )?(?:error|exception)(?:\ (?:code:\ )?(?:[45]\d\d|-\d+))?)
+            (?:\s*[:：!]|\ -\ |$)(?!\s*(?i:none|null|nil|false|0)\W*(?:\n|$))
+      | Error\ (?:invoking|executing|calling)\ tool
+      | Error\ (?!handling|logging|reporting|tracking)(?:\w+ing|while|during|occurred)\b[^\n]*:
+      | An\ (?:unexpected\ )?(?:error|exception)\ (?:has\ )?occurred
+      | (?:Failed\ to|Tool\ (?:call|execution)\ failed|Request\ failed)\b
+      | Traceback\ \(most\ recent\ call\ last\)
+      | (?:\w+\.)*[A-Z]\w*(?:Error|Exception)(?::|\(|$)
+      | <(?:tool_use_)?error>
+      | (?:系统|参数|网络|服务|工具|接口|发生)?(?:错误|异常)\s*[:：](?!\s*(?:无|0)\W*(?:\n|$))
+      | [\u4e00-\u9fff]{0,6}(?:失败|出错了?)\s*[:：](?!\s*(?:无|\d+\s*[个条次笔项]?)\W*(?:\n|$))
+    )""",
+    re.VERBOSE,
+)
+_LOG_LINE = re.compile(r"^(?:ERROR|WARN(?:ING)?|INFO|DEBUG|FATAL)\b", re.MULTILINE)
+_PYTHON_REPR = re.compile(r"\[?(?:\{'|[A-Z]\w*\(\w+=)")
+_FAILURE_WORD = re.compile("err|fail|false|code|status|traceback|错误|失败")
+_MCP_REPR = re.compile(r"meta=.*\b(?:isError|is_error)=True\b", re.DOTALL)
+_ERROR_CODE = re.compile("err|fail|invalid|not_?found|denied|forbidden|unauth|unavail|timeout")
+_FINE = re.compile(
+    r"(?:0+|2\d\d|none|null|nil|false|no errors?|n/a|ok|succe\w+|\w{0,4}成功|无)?\W*"
+)
+
+# Keys are compared in lower case and without underscores.
+_MESSAGES = ("message", "msg", "errmsg", "errormessage", "errormsg", "detail", "错误信息")
+_ERRORS = ("error", "err", "exception", "errormessage", "errormsg", "错误", "错误信息")
+_CODES = ("errorcode", "errno", "code", "retcode", "ret", "错误码")
+_STATES = ("status", "state", "statuscode", "result", "type")
+_PAYLOADS = ("content", "text", "result", "output", "response", "value", "body", "data")
+_SIGNS = {"iserror", "success", "issuccess", "ok", "errcode", "errors", *_ERRORS, *_CODES, *_STATES}
+# An object with any other key has fields of its own, so its status may be that of a record.
+_ENVELOPE = {
+    *(*_SIGNS, *_MESSAGES, *_PAYLOADS, "details", "title", "id", "requestid", "traceid"),
+    *("metadata", "meta", "annotations", "structuredcontent", "timestamp", "retryafter"),
+}
+
+
+def error_in_result(result: str) -> str | None:
+    """The error that a tool's result reports, or None if the result is data."""
+    return _error_in(result, _MOST_WRAPPERS)
+
+
+def _error_in(value: Any, depth: int) -> str | None:
+    if not depth:
+        return None
+    if isinstance(value, str):
+        text = value.strip()
+        if _ERROR_TEXT.match(text):
+            return None if len(_LOG_LINE.findall(text)) > 1 else _without_traceback(text)
+        if _MCP_REPR.match(text):
+            return text
+        value = _parsed(text)
+        if isinstance(value, str):  # JSON is sometimes encoded twice.
+            return None if value is text else _error_in(value, depth - 1)
+    if isinstance(value, list):  # Any list but that of one text block is a list of hits.
+        return _error_in(_block_text(value[0]), depth - 1) if len(value) == 1 else None
+    if not isinstance(value, dict):
+        return None
+    fields = {key.lower().replace("_", ""): each for key, each in value.items()}
+    if not _SIGNS.isdisjoint(fields) and _reports_failure(fields):
+        return _reason(fields) or as_text(value)
+    if fields.keys() <= _ENVELOPE and not fields.keys() & {"id", "title", "metadata", "timestamp"}:
+        return _error_in(first(fields, _PAYLOADS[:-1]), depth - 1)
+    return None
+
+
+def _reports_failure(fields: dict[str, Any]) -> bool:
+    success = first(fields, ("success", "issuccess", "ok"))
+    if fields.get("iserror") is True or success is False or _is_set(fields, "errcode"):
+        return True
+    state = str(first(fields, _STATES[:3]) or first(fields, _STATES[3:]) or "").lower()
+    if success is True or state in ("ok", "success") or _is_log_entry(fields):
+        return False
+    is_envelope = fields.keys() <= _ENVELOPE
+    has_message = _is_set(fields, *_MESSAGES)
+    # Beside a record's own status or figures, `error` says why that record failed or how far off.
+    error = first(fields, _ERRORS)
+    is_error_state = state in ("error", "error-text", "error-json") or _is_http_error(state)
+    if _is_set(fields, *_ERRORS) and not isinstance(error, float):
+        is_figure = type(error) is int
+        return (is_envelope and not (state == "failed" and "id" in fields)) or (
+            not is_figure and (is_error_state or not state)
+        )
+    if is_error_state:
+        return has_message or (is_envelope and fields.keys() - set(_STATES) != {"id"})
+    if not is_envelope or fields.get("data") or fields.get("result") not in (None, "", "failed"):
+        return False
+    if isinstance(errors := fields.get("errors"), list) and errors:
+        return not any(isinstance(each, dict) and _is_log_entry(each) for each in errors)
+    if state in ("failed", "fail", "failure"):
+        return has_message and "id" not in fields
+    code = str(first(fields, _CODES)).lower()
+    is_code = as_number(code) is not None or bool(_ERROR_CODE.search(code))
+    return has_message and is_code and _is_set(fields, *_CODES)
+
+
+def _is_set(fields: dict[str, Any], *keys: str) -> bool:
+    """Whether the first of the keys holds anything but a way of saying that all is well."""
+    value = first(fields, keys)
+    if isinstance(value, dict) and "code" in value:
+        value = value["code"]
+    return bool(value) and not _FINE.fullmatch(str(value).lower())
+
+
+def _is_http_error(state: str) -> bool:
+    return len(state) == 3 and state.isdecimal() and state[0] in "45"
+
+
+def _is_log_entry(fields: dict[str, Any]) -> bool:
+    return not fields.keys().isdisjoint(("level", "levelname", "logger", "@timestamp", "time"))
+
+
+def _reason(fields: dict[str, Any]) -> str | None:
+    for key in (*_ERRORS, *_MESSAGES, *_PAYLOADS):
+        value = fields.get(key)
+        if isinstance(value, list) and value:
+            value = _block_text(value[0])
+        elif isinstance(value, dict):
+            value = first(value, _MESSAGES)
+        if isinstance(value, str) and value:
+            return value
+    return None
+
+
+def _block_text(block: Any) -> Any:
+    if isinstance(block, dict) and (len(block) == 1 or block.get("type") == "text"):
+        return block.get("text")
+    return None
+
+
+def _without_traceback(text: str) -> str:
+    return text.rpartition("\n")[2] if text.startswith("Traceback") else text
+
+
+def _parsed(text: str) -> Any:
+    """The value in JSON text or in a Python repr. Any other text comes back as it is."""
+    value = decoded(text) if text.startswith(("{", "[", '"')) else text
+    if value is not text or len(text) > _LONGEST_REPR or not _PYTHON_REPR.match(text):
+        return value
+    if not _FAILURE_WORD.search(text.lower()):
+        return text
+    try:
+        with warnings.catch_warnings(action="ignore"):  # The parser warns of unknown escapes.
+            return _literal(ast.parse(text, mode="eval").body)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return text
+
+
+def _literal(node: ast.expr | None) -> Any:
+    """Like `ast.literal_eval`, which refuses objects such as `Reply(ok=False, at=date(...))`."""
+    match node:
+        case ast.Constant(value=bool() | int() | float() | None):
+            return node.value
+        case ast.Constant(value=str(text)):
+            return text.encode(errors="replace").decode()  # An escape may be half an emoji.
+        case ast.List() | ast.Tuple():
+            return [_literal(item) for item in node.elts]
+        case ast.Dict():
+            pairs = zip(node.keys, node.values, strict=True)
+            return {str(_literal(key)): _literal(value) for key, value in pairs}
+        case ast.Call() if node.keywords and not node.args:
+            return {str(keyword.arg): _literal(keyword.value) for keyword in node.keywords}
+    return node and ast.unparse(node)
