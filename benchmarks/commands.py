@@ -22,6 +22,7 @@ from benchmarks.compare import ROOT, enlarged
 from benchmarks.endless_load import BATCH_SPANS, protobuf_batches, session_ids
 from benchmarks.harness import Row, main
 from benchmarks.replay import CONTESTANT, cases
+from spanjury_collector.home import home_token
 from spanjury_collector.store import open_store
 from spanjury_evaluator import evaluate
 from spanjury_evaluator.runs.archive import Archive
@@ -88,7 +89,9 @@ def measure(quick: bool) -> Iterator[Row]:
                 "POST /api/feedback": {"session_id": session, "positive": True},
                 "POST /api/runs": {"agent": "instant"},
             }
-            with httpx2.Client(base_url=server.http.removesuffix("/v1/traces")) as client:
+            base = server.http.removesuffix("/v1/traces")
+            headers = {"Authorization": f"Bearer {home_token(server.folder / 'home')}"}
+            with httpx2.Client(base_url=base, headers=headers) as client:
                 for route in ROUTES:
                     ask = partial(_request, client, route, bodies.get(route))
                     times = 5 if route.startswith("GET") else 1

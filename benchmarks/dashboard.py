@@ -71,7 +71,7 @@ def _tour(tab: Page, url: str, session: str) -> Iterator[tuple[str, float]]:
         tab.locator(".stTextInput input").fill(text)
         return partial(tab.keyboard.press, "Enter")
 
-    timed(partial(tab.goto, f"{url}/runs"), "tr.link")  # the server starts
+    timed(partial(tab.goto, url.replace("/?", "/runs?")), "tr.link")  # the server starts
     for name, link, drawn in PAGES:
         yield f"{name}, first visit", timed(click(link), drawn)
     yield "The latest run, with a full page load", timed(partial(tab.goto, url), "#pass-rate")

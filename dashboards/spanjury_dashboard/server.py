@@ -12,7 +12,7 @@ import uvicorn
 from streamlit.web.bootstrap import load_config_options
 
 from spanjury_dashboard.guard import Guard
-from spanjury_dashboard.launch import Tls
+from spanjury_dashboard.launch import Access, Tls
 from spanjury_evaluator.garbage import collect_rarely
 
 CJK = '"PingFang SC", "Microsoft YaHei", "Noto Sans CJK SC"'
@@ -63,7 +63,7 @@ def _warm_up() -> None:
     warm_up()
 
 
-def serve(listener: socket.socket, token: str | None, tls: Tls | None = None) -> None:
+def serve(listener: socket.socket, access: Access, tls: Tls | None = None) -> None:
     """Serve on an open socket until a signal comes."""
     collect_rarely()
     app = st.App(_draw)
@@ -71,7 +71,7 @@ def serve(listener: socket.socket, token: str | None, tls: Tls | None = None) ->
     # The pages load while the first browser is still fetching Streamlit's scripts.
     threading.Thread(target=_warm_up, daemon=True).start()
     config = uvicorn.Config(
-        Guard(app, token),
+        Guard(app, access),
         log_level="error",
         ws_per_message_deflate=False,
         timeout_graceful_shutdown=1,
@@ -89,4 +89,4 @@ def _stop_with_parent() -> None:
 if __name__ == "__main__":
     orders = json.loads(sys.stdin.readline())
     threading.Thread(target=_stop_with_parent, daemon=True).start()
-    serve(socket.socket(fileno=orders["fd"]), orders["token"], orders["tls"])
+    serve(socket.socket(fileno=orders["fd"]), Access(*orders["access"]), orders["tls"])

@@ -55,8 +55,11 @@ def config(tls=None, **more):
 
 @pytest.fixture(scope="module")
 def at(db):
-    with receiving(db, config(), EXTRA) as listening:
-        yield listening
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("spanjury_collector.server.receivers.home_token", lambda: "the-homes-own")
+        with receiving(db, config(), EXTRA) as listening:
+            patch.undo()
+            yield listening
 
 
 def call(url, request, service="trace.v1.TraceService", trust=None, **options):
@@ -186,9 +189,10 @@ def test_overload_asks_for_a_retry_and_passes(db, at, monkeypatch):
 )
 def test_a_web_page_can_neither_read_nor_write(db, at, session, headers):
     assert post(at.http, traces(span(session)), **headers).status == 403
-    assert get(at.http, "/api/extra", **headers).status == 403
+    token = {"Authorization": "Bearer the-homes-own"}
+    assert get(at.http, "/api/extra", **token, **headers).status == 403
     assert spans_of(db, session) == []
-    assert get(at.http, "/api/extra", Host="localhost:1").body == b"extra"
+    assert get(at.http, "/api/extra", Host="localhost:1", **token).body == b"extra"
 
 
 def test_a_token_guards_everything_but_health(db, session):

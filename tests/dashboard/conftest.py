@@ -45,7 +45,7 @@ def dashboard_in(folder, **environment):
         patch.chdir(folder)
         for name, value in {"SPANJURY_HOME": folder / "home", **environment}.items():
             patch.setenv(name, str(value))
-        with dashboard(port=0, token=environment.get("SPANJURY_TOKEN")) as url:
+        with dashboard(port=0) as url:
             patch.undo()
             yield url
 
@@ -74,13 +74,14 @@ def site(browser, tmp_path_factory):
         command = ["env", "SPANJURY_HOME=home", sys.executable, "-m", "spanjury_cli", *arguments]
         subprocess.run(command, cwd=folder, check=True, capture_output=True)
 
-    with open_store(folder / "home") as store, dashboard_in(folder) as url:
+    with open_store(folder / "home") as store, dashboard_in(folder) as link:
         spanjury("run", "--name", "healthy")
         spanjury("run", "--name", LITERAL, "--variant", "faulty")
         archive = Archive(store)
         healthy, faulty = archive.find("healthy"), archive.find(LITERAL)
         yield SimpleNamespace(
-            url=url,
+            url=link.partition("/?")[0],
+            token=link.partition("token=")[2],
             folder=folder,
             store=store,
             archive=archive,

@@ -3,15 +3,18 @@
 import csv
 import json
 import os
+import queue
 import re
 import subprocess
 import sys
+from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
 from spanjury_collector.server import load_config, receiving
+from spanjury_dashboard.launch import open_in_browser
 from spanjury_evaluator.cases.drafts import Draft, Drafts, Origin, Review
 from spanjury_evaluator.cases.files import load_cases
 from spanjury_evaluator.cases.model import Case
@@ -23,7 +26,7 @@ from tests.dashboard.shop import LITERAL, ORDER
 @pytest.fixture
 def visit(tab, site):
     def go(path, **query):
-        tab.goto(f"{site.url}{path}?{urlencode(query)}")
+        tab.goto(f"{site.url}{path}?{urlencode(query | {'token': site.token})}")
         tab.wait_for_selector("[data-test-script-state=notRunning] .bar")
 
     return go
@@ -261,6 +264,34 @@ def test_an_empty_home_says_what_to_do_behind_the_token(tab, serve, tmp_path):
         }.items():
             link(tab, page).click()
             expect(tab.locator(".empty")).to_contain_text(advice)
+
+
+def test_a_shared_address_holds_no_token_and_survives_signing_in(browser, tab, visit, site):
+    visit("/cases", run="latest", scene="Orders")
+    assert "scene=Orders" in tab.url
+    assert "token" not in tab.url
+    with browser.new_context(locale="en-GB") as context:
+        stranger = context.new_page()
+        assert stranger.goto(tab.url).status == 401
+        stranger.get_by_label("Access token").fill(site.token)
+        button(stranger, "Sign in").click()
+        expect(stranger.locator("tr.link")).to_have_count(1)
+        assert stranger.url == tab.url
+
+
+def test_the_browser_is_sent_to_the_link_by_a_private_page(tab, site, monkeypatch):
+    opened = queue.Queue()
+    monkeypatch.setenv("SPANJURY_HOME", str(site.folder / "home"))
+    monkeypatch.setenv("DISPLAY", ":0")
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    monkeypatch.setattr("webbrowser.open", opened.put)
+    open_in_browser(f"{site.url}/?token={site.token}")
+    argument = opened.get(timeout=60)
+    assert site.token not in argument
+    assert Path(urlsplit(argument).path).stat().st_mode & 0o077 == 0
+    tab.context.clear_cookies()
+    tab.goto(argument)
+    expect(tab.locator("#pass-rate")).to_be_visible()
 
 
 def test_a_store_that_is_down_gives_no_traceback(tab, serve, tmp_path, free_port):

@@ -5,6 +5,8 @@ import socket
 import subprocess
 import sys
 import time
+from functools import partial
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -36,17 +38,48 @@ def is_open(url):
         return probe.connect_ex(("127.0.0.1", urlsplit(url).port)) == 0
 
 
+def test_with_no_token_set_the_link_carries_the_homes_own(serve, tmp_path):
+    with serve(tmp_path) as link:
+        url, _, token = link.partition("/?token=")
+        assert token == (tmp_path / "home/access/token").read_text()
+        for path in ("/", "/runs", "/?token=", "/?token=wrong", "/media/export.json"):
+            assert ask(url, path).status == 401
+        assert ask(url, STREAM, Origin=url).status == 403
+        assert ask(url, f"/?token={token}").status == 200  # a script keeps no cookie
+        for path, then in {"/?": "./", "/runs?": "./runs", "/run?id=1&": "?id=1"}.items():
+            signed = ask(url, f"{path}token={token}", Accept="text/html")
+            assert (signed.status, signed.getheader("Location")) == (303, then)
+        assert token not in signed.getheader("Set-Cookie")
+
+
+def test_the_command_heeds_a_token_in_the_collectors_file(home):
+    Path("otel-config.yaml").write_text(
+        "extensions: {bearertokenauth: {token: sesame}}\nprocessors: {batch: {}}"
+    )
+    command = [sys.executable, "-m", "spanjury_cli", "dashboard", "--port=0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            url = process.stderr.readline().split()[1]
+            assert "sesame" not in url
+            assert (ask(url).status, ask(url, body="token=sesame").status) == (401, 303)
+        finally:
+            process.terminate()
+
+
 def test_other_origins_and_rebound_names_are_refused(serve, tmp_path):
-    with serve(tmp_path) as url:
+    with serve(tmp_path) as link:
+        url, _, token = link.partition("/?token=")
         assert url.startswith("http://127.0.0.1:")
         assert "frame-ancestors 'none'" in ask(url).getheader("Content-Security-Policy")
-        assert ask(url, STREAM, Origin=url).status == 101
+        cookie = ask(url, body=f"token={token}").getheader("Set-Cookie").partition(";")[0]
+        signed_in = partial(ask, url, Cookie=cookie)
+        assert signed_in(STREAM, Origin=url).status == 101
         rebound = f"rebound.example:{urlsplit(url).port}"
         for path in ("/", STREAM, "/_stcore/host-config"):
             for origin in ("http://other.example", "http://localhost:1", "null"):
-                assert ask(url, path, Origin=origin).status == 403
-            assert ask(url, path, Host=rebound, Origin=f"http://{rebound}").status == 403
-        assert ask(url, Host="[").status == 403
+                assert signed_in(path, Origin=origin).status == 403
+            assert signed_in(path, Host=rebound, Origin=f"http://{rebound}").status == 403
+        assert signed_in(Host="[").status == 403
     assert not is_open(url)
 
 
@@ -65,7 +98,7 @@ def test_with_a_token_nothing_is_served_before_signing_in(serve, tmp_path):
         assert ask(url, STREAM, Cookie=cookie, Origin="http://other.example").status == 403
 
 
-def test_a_wide_address_needs_a_token():
+def test_a_wide_address_needs_a_token(home):
     with pytest.raises(UserError, match="needs a token"), dashboard("0.0.0.0", 0):
         pass
 

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from spanjury_cli.commands.dashboard import ConfigFile, NoBrowser
 from spanjury_cli.output import one_line, say
 from spanjury_collector.errors import UserError
 
@@ -14,13 +15,12 @@ app = typer.Typer()
 
 @app.command()
 def serve(
-    config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Default: ./otel-config.yaml, if it exists.")
-    ] = None,
+    config: ConfigFile = None,
     grpc_port: Annotated[int | None, typer.Option(min=0, max=65535, help="Default: 4317.")] = None,
     http_port: Annotated[int | None, typer.Option(min=0, max=65535, help="Default: 4318.")] = None,
     dashboard_port: Annotated[int, typer.Option(min=0, max=65535)] = 8501,
     no_dashboard: Annotated[bool, typer.Option("--no-dashboard", help="Do not start it.")] = False,
+    no_browser: NoBrowser = False,
 ) -> None:
     """Receive OpenTelemetry spans and logs, sample them, and show the dashboard."""
     import os
@@ -32,7 +32,7 @@ def serve(
     from spanjury_collector.server.receivers import check_ports, keep_freed_memory
     from spanjury_collector.store import open_store
     from spanjury_collector.store.erasure import set_retention
-    from spanjury_dashboard.launch import dashboard
+    from spanjury_dashboard.launch import dashboard, open_in_browser
     from spanjury_evaluator.api import routes
     from spanjury_evaluator.settings import load_settings
 
@@ -55,9 +55,7 @@ def serve(
             like = settings.protocols.http or settings.protocols.grpc
             assert like
             tls = (like.tls.cert_file, like.tls.key_file) if like.tls else None
-            page = stack.enter_context(
-                dashboard(like.host, dashboard_port, settings.token or None, tls)
-            )
+            page = stack.enter_context(dashboard(like.host, dashboard_port, settings.token, tls))
         listening = stack.enter_context(receiving(store, settings, routes(store)))
         sampler = "off; run `spanjury sample`, or put `sampling: {rate: 0.1}` in spanjury.yaml"
         if evaluation.sampling:
@@ -73,6 +71,8 @@ def serve(
         }
         say("\n".join(f"{name:<10} {place}" for name, place in places.items() if place))
         say("Ready. Press Ctrl-C to stop.")
+        if page and not no_browser:
+            open_in_browser(page)
         stop.wait()
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C does not wait
 

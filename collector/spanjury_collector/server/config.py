@@ -195,7 +195,7 @@ def load_config(
     path: Path | None = None, *, grpc_port: int | None = None, http_port: int | None = None
 ) -> Config:
     """Read `path`, or else ./otel-config.yaml if there is one. Ports given here win."""
-    path = path or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
+    path = _chosen(path)
     config = _read(path) if path else Config()
     protocols = config.protocols
     if grpc_port is not None:
@@ -214,6 +214,16 @@ def load_config(
     return config
 
 
+def configured_token(path: Path | None = None) -> str:
+    """The token that the user set, if any. The file's other keys do not matter here."""
+    path = _chosen(path)
+    return (_read(path, token_only=True) if path else Config()).token
+
+
+def _chosen(path: Path | None) -> Path | None:
+    return path or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
+
+
 class _Loader(yaml.SafeLoader):
     """Refuses a repeated key, of which YAML would keep only the last."""
 
@@ -228,9 +238,16 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def _read(path: Path) -> Config:
+def _read(path: Path, *, token_only: bool = False) -> Config:
     try:
-        return Config.model_validate(_expand(yaml.load(path.read_bytes(), _Loader)) or {})
+        document = yaml.load(path.read_bytes(), _Loader)
+        if token_only:
+            match document:
+                case {"extensions": {"bearertokenauth": block}}:
+                    document = {"extensions": {"bearertokenauth": block}}
+                case _:
+                    document = {}
+        return Config.model_validate(_expand(document) or {})
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
     except (yaml.YAMLError, RecursionError) as error:

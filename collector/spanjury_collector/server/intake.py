@@ -77,6 +77,16 @@ def response(signal: Signal, receipt: Receipt) -> Message:
     return kind(partial_success=partial)
 
 
+def carries(header: str, token: str) -> bool:
+    """As a bearer token, or as the password of Basic authentication, which Langfuse's SDK sends."""
+    scheme, _, secret = header.partition(" ")
+    given = secret.strip().encode()
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            given = base64.b64decode(given).partition(b":")[2]
+    return hmac.compare_digest(given, token.encode())
+
+
 class Intake:
     def __init__(self, store: Store, signals: Collection[Signal], token: str) -> None:
         self.store, self.signals, self.token = store, signals, token
@@ -87,13 +97,8 @@ class Intake:
         self._held = 0
 
     def authorized(self, header: str) -> bool:
-        """A bearer token, or the password of Basic authentication, which Langfuse's SDK sends."""
-        scheme, _, secret = header.partition(" ")
-        given = secret.strip().encode()
-        if scheme.lower() == "basic":
-            with suppress(ValueError):
-                given = base64.b64decode(given).partition(b":")[2]
-        return not self.token or hmac.compare_digest(given, self.token.encode())
+        """Whether a request may send. Only a token that the user set is asked of senders."""
+        return not self.token or carries(header, self.token)
 
     def hold(self, size: int) -> None:
         with self._lock:

@@ -17,7 +17,7 @@ from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
-from starlette.routing import BaseRoute, Route
+from starlette.routing import BaseRoute, Match, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from spanjury_collector.errors import BadRequest, UserError
@@ -30,10 +30,12 @@ from spanjury_collector.server.intake import PATIENCE_SECONDS, Intake, Refusal
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _PREFIXES = ("/v1", "/api/public/otel/v1")  # the second is Langfuse's
+_FEEDBACK = "/api/feedback"  # sent like spans, and gives nothing away
 
 
-def application(intake: Intake, routes: Sequence[BaseRoute]) -> ASGIApp:
-    receiver = _Receiver(intake)
+def application(intake: Intake, routes: Sequence[BaseRoute], api_token: str) -> ASGIApp:
+    """`routes` need `api_token`, even where senders need no token."""
+    receiver = _Receiver(intake, routes, api_token)
     exports = [
         Route(f"{prefix}/{signal or 'metrics'}", partial(receiver.export, signal), methods=["POST"])
         for prefix in _PREFIXES
@@ -49,8 +51,8 @@ def application(intake: Intake, routes: Sequence[BaseRoute]) -> ASGIApp:
 
 
 class _Receiver:
-    def __init__(self, intake: Intake) -> None:
-        self._intake = intake
+    def __init__(self, intake: Intake, api: Sequence[BaseRoute], api_token: str) -> None:
+        self._intake, self._api, self._api_token = intake, api, api_token
         # A body can swell when it is decoded, so only one is decoded at a time.
         self._decoder = ThreadPoolExecutor(1, "otlp-http")
 
@@ -64,7 +66,17 @@ class _Receiver:
             return self._refuse(request, rules.FORBIDDEN, message)
         if request.scope["path"] != "/healthz" and not self._authorized(request):
             return self._refuse(request, rules.UNAUTHORIZED, rules.NEEDS_TOKEN)
+        if self._is_private(request.scope) and not rules.carries(
+            headers.get("authorization", ""), self._api_token
+        ):
+            where = "the token is in the file access/token in the home, .spanjury by default"
+            return self._refuse(request, rules.UNAUTHORIZED, f"{rules.NEEDS_TOKEN}; {where}")
         return None
+
+    def _is_private(self, scope: Scope) -> bool:
+        if (scope["method"], scope["path"]) == ("POST", _FEEDBACK):
+            return False
+        return any(route.matches(scope)[0] != Match.NONE for route in self._api)
 
     async def export(self, signal: Signal | None, request: Request) -> Response:
         kind, encoding = _media_type(request), request.headers.get("content-encoding", "").lower()

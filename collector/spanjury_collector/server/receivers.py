@@ -15,6 +15,7 @@ from starlette.routing import BaseRoute
 from starlette.types import ASGIApp
 
 from spanjury_collector.errors import PortInUse, UserError
+from spanjury_collector.home import home_token
 from spanjury_collector.records import Signal
 from spanjury_collector.server.config import Config, Listener, load_config
 from spanjury_collector.server.intake import PATIENCE_SECONDS, Intake
@@ -35,7 +36,7 @@ class Listening:
 def receiving(
     store: Store, config: Config | None = None, routes: Sequence[BaseRoute] = ()
 ) -> Iterator[Listening]:
-    """Take OTLP into `store` while the block lasts. `routes` join the HTTP port and its guard."""
+    """Take OTLP into `store` while the block lasts. `routes` are served too, behind the token."""
     config = config or load_config()
     check_ports(config)
     pipelines = config.service.pipelines
@@ -44,7 +45,7 @@ def receiving(
     grpc, http = config.protocols.grpc, config.protocols.http
     with ExitStack() as stack:
         grpc_url = _url(grpc, stack.enter_context(serving_grpc(intake, grpc))) if grpc else None
-        app = application(intake, routes)
+        app = application(intake, routes, (config.token or home_token()) if routes else "")
         http_url = _url(http, stack.enter_context(_serving_http(app, http))) if http else None
         yield Listening(grpc_url, http_url)
 

@@ -20,12 +20,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from spanjury_collector.errors import StoreUnavailable
-from spanjury_collector.home import make_home
+from spanjury_collector.home import private_folder
 
 
 class Embedded:
     def __init__(self, home: Path | None) -> None:
-        self.folder = make_home(make_home(home) / "store")
+        self.folder = private_folder("store", home)
         with self._reporting():
             self._lease = self._open("lease")
 
