@@ -43,6 +43,7 @@ class CaseResult(Record):
     repeat: int = 0
     status: CaseStatus = "pending"
     reason: str = ""
+    reason_zh: str = ""
     primary: str | None = None
     cause: Cause | None = None
     lucky: Cause | None = None
@@ -53,11 +54,14 @@ class CaseResult(Record):
     weight: float = 1.0  # 1 / the chance of having been sampled
     session_id: str | None = None
     case: Case
+    case_hash: str = ""  # of the case as written, where masking has changed it
     trace: EvalTrace | None = None  # left out where only the figures were asked for
 
     @property
     def said(self) -> Said:
         """The reason in both languages. It is often that of one verdict."""
+        if self.reason_zh:
+            return Said(self.reason, self.reason_zh)
         same = (each.said for each in self.verdicts.values() if each.reason == self.reason)
         return next(same, stored(self.reason))
 
