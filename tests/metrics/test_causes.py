@@ -283,22 +283,6 @@ def test_a_failed_call_is_not_the_cause_when_another_returned_the_missing_words(
     assert named(score(labels, turn(ASK, "No.", BREAKS, chat())))[0] == "tool"
 
 
-@pytest.mark.parametrize(
-    ("result", "module"),
-    [
-        ('{"error": "timeout"}', "tool"),
-        ("{'error': {'code': 5}}", "tool"),
-        ('{"error": null, "state": 2}', "generation"),
-        ('{"error": "", "state": 2}', "generation"),
-    ],
-)
-def test_a_tool_that_returns_its_failure_takes_the_blame(result, module):
-    made = call("get_order", {"id": "A1"}, result)
-    scored = score(ORDER, turn(ASK, "Sorry.", SEES, HIT, made, chat()))
-    assert named(scored)[0] == module
-    assert "get_order returned" in scored.cause.evidence
-
-
 def test_a_forgetful_agent_with_no_memory_span_is_asked_for_one():
     labels = case(chain=["我叫张三", says("我叫什么？", expected_contains=["张三"])])
     turns = [turn(text, "不知道", intent("闲聊"), chat()) for text in labels.messages]

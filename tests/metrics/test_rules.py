@@ -21,6 +21,7 @@ from tests.metrics.builders import (
     intent,
     route,
     says,
+    score,
     search,
     trace,
     turn,
@@ -49,8 +50,8 @@ def calls_verdict(expected, *made, name="tool_call_accuracy", **labels):
         ({"a": 1}, {"a": 1, "b": 2}, "fail"),
         ({"a": [1, 2]}, {"a": 1}, "fail"),
         ([1, 2], [2, 1], "fail"),
-        ("hunter2", "[masked]", "pass"),
-        ("db://u:pw@host[1]", "db://u:[masked]@host[1]", "pass"),
+        ("hunter2", "[masked]", "unscored"),
+        ("db://u:pw@host[1]", "db://u:[masked]@host[1]", "unscored"),
         ("db://u:pw@host", "db://u:[masked]@other", "fail"),
     ],
 )
@@ -191,7 +192,7 @@ def test_a_loop_is_not_polling():
         (
             {"expected_skill": "a", "expected_intent": "x"},
             intent("X"),
-            ["pass", "not_applicable", "unscored"],
+            ["unscored", "not_applicable", "unscored"],
         ),
     ],
 )
@@ -332,3 +333,40 @@ def test_an_identifier_from_the_system_prompt_is_not_invented():
         return METRICS["grounded_identifiers"].score(case(), rebuild("s", Telemetry([span]))).status
 
     assert (status("Our form is HD-4410."), status("Be brief.")) == ("pass", "fail")
+
+
+@pytest.mark.parametrize(
+    ("label", "answer", "found"),
+    [
+        ("7 days", "It takes 17 days.", False),
+        ("7 days", "It takes 0.7 days.", False),
+        ("7 days", "It takes 3-7 days, or 17 days.", True),
+        ("7天", "需要17天", False),
+        ("7天", "支持７天无理由", True),
+        ("七天", "需要十七天", False),
+        ("1000", "It costs 1000.00.", True),
+        ("1000", "It costs $1,000.", True),
+        ("1,000", "It costs 1000 euros", True),
+        ("1000", "It costs 1000.50 or 10000 or 21,000 or 1,000,000", False),
+        ("200", "有100，200两种", True),
+        ("12.5", "It is 12.50", True),
+        ("12.5", "It is 12.55", False),
+        ("3.10", "Python 3.1", False),
+        ("5", "The balance is -5", False),
+        ("9:00", "Opens at 09:00", True),
+        ("A1001", "Order A10012", False),
+        ("ship", "Shipped", True),
+    ],
+)
+def test_numbers_match_whole(label, answer, found):
+    said = turn("q", answer)
+    assert (score(case(expected_contains=[label]), said).status == "pass") == found
+    assert (score(case(expected_not_contains=[label]), said).status == "fail") == found
+
+
+@given(st.integers(0, 2000), st.integers(0, 2000), st.sampled_from(["{}", "{:,}", "{:,.2f}"]))
+def test_a_number_matches_only_its_own_value(expected, said, form):
+    answer = turn("q", f"It costs ${form.format(said)}.")
+    for number in (expected, said):
+        scored = score(case(expected_contains=[str(number)]), answer)
+        assert (scored.status == "pass") == (number == said)

@@ -9,6 +9,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from spanjury.attributes import Module
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.cases.model import DatasetType
 from spanjury_evaluator.metrics import reference
@@ -89,6 +90,9 @@ def test_a_mode_asks_the_judge_nothing_that_it_does_not_need():
     [
         ({}, "unscored"),
         ({"expected_intent": "order", "reference_output": "Shipped."}, "unscored"),
+        ({"expected_intent": "order"}, "pass"),
+        ({"expected_intent": "refund"}, "fail"),
+        ({"expected_route": "CLARIFY", "reference_output": "Shipped."}, "fail"),
         ({"expected_contains": ["shipped"]}, "pass"),
         ({"expected_tool_calls": CALLS}, "pass"),
         ({"expected_contains": ["shipped"], "expected_tool_calls": []}, "fail"),
@@ -112,13 +116,77 @@ def test_the_right_call_is_no_pass_if_it_failed_and_nothing_checks_the_answer():
     assert (handled.status, handled.lucky.kind) == ("pass", "call_failed")
 
 
-def test_a_healthy_agent_with_no_perception_span_is_unscored_there_and_not_failed():
-    labels = case(expected_intent="order", expected_contains=["shipped"])
-    healthy = turn("question", "Shipped.", GETS, chat())
-    scored = score(labels, healthy)
-    assert (scored.status, *statuses(scored, "intent_accuracy")) == ("pass", "unscored")
-    assert "Not checked: intent_accuracy. No perception span" in scored.reason
-    assert score(labels, healthy, scorer=Scorer("PERCEPTION")).status == "unscored"
+@pytest.mark.parametrize("judge", [None, FixedJudge()])
+@pytest.mark.parametrize(
+    "label",
+    [
+        {"expected_intent": "order"},
+        {"expected_skill": "orders"},
+        {"expected_route": "SKILL_HIT"},
+        {"expected_route": None},
+        {"expected_document_ids": ["d"]},
+        {"expected_tool_calls": CALLS},
+    ],
+)
+def test_a_label_that_could_not_be_checked_leaves_the_case_unscored(label, judge):
+    labels = case(expected_not_contains=["sorry"], **label)
+    scored = score(labels, turn("question", "banana"), scorer=Scorer(judge=judge))
+    assert scored.status == "unscored"
+    assert " was not checked. " in scored.reason
+
+
+def test_with_no_judge_the_reason_names_what_was_not_read():
+    for labels, status in (({}, "unscored"), ({"expected_contains": ["shipped"]}, "pass")):
+        scored = score(case(reference_output="Shipped.", **labels), GOOD)
+        assert scored.status == status
+        assert "With no judge, `referenceOutput` was not read." in scored.reason
+
+
+@pytest.mark.parametrize("profile", [None, "rubric"])
+@pytest.mark.parametrize(
+    ("label", "module"),
+    [
+        ({"expected_tool_calls": [want("get_order", id="B2")]}, "tool"),
+        ({"expected_not_contains": ["shipped"]}, "generation"),
+        ({"expected_intent": "refund"}, "perception"),
+        ({"expected_route": "CLARIFY"}, "planning"),
+    ],
+)
+def test_a_judge_never_overrules_a_written_expectation(label, module, profile):
+    lenient = Verdict(status="pass", reason="Fine.", value=5)
+    scorer = Scorer(judge=FixedJudge(**dict.fromkeys(METRICS, lenient)), profile=profile)
+    scored = score(case(**{"expected_tool_calls": CALLS} | label), GOOD, scorer=scorer)
+    assert (scored.status, scored.cause.module, scored.lucky) == ("fail", module, None)
+
+
+def test_constraints_bind_once_a_judge_has_read_them():
+    labels = case(constraints="In French.")
+    for status in ("pass", "fail", "unscored"):
+        scorer = Scorer(judge=FixedJudge(instruction_following=status))
+        assert score(labels, GOOD, scorer=scorer).status == status
+
+
+@pytest.mark.parametrize(
+    ("scope", "only", "statuses_found"),
+    [
+        ("FULL", [], ["fail", "fail"]),
+        ("TOOL_CALL", [], ["fail", "fail"]),
+        ("TOOL", [], ["pass", "pass"]),
+        ("FULL", ["tool_call_accuracy"], ["pass", "pass"]),
+        ("FULL", ["tool_call_accuracy", "expected_content"], ["fail", "pass"]),
+    ],
+)
+def test_only_a_narrower_run_sets_a_label_aside(scope, only, statuses_found):
+    labels = ({"expected_contains": ["lost"]}, {"expected_intent": "refund"})
+    cases = [case(dataset_type="TOOL_CALL", expected_tool_calls=CALLS, **each) for each in labels]
+    scorer = Scorer(scope, only=only)
+    assert [score(each, GOOD, scorer=scorer).status for each in cases] == statuses_found
+
+
+def test_end_to_end_binds_the_calls_and_lets_the_way_there_be_lucky():
+    scorer = Scorer("END_TO_END", judge=FixedJudge())
+    assert score(case(expected_tool_calls=[]), GOOD, scorer=scorer).status == "fail"
+    assert score(case(expected_intent="refund"), GOOD, scorer=scorer).lucky.module == "perception"
 
 
 def test_an_incomplete_or_missing_trace_leaves_only_the_answer_to_score():
@@ -132,7 +200,7 @@ def test_an_incomplete_or_missing_trace_leaves_only_the_answer_to_score():
 
 
 def test_a_judge_decides_and_its_fault_is_no_verdict():
-    labels = case(expected_contains=["sent"], expected_tool_calls=CALLS)
+    labels = case(expected_contains=["shipped"], expected_tool_calls=CALLS)
     for status in ("pass", "fail", "unscored"):
         scored = score(labels, GOOD, scorer=Scorer(judge=FixedJudge(task_completion=status)))
         assert (scored.status, scored.primary) == (status, "task_completion")
@@ -193,7 +261,7 @@ def test_named_metrics_decide_when_the_primary_is_not_among_them():
     assert score(labels, GOOD, scorer=Scorer(only=["retrieval_recall"])).status == "unscored"
     judge = FixedJudge()
     scorer = Scorer(only=["task_completion", "routing_accuracy"], judge=judge)
-    assert (score(labels, GOOD, scorer=scorer).status, judge.asked) == ("pass", ["task_completion"])
+    assert (score(labels, GOOD, scorer=scorer).status, judge.asked) == ("fail", ["task_completion"])
 
 
 def test_a_named_primary_with_no_judge_leaves_it_to_the_written_expectations():
@@ -268,18 +336,39 @@ def test_production_with_a_judge():
     assert (found.cause.module, found.cause.span_id) == ("retrieval", "retrieval-0")
 
 
-def test_a_users_metric_diagnoses_and_one_that_raises_is_unscored():
+@pytest.mark.parametrize("profile", [None, "production"])
+@pytest.mark.parametrize("judge", [None, FixedJudge()])
+@pytest.mark.parametrize(
+    ("check", "status"),
+    [
+        (lambda case, trace: True, "pass"),
+        (lambda case, trace: None, "pass"),
+        (lambda case, trace: False, "fail"),
+        (lambda case, trace: 1 / 0, "unscored"),
+    ],
+)
+def test_a_users_metric_binds_unless_it_is_advisory(check, status, judge, profile):
+    def scored(**options):
+        own = Metric("own", check, module=Module.MEMORY, **options)
+        scorer = Scorer(extra=[own], judge=judge, profile=profile)
+        return score(case(expected_contains=["shipped"]), GOOD, scorer=scorer)
+
+    assert (scored().status, scored(advisory=True).status) == (status, "pass")
+    assert scored().verdicts["own"].module == "memory"
+    assert status != "fail" or scored().cause.module == "memory"
+
+
+def test_a_users_metric_that_raises_or_returns_a_number_is_unscored():
     extra = [
-        Metric("short", lambda case, trace: len(trace.turns[0].output) < 5),
+        Metric("short", lambda case, trace: len(trace.turns[0].output) < 5, advisory=True),
         Metric("absent", lambda case, trace: None),
         Metric("buggy", lambda case, trace: 1 / 0),
         Metric("vague", lambda case, trace: 0.7),
     ]
     scored = score(case(expected_contains=["shipped"]), GOOD, scorer=Scorer(extra=extra))
-    assert scored.status == "pass"
     found = statuses(scored, "short", "absent", "buggy", "vague")
     assert found == ["fail", "not_applicable", "unscored", "unscored"]
-    assert "ZeroDivisionError" in scored.verdicts["buggy"].reason
+    assert "ZeroDivisionError" in scored.reason
     assert score(case(), GOOD, scorer=Scorer(extra=extra, only=["short"])).status == "fail"
     with pytest.raises(UserError, match="another name"):
         Scorer(extra=[Metric("faithfulness", print)])

@@ -46,8 +46,8 @@ def test_the_table_has_no_sentence_that_the_code_has_dropped():
 
 
 def test_recorded_text_stays_literal_even_where_it_reads_as_a_template():
-    said = say("{tool} returned {result}.", tool="none", result="{tool} {0} failed")
-    assert said == Said("none returned {tool} {0} failed.", "none 返回了 {tool} {0} failed。")
+    said = say("{tool} got {wrong}.", tool="none", wrong="{tool} {0} failed")
+    assert said == Said("none got {tool} {0} failed.", "none 的参数有误：{tool} {0} failed。")
     assert joined(" or ", ["none", say("none")]) == Said("none or none", "none 或 （无）")
 
 

@@ -4,9 +4,12 @@ import csv
 import io
 import json
 import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from spanjury.masking import mask_values, may_have_secrets
+from spanjury.values import to_json
 from spanjury_collector.errors import QueryError, UserError
 from spanjury_collector.sql.guard import TABLES, checked
 from spanjury_collector.sql.views import DESCRIPTIONS
@@ -59,9 +62,17 @@ class View:
 
 
 def run_sql(
-    store: "Store", text: str, *, max_rows: int = MAX_ROWS, max_seconds: float = MAX_SECONDS
+    store: "Store",
+    text: str,
+    *,
+    max_rows: int = MAX_ROWS,
+    max_seconds: float = MAX_SECONDS,
+    prepare: Callable[[str], Mapping[str, Any]] = lambda _: {},
 ) -> Table:
-    """Run one SELECT, `SHOW TABLES` or `DESCRIBE name`. A result is whole or refused, never cut."""
+    """Run one SELECT, `SHOW TABLES` or `DESCRIBE name`. A result is whole or refused, never cut.
+
+    `prepare` gets the statement once it is allowed, and returns further settings for it.
+    """
     statement = _parsed(store, text)
     if statement == "SHOW TABLES":
         return Table(["View", "Holds"], [[name, held] for name, (held, _) in DESCRIPTIONS.items()])
@@ -88,11 +99,24 @@ def run_sql(
         _TOO_MANY_ROWS_OR_BYTES: too_long,
     }
     try:
-        reply = store.raw(checked(store, statement), None, _OUTPUT | limits, "JSONCompact")
+        allowed = checked(store, statement)
+        reply = store.raw(allowed, None, {**prepare(allowed), **_OUTPUT, **limits}, "JSONCompact")
     except QueryError as error:
         raise UserError(explanations.get(error.code) or _brief(error)) from None
     result = json.loads(reply)
-    return Table([column["name"] for column in result["meta"]], result["data"])
+    columns = [column["name"] for column in result["meta"]]
+    return Table(columns, _masked(columns, result["data"]))
+
+
+def _masked(columns: list[str], rows: list[list[Any]]) -> list[list[Any]]:
+    """Spans are stored as they were sent, and other SDKs send credentials."""
+    # The column of `SpanAttributes['db.password']` is named `arrayElement(..., 'db.password')`.
+    names = [column.rstrip("')]") for column in columns]
+    for row in rows:
+        cells = [{name: value} for name, value in zip(names, row, strict=True)]
+        if may_have_secrets(to_json(cells)):
+            row[:] = [value for cell in mask_values(cells) for value in cell.values()]
+    return rows
 
 
 def describe(store: "Store") -> list[View]:

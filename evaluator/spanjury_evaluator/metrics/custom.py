@@ -23,6 +23,7 @@ class MetricSettings(Section):
     prompt: str | None = None
     description: str = ""
     module: Module | None = None
+    advisory: bool = False
 
     @model_validator(mode="before")
     @classmethod
@@ -47,14 +48,15 @@ def _load(entry: MetricSettings, folder: Path) -> Metric:
     if entry.python is None:
         from spanjury_evaluator.metrics.judged import prompt_metric
 
-        name, prompt = entry.name or "", entry.prompt or ""
-        return prompt_metric(name, prompt, description=entry.description, module=entry.module)
-    metric = as_metric(load_target(entry.python, folder))
+        metric = prompt_metric(entry.name or "", entry.prompt or "")
+    else:
+        metric = as_metric(load_target(entry.python, folder))
     return replace(
         metric,
         name=entry.name or metric.name,
         description=entry.description or metric.description,
         module=entry.module or metric.module,
+        advisory=entry.advisory or metric.advisory,
     )
 
 

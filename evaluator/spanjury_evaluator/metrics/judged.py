@@ -1,6 +1,6 @@
 """Metrics that need a judge. Each returns a verdict wherever code can give one, else a question."""
 
-from spanjury.attributes import Module, Route
+from spanjury.attributes import Route
 from spanjury.masking import mask
 from spanjury_evaluator.cases.model import Case, DatasetType
 from spanjury_evaluator.judges.claims import claims_of, has_claims
@@ -185,9 +185,7 @@ def parameter_accuracy(case: Case, trace: EvalTrace) -> Verdict | Question:
     return question("parameter_accuracy", case, trace, *EVIDENCE, "answer", items=items)
 
 
-def prompt_metric(
-    name: str, prompt: str, *, description: str = "", module: Module | None = None
-) -> Metric:
+def prompt_metric(name: str, prompt: str) -> Metric:
     """A user's yes-or-no question, asked of the session, its evidence and the case's labels."""
     asked = Prompt(name, prompt)
 
@@ -195,7 +193,7 @@ def prompt_metric(
         fields = *EVIDENCE, "answer", "reference", "constraints"
         return no_answer(case, trace) or question(asked, case, trace, *fields)
 
-    return Metric(name, score, description or prompt.strip().partition("\n")[0], module, by="judge")
+    return Metric(name, score, prompt.strip().partition("\n")[0], by="judge")
 
 
 def _completion(name: str, case: Case, trace: EvalTrace) -> Verdict | Question:

@@ -12,18 +12,22 @@ from spanjury_evaluator.judges.question import Question
 from spanjury_evaluator.metrics.catalog import METRICS
 from spanjury_evaluator.metrics.causes.blocking import block
 from spanjury_evaluator.metrics.causes.diagnosis import find_cause, find_luck
+from spanjury_evaluator.metrics.causes.faults import Verdicts
 from spanjury_evaluator.metrics.outcome import (
     INCOMPLETE,
     NO_JUDGE,
     ON_OUTCOME,
     ON_THE_WAY,
+    WRITTEN,
     Outcome,
     by_all,
     by_evidence,
     by_expectations,
     by_metric,
+    held_to,
 )
 from spanjury_evaluator.metrics.rubric import RUBRIC, rubric_verdict
+from spanjury_evaluator.metrics.rules.answer import is_masked
 from spanjury_evaluator.metrics.rules.base import NO_LABEL, failed, unscored, worded
 from spanjury_evaluator.metrics.scopes import PRODUCTION, find_scope, metric_name, unknown
 from spanjury_evaluator.metrics.sentences import say
@@ -74,6 +78,8 @@ class Scorer:
         self.metrics = tuple(self._known[name] for name in shown)
         self._asked = frozenset(self._only or ((*rubric, *own) if rubric else shown))
         self._scored = tuple(self._known[name] for name in dict.fromkeys((*shown, *_GROUNDWORK)))
+        self._own = tuple(m.name for m in extra if m.name in shown and not m.advisory)
+        self._checked = tuple(name for name in WRITTEN if name in shown)
 
     @property
     def basis(self) -> Literal["judge", "rules"]:
@@ -85,22 +91,57 @@ class Scorer:
             raise unknown("metric", typed, name, self._known)
         return name
 
-    async def score(self, case: Case, trace: EvalTrace) -> Score:
+    async def score(self, case: Case, trace: EvalTrace, earlier: Verdicts | None = None) -> Score:
+        """`earlier` verdicts, from before the answer was masked, stand where masks now hide it."""
+        case, primary, verdicts, questions = self._measure(case, trace)
+        verdicts |= {n: v for n, v in (earlier or {}).items() if is_masked(verdicts.get(n))}
+        if self.judge and questions:
+            verdicts |= zip(questions, await _ask(self.judge, questions.values()), strict=True)
+        return self._conclude(case, trace, primary, verdicts)
+
+    def score_by_rules(self, case: Case, trace: EvalTrace) -> Score:
+        """`score` for a scorer with no judge, which needs no event loop."""
+        assert self.judge is None
+        case, primary, verdicts, _ = self._measure(case, trace)
+        return self._conclude(case, trace, primary, verdicts)
+
+    def _measure(
+        self, case: Case, trace: EvalTrace
+    ) -> tuple[Case, str | None, dict[str, Verdict], dict[str, Question]]:
+        """The case as it is scored, its primary metric, and each metric's verdict or question."""
         if self.profile == "production" and case.type is not DatasetType.BASIC_FUNCTION:
             # One rate of completion covers sessions of any length.
             case = case.model_copy(update={"dataset_type": DatasetType.BASIC_FUNCTION})
         found = {metric.name: _apply(metric, case, trace) for metric in self._scored}
-        primary = self._primary(case, trace, found)
-        error = next((turn.error for turn in trace.turns if turn.error), None)
-        verdicts = await self._settle(found, primary, error)
+        primary, error = self._primary(case, trace, found), _error(trace)
+        verdicts, questions = {}, {}
+        for name, result in found.items():
+            if self.judge is None and _needs_judge(self._known[name], result):
+                verdicts[name] = NO_JUDGE
+            elif isinstance(result, Verdict):
+                verdicts[name] = result
+            elif name not in (primary, *self._asked, *self._binding(primary)):
+                verdicts[name] = _NOT_ASKED
+            elif error is not None:
+                skipped = _CUT_SHORT if self._known[name].module else _CRASHED
+                verdicts[name] = _crash(error) if name == primary else skipped
+            else:
+                questions[name] = result
+        return case, primary, verdicts, questions
+
+    def _conclude(
+        self, case: Case, trace: EvalTrace, primary: str | None, verdicts: dict[str, Verdict]
+    ) -> Score:
+        error = _error(trace)
         if self.profile == "rubric" and not self._only:
             primary = "rubric" if self.judge else None
             verdicts["rubric"] = rubric_verdict(verdicts) if error is None else _crash(error)
         if error is None:
             outcome = self._decide(case, trace, verdicts, primary)
+            outcome = held_to(self._binding(primary), outcome, case, verdicts)
         else:
             decided = primary if primary and verdicts[primary].status == "fail" else None
-            outcome = Outcome("fail", _crash(error).reason, decided, (primary,) if primary else ())
+            outcome = Outcome("fail", _crash(error).said, decided, (primary,) if primary else ())
         return self._explain(case, trace, verdicts, outcome)
 
     def _primary(
@@ -121,26 +162,13 @@ class Scorer:
             return name
         return None
 
-    async def _settle(
-        self, found: dict[str, Verdict | Question], primary: str | None, error: str | None
-    ) -> dict[str, Verdict]:
-        """Put the questions to the judge, all at once."""
-        verdicts, questions = {}, {}
-        for name, result in found.items():
-            if self.judge is None and _needs_judge(self._known[name], result):
-                verdicts[name] = NO_JUDGE
-            elif isinstance(result, Verdict):
-                verdicts[name] = result
-            elif name != primary and name not in self._asked:
-                verdicts[name] = _NOT_ASKED
-            elif error is not None:
-                skipped = _CUT_SHORT if self._known[name].module else _CRASHED
-                verdicts[name] = _crash(error) if name == primary else skipped
-            else:
-                questions[name] = result
-        if self.judge and questions:
-            verdicts |= zip(questions, await _ask(self.judge, questions.values()), strict=True)
-        return verdicts
+    def _binding(self, primary: str | None) -> list[str]:
+        """The metrics that must hold besides the primary. A narrower run has fewer."""
+        written = set(self._checked)
+        is_end_to_end = primary is None or self._known[primary].module is None
+        if is_end_to_end and not self._only:
+            written.update(ON_OUTCOME)
+        return [*(name for name in WRITTEN if name in written), *self._own]
 
     def _decide(
         self, case: Case, trace: EvalTrace, verdicts: dict[str, Verdict], primary: str | None
@@ -150,7 +178,7 @@ class Scorer:
         if primary and verdicts[primary] is not NO_JUDGE:
             return by_metric(primary, verdicts[primary])
         if primary or not self._only:
-            return by_expectations(verdicts)
+            return by_expectations(case, verdicts, self._own)
         ruled = [name for name in self._only if verdicts[name] is not NO_JUDGE]
         outcome = by_all(ruled, verdicts)
         return outcome if outcome.primary or outcome.deciding else by_all(self._only, verdicts)
@@ -170,12 +198,22 @@ class Scorer:
             verdicts |= block(verdicts, shown, fault, outcome.deciding)
         return Score(
             status=outcome.status,
-            reason=outcome.reason,
+            **worded(outcome.reason),
             primary=outcome.primary,
-            verdicts={metric.name: verdicts[metric.name] for metric in shown},
+            verdicts={metric.name: _with_module(verdicts[metric.name], metric) for metric in shown},
             cause=cause,
             lucky=lucky,
         )
+
+
+def _error(trace: EvalTrace) -> str | None:
+    return next((turn.error for turn in trace.turns if turn.error), None)
+
+
+def _with_module(verdict: Verdict, metric: Metric) -> Verdict:
+    """A stored result must say whose rate a user's metric counts in. The catalog says for ours."""
+    is_own = metric.module and metric.name not in METRICS
+    return verdict.model_copy(update={"module": metric.module}) if is_own else verdict
 
 
 def _with_extra(extra: Iterable[Metric]) -> dict[str, Metric]:

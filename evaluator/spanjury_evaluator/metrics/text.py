@@ -4,17 +4,55 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
+from spanjury.masking import mask
 from spanjury_evaluator.metrics.sentences import Said, say
 
 _JSON = json.JSONEncoder(ensure_ascii=False, default=str)
 _UNICODE_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
+_LONGEST_SECRET = 4096
+_THOUSANDS = re.compile(r"(?<![\d.,])\d{1,3}(?:,\d{3})+(?!,?\d)")
+_LIST_COMMA = re.compile(r"(?<=\d)，(?=\d)")  # folding would make it a thousands separator
+_NUMERALS = "零一二两三四五六七八九十百千万"
+_NUMBER_START = r"(?<!\d)(?<!\d\.)(?<!^-)(?<![ (:=为是]-)0*"
+_NUMBER_END = r"(?!\.?\d)"
 
 
 def fold(text: str) -> str:
     """Text without its case, width and choice of white space."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    spaced = _LIST_COMMA.sub(", ", text) if "，" in text else text
+    return " ".join(unicodedata.normalize("NFKC", spaced).casefold().split())
+
+
+def contains(folded: str, label: str) -> bool:
+    """Whether the text has the label. A number matches whole, so "7 days" is not in "17 days",
+    and by its value, so "1000" is in "1,000.00"."""
+    wanted = _without_thousands(fold(label))
+    if not any(character.isdecimal() or character in _NUMERALS for character in wanted):
+        return wanted in folded
+    text = _without_thousands(folded)
+    return wanted in text and _with_whole_numbers(wanted).search(text) is not None
+
+
+def _without_thousands(text: str) -> str:
+    return _THOUSANDS.sub(lambda number: number[0].replace(",", ""), text) if "," in text else text
+
+
+@lru_cache(maxsize=4096)
+def _with_whole_numbers(label: str) -> re.Pattern[str]:
+    before = after = ""
+    if label[0].isdecimal():
+        before = _NUMBER_START
+    elif label[0] in _NUMERALS:
+        before = f"(?<![{_NUMERALS}])"
+    if label[-1].isdecimal():
+        zeros = "0*" if re.search(r"(?<![\d.])\d+\.\d+$", label) else r"(?:\.0+)?"
+        after = zeros + _NUMBER_END
+    elif label[-1] in _NUMERALS:
+        after = "(?![十百千万])"
+    return re.compile(before + re.escape(label) + after)
 
 
 def searchable(texts: Iterable[str | None]) -> str:
@@ -57,8 +95,8 @@ def leaves(value: Any) -> Iterator[str]:
 
 
 def clip(text: str, most: int = 120) -> str:
-    """The start of a text, on one line."""
-    line = " ".join(text[: most * 4].split())
+    """The start of a text, on one line. It is masked first: half a secret is not recognised."""
+    line = " ".join(mask(text[: most * 4 + _LONGEST_SECRET])[: most * 4].split())
     return line if len(line) <= most else line[: most - 1] + "…"
 
 

@@ -30,6 +30,7 @@ class Verdict(Record):
     # On a failure that decided its case but came from elsewhere. It counts against the case, and
     # as blocked in the metric's own rate.
     upstream: Module | Literal["unknown"] | None = None
+    module: Module | None = None  # of a user's own metric; a built-in one's is in the catalog
 
     @property
     def said(self) -> Said:
@@ -49,6 +50,7 @@ class Metric:
     description_zh: str = ""
     by: str = "rule"  # or "judge", "rule, else judge", "feedback", "derived", "people"
     needs: str = ""  # the telemetry that it reads; empty where the answer is enough
+    advisory: bool = False  # on a user's own metric: its failure does not fail the case
 
     @property
     def title(self) -> str:
@@ -79,6 +81,7 @@ class Cause(Record):
 class Score(Record):
     status: Literal["pass", "fail", "unscored"]
     reason: str = ""
+    reason_zh: str = ""
     primary: str | None = None  # the metric that decided
     verdicts: dict[str, Verdict] = {}
     cause: Cause | None = None  # on every failed case, and on no other

@@ -121,8 +121,8 @@ def recorded_mocks(calls: Sequence[ToolCall]) -> dict[str, list[dict[str, Any]]]
 
 
 def _outcome(call: ToolCall) -> dict[str, Any] | None:
-    if call.ok is False:
-        return {"error": call.error or call.result or "the call failed"}
+    if call.ok is False and call.result is None:
+        return {"error": call.error or "the call failed"}
     if call.result is None:
         return None
     try:

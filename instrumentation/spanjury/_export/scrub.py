@@ -14,8 +14,8 @@ from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.trace import Link, Status
 
 from spanjury._context import warn_of_version
-from spanjury.masking import MASK, PERSONAL_DATA, Masker
-from spanjury.values import well_formed
+from spanjury.masking import PERSONAL_DATA, Masker
+from spanjury.values import to_text, well_formed
 
 # With content off, text survives only under these keys: a list of what to hide would miss the
 # keys of the next library.
@@ -144,5 +144,6 @@ class Scrubber:
         return value
 
     def _field(self, name: str, value: Any) -> Any:
-        secret = value and not isinstance(value, bool) and self._masker.hides(name)
-        return MASK if secret else self.value(value)
+        if not value or isinstance(value, bool) or not self._masker.hides(name):
+            return self.value(value)
+        return self._masker.field(name, well_formed(to_text(value)))

@@ -1,6 +1,5 @@
 """A wrong answer is generation's only where the evidence clears everything before it."""
 
-import re
 from collections.abc import Iterator
 
 from spanjury.attributes import Module
@@ -25,7 +24,7 @@ from spanjury_evaluator.metrics.rules.answer import (
 from spanjury_evaluator.metrics.rules.base import observed
 from spanjury_evaluator.metrics.rules.memory import results
 from spanjury_evaluator.metrics.sentences import Said, joined, say
-from spanjury_evaluator.metrics.text import clip, fold, listing, searchable
+from spanjury_evaluator.metrics.text import clip, contains, listing, searchable
 from spanjury_evaluator.metrics.verdict import Cause, Verdict
 from spanjury_evaluator.traces.model import EvalTrace, Turn
 
@@ -38,25 +37,26 @@ _OF_WRITING = {
     "rubric_safety": "unsafe",
 }
 _OF_CONTENT = ("missing_content", "forbidden_content")
-_ERROR_REPLY = re.compile(r"""\s*\{\s*["']error["']\s*:\s*(["'][^"']|\{|[Tt]rue)""")
 _UNTRACED = "spans around the agent's model, tool and retrieval calls"
 _WITH_IDS = "`expectedDocumentIds`, with ids on the retrieval span,"
 _WITH_ARGUMENTS = "`expectedToolCalls`, with arguments on the tool spans,"
 
 
 def wrong_answers(case: Case, trace: EvalTrace, verdicts: Verdicts) -> Iterator[Fault]:
-    each = expected_content.each(case, trace) if has_failed(verdicts, "expected_content") else ()
-    for number, verdict in each:
-        if verdict.status == "fail":
-            yield blame(verdict, number, case, trace, verdicts)
+    if not has_failed(verdicts, "expected_content"):
+        return
+    failures = [each for each in expected_content.each(case, trace) if each[1].status == "fail"]
+    whole = verdicts["expected_content"]  # all there is, once a stored answer is masked
+    for number, verdict in failures or [(failing_turn(whole) or 1, whole)]:
+        yield blame(verdict, number, case, trace, verdicts)
 
 
 def supplied(case: Case, trace: EvalTrace, number: int) -> bool:
     """Whether a turn's tools and searches returned all that its answer lacks."""
     covering = (part for part in parts(case, trace, "expected_contains") if number in part.turns)
-    missing = [fold(text) for part in covering for text in missing_texts(part)]
+    missing = [text for part in covering for text in missing_texts(part)]
     found = searchable(results(trace.turns[number - 1]))
-    return bool(missing) and all(text in found for text in missing)
+    return bool(missing) and all(contains(found, text) for text in missing)
 
 
 def blame(verdict: Verdict, number: int, case: Case, trace: EvalTrace, verdicts: Verdicts) -> Fault:
@@ -86,31 +86,19 @@ def _behind_words(
     turn, given = trace.turns[number - 1], recall(trace, number)
     found = searchable(results(turn))
     at_hand = f"{found} {given.text if given else ''}"
-    absent = [text for text in verdict.detail.get("missing", ()) if fold(text) not in at_hand]
+    absent = [text for text in verdict.detail.get("missing", ()) if not contains(at_hand, text)]
     if cause.kind == "missing_content" and not absent:
         lack = cause.said.clause
         return cause.restated(say("{lack}, although the agent had it at hand.", lack=lack))
-    if not absent and not any(fold(text) in found for text in verdict.detail.get("forbidden", ())):
+    forbidden = verdict.detail.get("forbidden", ())
+    if not absent and not any(contains(found, text) for text in forbidden):
         return cause
     if unfound := _unfound_knowledge(absent, number, case, trace, verdicts):
         return unfound
-    if absent and (refused := _error_reply(cause, turn)):
-        return refused
     if absent and found:
         cause = _lacking_too(cause, turn)
     doubt = _doubt(number, case, trace, verdicts, judged=False)
     return (doubt and _bad_writing(cause, verdicts)) or _despite(doubt, cause, turn, verdicts)
-
-
-def _error_reply(cause: Cause, turn: Turn) -> Cause | None:
-    """A tool may return its failure, such as `{"error": "timeout"}`, on a span that succeeds."""
-    for call in {call.name: call for call in turn.tool_calls}.values():
-        if call.result and _ERROR_REPLY.match(call.result):
-            kind = "mocked_failure" if call.mocked else "call_failed"
-            reply = say("{tool} returned {result}.", tool=call.name, result=clip(call.result))
-            update = {"module": Module.TOOL, "span_id": call.span_id, "kind": kind}
-            return cause.restated(joined(" ", [reply, cause.said]), **update)
-    return None
 
 
 def _lacking_too(cause: Cause, turn: Turn) -> Cause:
@@ -155,7 +143,7 @@ def _unfound_knowledge(
         return None
     covering = (part for part in parts(case, trace, "expected_knowledge") if number in part.turns)
     points = searchable(p for part in covering for p in part.labels.expected_knowledge or ())
-    if not (words := [text for text in absent if fold(text) in points]):
+    if not (words := [text for text in absent if contains(points, text)]):
         return None
     evidence = say(
         "No retrieved chunk has {words}, which the expected knowledge has.", words=listing(words)

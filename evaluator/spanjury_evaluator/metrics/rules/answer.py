@@ -1,14 +1,16 @@
 """What the answer says, and what users made of it."""
 
+from spanjury.masking import MASK
 from spanjury_evaluator.cases.model import Case
 from spanjury_evaluator.metrics.labels import Part, parts
 from spanjury_evaluator.metrics.rules.base import failed, passed, rule, share, unscored
 from spanjury_evaluator.metrics.sentences import say
-from spanjury_evaluator.metrics.text import clip, fold, listing
+from spanjury_evaluator.metrics.text import clip, contains, fold, listing
 from spanjury_evaluator.metrics.verdict import Verdict
 from spanjury_evaluator.traces.model import EvalTrace, Turn
 
 NO_ANSWER = unscored("The trace does not record the answer.")
+MASKED = unscored("A part of the answer is masked, so its labels cannot be checked.", kind="masked")
 EMPTY_ANSWER = failed("empty_answer", "The answer was empty.")
 _NO_RATING = Verdict(status="not_applicable", reason="The user gave no rating.")
 
@@ -20,6 +22,10 @@ def answering_span(turn: Turn) -> str | None:
     return writers[-1] if writers else None
 
 
+def is_masked(verdict: Verdict | None) -> bool:
+    return verdict is not None and verdict.kind == MASKED.kind
+
+
 def is_blank(turn: Turn) -> bool:
     return turn.output is not None and not turn.output.strip()
 
@@ -27,7 +33,7 @@ def is_blank(turn: Turn) -> bool:
 def missing_texts(part: Part) -> list[str]:
     answers = [fold(turn.output or "") for turn in part.turns.values()]
     wanted = part.labels.expected_contains
-    return [text for text in wanted if not any(fold(text) in answer for answer in answers)]
+    return [text for text in wanted if not any(contains(answer, text) for answer in answers)]
 
 
 @rule("expected_contains", "expected_not_contains")
@@ -39,11 +45,15 @@ def expected_content(part: Part, case: Case, trace: EvalTrace) -> Verdict:
         return failed("no_answer", "There was no answer.")
     for number, turn in part.turns.items() if part.labels.expected_not_contains else ():
         answer = fold(turn.output or "")
-        if said := [text for text in part.labels.expected_not_contains if fold(text) in answer]:
+        if said := [text for text in part.labels.expected_not_contains if contains(answer, text)]:
             reason = say("The answer has {texts}, which it must not.", texts=listing(said))
             more = {"turns": {number: False}, "detail": {"forbidden": said}}
             return failed("forbidden_content", reason, answering_span(turn), **more)
-    if missing := missing_texts(part):
+    missing = missing_texts(part)
+    has_mask = any(MASK in (turn.output or "") for turn in part.turns.values())
+    if has_mask and (missing or part.labels.expected_not_contains):
+        return MASKED
+    if missing:
         reason = say("The answer lacks {texts}.", texts=listing(missing))
         span_id = answering_span(part.turn)
         return failed("missing_content", reason, span_id, detail={"missing": missing})

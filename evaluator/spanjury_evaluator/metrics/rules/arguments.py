@@ -1,27 +1,11 @@
 """Comparing a call's arguments with their labels."""
 
 from collections.abc import Hashable
-from fnmatch import fnmatchcase
-from glob import escape
 from typing import Any
 
-from spanjury.masking import MASK
+from spanjury.masking import MASK, could_be
+from spanjury.values import same_json
 from spanjury_evaluator.cases.model import ExpectedCall
-
-
-def same(expected: Any, actual: Any) -> bool:
-    """Equality of JSON values: 2 is 2.0, but neither "2" nor, unlike in Python, is 1 true."""
-    if isinstance(expected, dict):
-        return (
-            isinstance(actual, dict)
-            and expected.keys() == actual.keys()
-            and all(same(value, actual[key]) for key, value in expected.items())
-        )
-    if isinstance(expected, list | tuple):
-        return _same_length(expected, actual) and all(map(same, expected, actual))
-    if isinstance(actual, str) and MASK in actual:
-        return _could_be(expected, actual)
-    return isinstance(expected, bool) == isinstance(actual, bool) and bool(expected == actual)
 
 
 def fingerprint(value: Any) -> Hashable:
@@ -33,18 +17,13 @@ def fingerprint(value: Any) -> Hashable:
     return (bool, value) if isinstance(value, bool) else value
 
 
-def _could_be(expected: Any, masked: str) -> bool:
-    """Credentials are masked before a span leaves the agent, so only the rest can be compared."""
-    return fnmatchcase(str(expected), "*".join(map(escape, masked.split(MASK))))
-
-
 def _same_length(expected: Any, actual: Any) -> bool:
     return isinstance(actual, list | tuple) and len(expected) == len(actual)
 
 
 def _fits(option: Any, actual: Any) -> bool:
     """An accepted object whose values are all lists gives accepted values for each of its keys."""
-    if same(option, actual):
+    if same_json(option, actual):
         return True
     if isinstance(option, list):
         return _same_length(option, actual) and all(map(_fits, option, actual))
@@ -85,7 +64,7 @@ def first_difference(path: str, expected: Any, actual: Any) -> tuple[str, Any, A
         inner = [(f"{path}[{i}]", value, actual[i]) for i, value in enumerate(expected)]
     else:
         inner = []
-    place = next((place for place in inner if not same(*place[1:])), None)
+    place = next((place for place in inner if not same_json(*place[1:])), None)
     return first_difference(*place) if place else (path, expected, actual)
 
 
@@ -95,9 +74,18 @@ def differing(expected: ExpectedCall, arguments: Any) -> list[str]:
 
     def right(name: str, value: Any) -> bool:
         return (
-            (name in expected.arguments and same(expected.arguments[name], value))
+            (name in expected.arguments and same_json(expected.arguments[name], value))
             or (value is None and name in expected.optional_arguments)
             or (name in accepted and _accepts(accepted[name], value))
         )
 
     return [name for name in right_values(expected) if not right(name, given.get(name))]
+
+
+def masked_apart(expected: ExpectedCall, arguments: Any) -> bool:
+    """Whether each wrong argument differs only in a mask that another key made."""
+    given, right = as_named(expected, arguments), right_values(expected)
+    return MASK in f"{given}{right}" and all(
+        any(could_be(option, given.get(name)) for option in right[name])
+        for name in differing(expected, arguments)
+    )

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from spanjury_evaluator.cases.model import Case, ExpectedCall
 from spanjury_evaluator.metrics.labels import Part
-from spanjury_evaluator.metrics.rules.arguments import differing, fingerprint
+from spanjury_evaluator.metrics.rules.arguments import differing, fingerprint, masked_apart
 from spanjury_evaluator.metrics.rules.matching import fits, match
 from spanjury_evaluator.traces.model import ToolCall
 
@@ -72,7 +72,7 @@ def pair_calls(part: Part, case: Case) -> list[Pair]:
             pairs.append(Pair("matched", number, call.name, expected[partners[index]], call))
         elif index in near:
             want = expected[near[index]]
-            if call.arguments is None:
+            if call.arguments is None or masked_apart(want, call.arguments):
                 pairs.append(Pair("unknown", number, call.name, want, call))
             else:
                 wrong = tuple(differing(want, call.arguments))

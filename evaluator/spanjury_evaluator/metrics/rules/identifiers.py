@@ -5,6 +5,7 @@ import unicodedata
 from functools import cache
 from itertools import islice
 
+from spanjury.masking import may_hide
 from spanjury_evaluator.cases.model import Case
 from spanjury_evaluator.metrics.rules.answer import NO_ANSWER, answering_span
 from spanjury_evaluator.metrics.rules.base import combine, failed, passed, unscored
@@ -121,7 +122,7 @@ def _grounded(names: list[str], evidence: str, turn: Turn, recorded: bool) -> Ve
     if not invented:
         return passed(say("The sources have {names}.", names=listing(names)))
     shown = listing(invented)
-    if not recorded:
+    if not recorded or may_hide(evidence):
         return unscored(
             say("The trace does not record every source that {names} may be from.", names=shown)
         )

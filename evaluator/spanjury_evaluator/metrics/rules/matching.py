@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
-from spanjury.masking import MASK
 from spanjury_evaluator.cases.model import ExpectedCall
 from spanjury_evaluator.metrics.rules.arguments import differing, fingerprint, right_values
 from spanjury_evaluator.traces.model import ToolCall
@@ -89,7 +88,7 @@ class _Index:
         """Every label that the call may fit."""
         given = call.arguments
         for name, filed in self.tools.get(call.name, {}).items():
-            if name is None or not isinstance(given, dict) or MASK in str(given.get(name)):
+            if name is None or not isinstance(given, dict):
                 yield from (label for labels in filed.values() for label in labels)
             else:
                 yield from filed.get(fingerprint(given.get(name)), ())

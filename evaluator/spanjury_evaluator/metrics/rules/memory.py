@@ -18,7 +18,15 @@ from spanjury_evaluator.metrics.rules.base import (
 from spanjury_evaluator.metrics.rules.calls import Pair, pair_calls
 from spanjury_evaluator.metrics.rules.tools import tool_call_accuracy
 from spanjury_evaluator.metrics.sentences import say
-from spanjury_evaluator.metrics.text import fold, leaves, listing, mentions, searchable, show
+from spanjury_evaluator.metrics.text import (
+    contains,
+    fold,
+    leaves,
+    listing,
+    mentions,
+    searchable,
+    show,
+)
 from spanjury_evaluator.metrics.verdict import Verdict
 from spanjury_evaluator.traces.model import EvalTrace, Turn
 
@@ -65,7 +73,7 @@ def _labelled_values(
     answers = {number: fold(turn.output or "") for number, turn in part.turns.items()}
     # Words that the whole conversation must have are due where they first come, or else at its end.
     for text in part.labels.expected_contains:
-        first = next((number for number, answer in answers.items() if fold(text) in answer), None)
+        first = next((number for number, answer in answers.items() if contains(answer, text)), None)
         yield first or part.number, (text,), None, bool(first) if known else None
 
 

@@ -61,7 +61,7 @@ def _intent(part: Part) -> Verdict:
 def intent_accuracy(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     checks = {"expected_intent": _intent, "expected_skill": _skill}
     verdicts = [check(part) for field, check in checks.items() if part.labels.labels(field)]
-    return min(verdicts, key=lambda verdict: ("fail", "pass", "unscored").index(verdict.status))
+    return min(verdicts, key=lambda verdict: ("fail", "unscored", "pass").index(verdict.status))
 
 
 @rule("expected_skill")

@@ -48,6 +48,8 @@ def routing_accuracy(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     route = plan.route if plan else None
     if route is None and expected is not None:
         return unscored("No planning span records `spanjury.route`.")
+    if route is None and not observed(trace):
+        return UNTRACED
     detail = {"expected": expected, "predicted": route}
     if route == expected:
         reason = say("The route was {saw}, as expected.", saw=route or say("none"))

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Hashable
 from typing import Any
 
+from spanjury.masking import MASK, mask_values, without_digests
 from spanjury_evaluator.cases.model import Case
 from spanjury_evaluator.metrics.labels import Part
 from spanjury_evaluator.metrics.rules.answer import answer_holds
@@ -30,6 +31,9 @@ LOOP = 3  # identical calls in one turn
 _NO_CALLS = Verdict(status="not_applicable", reason="No real tool was called.")
 _NO_LOADS = Verdict(status="not_applicable", reason="Nothing of the kind was loaded.")
 _NO_ARGUMENTS = "The trace does not record the call's arguments."
+_MASKED_ARGUMENT = (
+    "An argument was masked with another key. Give the agent the same SPANJURY_MASK_KEY as here."
+)
 _KINDS = {
     "matched": "call_failed",
     "wrong_arguments": "wrong_argument",
@@ -51,7 +55,8 @@ def _describe(pair: Pair) -> Said:
         return say("{tool} was never called with {args}.", tool=pair.name, args=wanted)
     if pair.outcome == "matched":
         return call_failure(pair.call)
-    given, right = as_named(expected, arguments), right_values(expected)
+    # Quoted alone, a value would lose the name that shows it to be a secret.
+    given, right = mask_values((as_named(expected, arguments), right_values(expected)))
     wrong = (_describe_argument(name, right[name], given) for name in pair.differs[:3])
     return say("{tool} got {wrong}.", tool=pair.name, wrong=joined(", and ", wrong))
 
@@ -77,11 +82,14 @@ def _verdict(pairs: list[Pair], faults: list[Pair], value: float | None, fine: s
         kind = _KINDS[first.outcome]
         return failed(kind, _describe(first), span_id, value=value, turns=turns, detail=detail)
     if unknown := next((pair for pair in pairs if pair.outcome == "unknown"), None):
-        retry = say(
-            "The trace does not say whether {tool} was retried or repeated.", tool=unknown.name
-        )
-        return unscored(_NO_ARGUMENTS if unknown.expected else retry, detail=detail)
+        return unscored(_why_unknown(unknown), detail=detail)
     return passed(fine, value=value, detail=detail)
+
+
+def _why_unknown(pair: Pair) -> Said | str:
+    if pair.expected is None:
+        return say("The trace does not say whether {tool} was retried or repeated.", tool=pair.name)
+    return _MASKED_ARGUMENT if pair.call and pair.call.arguments is not None else _NO_ARGUMENTS
 
 
 def _unmade(pairs: list[Pair], case: Case, trace: EvalTrace) -> set[int]:
@@ -151,7 +159,7 @@ def loop(turn: Turn) -> Verdict | None:
     last = {identity(call): call for call in turn.tool_calls}
     seen: Counter[Hashable] = Counter()
     for call in turn.tool_calls:
-        if call.ok is not False and call.arguments is not None:
+        if call.ok is not False and _has_known_arguments(call):
             key = identity(call)
             seen[key, call.result] += 1
             moves_on = last[key].ok is not False and last[key].result != call.result
@@ -160,6 +168,12 @@ def loop(turn: Turn) -> Verdict | None:
                 reason = say("{tool} was called {times} times or more with {args}.", **facts)
                 return failed("loop", reason, call.span_id)
     return None
+
+
+def _has_known_arguments(call: ToolCall) -> bool:
+    """A mask with no digest, as an older SDK makes, looks the same for every value."""
+    text = str(call.arguments)
+    return call.arguments is not None and (MASK not in text or without_digests(text) != text)
 
 
 def loop_free(case: Case, trace: EvalTrace) -> Verdict:
