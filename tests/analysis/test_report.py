@@ -167,3 +167,13 @@ def test_a_credential_in_a_case_is_not_published(form):
     failure = result(0, "fail", case=case, cause=Cause(module="tool", evidence=f"It has {key}"))
     report = render(run([failure]), form)
     assert "Never repeat" in report and key not in report
+
+
+@FORMS
+def test_sessions_that_no_judge_read_have_not_passed(form):
+    results = [result(n, verdicts={"loop_free": "pass"}) for n in range(5)] + [result(5, "fail")]
+    unread, judged = (run(results, kind="sample", basis=basis) for basis in ("rules", "judge"))
+    assert "No fault found in 5 of 6 sessions" in render(unread, form)
+    assert not re.search("(?i)passed|pass rate", render(unread, form))
+    assert "通过" not in render(unread, form, "zh")
+    assert "5 of 6 cases passed" in render(judged, form)

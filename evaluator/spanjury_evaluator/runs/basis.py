@@ -13,3 +13,8 @@ def by_expectations(run: Run) -> bool:
     """Whether a pass means only that the written expectations were met, for want of a judge."""
     unjudged = run.basis == "rules" and run.kind != "sample"
     return unjudged and held_to_expectations(chosen_metrics(run))
+
+
+def is_unread(run: Run) -> bool:
+    """Whether its "pass" means only that no rule found a fault: no label or judge says more."""
+    return run.kind == "sample" and run.basis == "rules"

@@ -15,7 +15,7 @@ from spanjury_evaluator.analysis.report.words import Words
 from spanjury_evaluator.analysis.settings import Grades
 from spanjury_evaluator.judges.reviews import Reviews
 from spanjury_evaluator.runs.archive import Archive
-from spanjury_evaluator.runs.basis import by_expectations
+from spanjury_evaluator.runs.basis import by_expectations, is_unread
 from spanjury_evaluator.runs.model import CaseResult, FullRun
 from spanjury_evaluator.runs.summary import Summary
 
@@ -34,9 +34,9 @@ def render(
     archive: Archive | None = None,
 ) -> str:
     """With an archive, the run may come without traces: those of the few examples are fetched."""
-    words, summary = Words(lang), run.summary
+    words, summary = Words(lang, is_unread(run)), run.summary
     faults = findings.faults(run, words)
-    level = grade(summary, grades or Grades())
+    level = None if words.unread else grade(summary, grades or Grades())
     headline = "met_expectations" if by_expectations(run) else "headline"
     context = {
         "run": run,

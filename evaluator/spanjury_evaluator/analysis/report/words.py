@@ -18,8 +18,11 @@ def _phrases() -> dict[str, list[str]]:
 @dataclass(frozen=True)
 class Words:
     lang: str
+    unread: bool = False  # sessions that no judge read have not passed, and are worded so
 
     def __call__(self, key: str, **values: object) -> str:
+        if self.unread and f"unread_{key}" in _phrases():
+            key = f"unread_{key}"
         return _phrases()[key][self.lang == "zh"].format(**values)
 
     def module(self, name: str) -> str:
