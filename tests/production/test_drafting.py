@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mcp import Client, StdioServerParameters
 
+from spanjury.masking import mask
 from spanjury.mocks import MockedError, Mocks, NoMock
 from spanjury_evaluator import evaluate
 from spanjury_evaluator.assistant import MOST_CHARACTERS
@@ -24,9 +25,9 @@ KEY = "sk-" + "a1" * 12
 @given(st.lists(st.tuples(st.sampled_from("ab"), st.integers(0, 2), st.none() | st.integers(0, 2))))
 def test_recorded_mocks_give_each_call_what_it_got(history):
     calls = [
-        ToolCall(
-            name=tool, arguments={"n": n}, ok=got is not None, result=json.dumps(got), error="x"
-        )
+        ToolCall(name=tool, arguments={"n": n}, ok=False, error="x")
+        if got is None
+        else ToolCall(name=tool, arguments={"n": n}, ok=got > 0, result=json.dumps(got))
         for tool, n, got in history
     ]
     mocks = Mocks(parse_spec(recorded_mocks(calls)))
@@ -63,7 +64,7 @@ def test_a_draft_has_the_turns_but_not_the_answer_or_a_credential(store):
     [draft] = draft_cases(
         store, ["s"], Settings(), expectations={"expected_contains": ["x"]}
     ).drafts
-    assert draft.case.messages == ["Use [masked]", "Well?"]
+    assert draft.case.messages == [mask(f"Use {KEY}"), "Well?"]
     assert [said.expected_contains for said in draft.case.conversation_chain] == [(), ("x",)]
     assert "Here you are." in draft.note
     assert "Here you are." not in draft.case.model_dump_json()
