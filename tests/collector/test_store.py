@@ -53,13 +53,13 @@ def test_the_home_is_private_and_can_be_copied_once_closed(tmp_path):
         assert count(store) == 1
 
 
-def test_a_home_that_holds_other_things_is_left_as_it_is(tmp_path):
+def test_a_home_that_holds_other_things_keeps_them_and_is_made_private(tmp_path):
     (tmp_path / "work.py").touch()
     tmp_path.chmod(0o755)
     open_store(tmp_path).close()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["store", "work.py"]
     assert [stat.S_IMODE(p.stat().st_mode) for p in (tmp_path, tmp_path / "store")] == [
-        0o755,
+        0o700,
         0o700,
     ]
 
@@ -156,3 +156,18 @@ def test_the_cluster_schema_is_valid_sql_with_a_pair_for_each_table(db):
         assert "fsync_after_insert = 1" in local
         assert sum(f"Distributed('main', 'otel', '{table}_local'" in sql for sql in parsed) == 1
     assert any(sql.endswith("'otel_traces_local', cityHash64(TraceId))") for sql in parsed)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT repeat('x', 10000) FROM numbers(200)",
+        "SELECT materialize(repeat('x', 10000)) FROM numbers(200)",
+        "SELECT repeat(char(1), 200000)",  # six times as long in JSON
+    ],
+)
+def test_a_result_is_bounded_by_the_bytes_that_it_comes_to(db, sql):
+    with pytest.raises(QueryError) as refusal:
+        db.connection.read_at_most(10**6, sql, {"readonly": 1}, "JSONCompact")
+    assert refusal.value.code == 396
+    assert len(db.connection.read_at_most(10**7, sql, {"readonly": 1}, "JSONCompact")) > 10**6

@@ -133,13 +133,14 @@ def test_nothing_expires_unless_retention_is_set(store):
 
 
 def contents(store):
+    kept = {name: [c for c in every if c != "ReceivedAt"] for name, every in tables(store).items()}
     return {
         table: sorted(
             store.raw(
                 f"SELECT {', '.join(f'`{c}`' for c in columns)} FROM {table} FINAL"
             ).splitlines()
         )
-        for table, columns in tables(store).items()
+        for table, columns in kept.items()
     }
 
 

@@ -117,26 +117,26 @@ def delete(
     from spanjury_collector.home import home_folder
     from spanjury_collector.store import open_store
     from spanjury_collector.store.erasure import erase
+    from spanjury_collector.store.space import room_to_delete
     from spanjury_evaluator.judges import cache
     from spanjury_evaluator.settings import load_settings
 
     if not session and not user:
         raise UserError("say what to delete with --session ID or --user ID")
-    with open_store() as store:
+    with open_store() as store, room_to_delete(store):
         rows = erase(store, session or (), user or (), load_settings().traces.session_keys)
-    if not rows:
-        raise UserError("nothing is stored under those ids, so nothing was deleted")
-    cache.clear(home_folder())  # a judge's replies quote what it was shown
+        if not rows:
+            raise UserError("nothing is stored under those ids, so nothing was deleted")
+        cache.clear(home_folder())  # a judge's replies quote what it was shown
     print(f"Deleted {_rows(rows)}.")
 
 
 @app.command()
 def backup(file: Annotated[Path, typer.Argument(help="A new zip file.")]) -> None:
     """Write every span, log, run and record to one file. `serve` may keep running."""
-    from spanjury_collector.store import open_store
-    from spanjury_collector.store.backup import back_up
+    from spanjury_collector.store.backup import back_up, open_to_back_up
 
-    with open_store() as store:
+    with open_to_back_up() as store:
         print(f"Wrote {_rows(back_up(store, file))} to {file}.")
 
 

@@ -22,6 +22,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from spanjury_collector.errors import BadRequest, StoreUnavailable, TooLarge
 from spanjury_collector.records import Receipt, Signal
 from spanjury_collector.store import Store
+from spanjury_collector.store.space import check_health
 
 log = logging.getLogger("spanjury.collector")
 
@@ -95,6 +96,7 @@ class Intake:
         self._refused = Counter[str]()
         self._logged: dict[str, float] = {}
         self._held = 0
+        self._last_write_failed = False
 
     def authorized(self, header: str) -> bool:
         """Whether a request may send. Only a token that the user set is asked of senders."""
@@ -130,6 +132,13 @@ class Intake:
         self._warn(refusal.reason, f"refused a request: {message}")
         return refusal.status(message)
 
+    def check_health(self) -> None:
+        """Raise while writes are refused. Recovery needs no traffic, since a balancer stops it."""
+        try_writing = self._last_write_failed
+        check_health(self.store, try_writing=try_writing)
+        if try_writing:
+            self._last_write_failed = False
+
     def counters(self) -> dict[str, Any]:
         names = ["received_requests", "received_bytes"]
         names += [f"{fate}_{items}" for items in _ITEMS.values() for fate in ("stored", "rejected")]
@@ -142,8 +151,12 @@ class Intake:
 
     def _settle(self, signal: Signal, size: int, done: Future[Receipt]) -> None:
         self.release(size)
+        if isinstance(done.exception(), StoreUnavailable):
+            self._last_write_failed = True
         if not done.exception():
             receipt = done.result()
+            if receipt.stored:
+                self._last_write_failed = False
             with self._lock:
                 self._counts[f"stored_{_ITEMS[signal]}"] += receipt.stored
                 self._counts[f"rejected_{_ITEMS[signal]}"] += receipt.rejected

@@ -124,12 +124,15 @@ class _Receiver:
             self._intake.release(held)
 
     async def health(self, request: Request) -> Response:
-        counters = self._intake.counters() if self._authorized(request) else {}
+        authorized = self._authorized(request)
+        details = self._intake.counters() if authorized else {}
         try:
-            await asyncio.wait_for(asyncio.to_thread(self._intake.store.command, "SELECT 1"), 5)
-        except (UserError, TimeoutError):
-            return JSONResponse({"status": "store unavailable", **counters}, 503)
-        return JSONResponse({"status": "ok", **counters})
+            await asyncio.wait_for(asyncio.to_thread(self._intake.check_health), 5)
+        except (UserError, TimeoutError) as error:
+            if authorized:
+                details["reason"] = str(error) or "timed out"
+            return JSONResponse({"status": "store unavailable", **details}, 503)
+        return JSONResponse({"status": "ok", **details})
 
     async def metrics(self, _: Request) -> Response:
         lines = []

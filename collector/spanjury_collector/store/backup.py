@@ -6,6 +6,7 @@ it, and a row that is already there is not doubled.
 
 import io
 import json
+import os
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -16,11 +17,23 @@ from urllib3.exceptions import HTTPError
 
 from spanjury_collector.errors import StoreUnavailable, UserError
 from spanjury_collector.files import replacing, reporting_write_errors
-from spanjury_collector.store import Store
+from spanjury_collector.store import Store, open_store
+from spanjury_collector.store.connection import Connection
+from spanjury_collector.store.embedded import Embedded
 from spanjury_collector.store.migrations import latest_version, tables
 
 _MANIFEST = "spanjury-backup.json"
 _BATCH_BYTES = 16 << 20
+
+
+def open_to_back_up() -> Store:
+    """Open the store, even one that a full disk keeps from being upgraded to this release."""
+    try:
+        return open_store()
+    except StoreUnavailable:
+        if os.environ.get("SPANJURY_CLICKHOUSE_URL"):
+            raise
+        return Store(Connection(Embedded(None)))
 
 
 def back_up(store: Store, path: Path) -> dict[str, int]:
@@ -92,7 +105,9 @@ def _batches(lines: IO[bytes]) -> Iterator[bytes]:
 def _fill(store: Store, table: str, batches: Iterable[bytes]) -> int:
     count = 0
     for batch in batches:
-        settings = {"max_partitions_per_insert_block": 0}
-        store.load(f"INSERT INTO {table} FORMAT JSONEachRow", [batch], settings)
+        settings = {"max_partitions_per_insert_block": 0, "input_format_skip_unknown_fields": 1}
+        # A span counts as received now, so that the indexer and the sampler take it up.
+        columns = " (* EXCEPT ReceivedAt)" if table in ("otel_traces", "otel_logs") else ""
+        store.load(f"INSERT INTO {table}{columns} FORMAT JSONEachRow", [batch], settings)
         count += batch.count(b"\n")
     return count

@@ -4,7 +4,7 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 DATABASE = "spanjury"
 _RESTARTS = 4
+_RESULT_TOO_LARGE = 396
 _WRONG_PASSWORD = (192, 193, 194, 516)
 # Faults of the moment: files and disk space, load, network, replicas and Keeper.
 _PASSING = {74, 75, 76, 94, 202, 209, 210, 242, 243, 252, 279, 285, 319, 439, 999, 1000, 1001}
@@ -92,8 +93,26 @@ class Connection:
                     raise QueryError(str(error)) from error
                 self._client = None
         if isinstance(self.target, Embedded):
-            raise StoreUnavailable(f"the store does not start; see {self}/log") from cause
+            why = self.target.last_words()
+            raise self._unavailable(f"the store does not start: {why}; see {self}/log") from cause
         raise StoreUnavailable(f"cannot reach ClickHouse at {self}") from cause
+
+    def read_at_most(self, limit: int, sql: str, settings: Mapping[str, Any], form: str) -> bytes:
+        """A query's result in this format, or a `QueryError` if that is over `limit` bytes."""
+        bounds = {
+            "max_result_bytes": limit,
+            "output_format_parallel_formatting": 0,  # which holds many blocks as text at once
+            "wait_end_of_query": 1,  # so that a late error comes as one, and not among the rows
+        }
+
+        def read(client: "Client") -> bytes:
+            stream: Any = client.raw_stream(sql, settings={**settings, **bounds}, fmt=form)
+            with stream:
+                return bytes(stream.read(limit + 1))
+
+        if len(result := self.run(read)) > limit:  # a server counts a constant column only once
+            raise QueryError(f"the result is over {limit} bytes", _RESULT_TOO_LARGE)
+        return result
 
     def close(self) -> None:
         with self._lock:
@@ -158,8 +177,13 @@ class Connection:
         if code in _WRONG_PASSWORD:
             return StoreUnavailable(f"ClickHouse at {self} refused the user name or password")
         if code in _PASSING:
-            return StoreUnavailable(message)
+            return self._unavailable(message)
         return QueryError(message, code)
+
+    def _unavailable(self, message: str) -> StoreUnavailable:
+        if isinstance(self.target, Embedded) and self.target.is_full():
+            return StoreUnavailable(f"the disk that holds {self} is full ({message})")
+        return StoreUnavailable(message)
 
 
 def _is_lost_connection(error: Exception) -> bool:

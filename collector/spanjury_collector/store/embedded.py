@@ -19,6 +19,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from spanjury_collector import disk
 from spanjury_collector.errors import StoreUnavailable
 from spanjury_collector.home import private_folder
 
@@ -37,6 +38,16 @@ class Embedded:
                 self._start(owner, address)
             port, token = os.pread(address.fileno(), 100, 0).decode().split()
         return int(port), token
+
+    def is_full(self) -> bool:
+        with self._reporting():
+            return disk.free_bytes(self.folder) < disk.LEAST_TO_WRITE
+
+    def last_words(self) -> str:
+        """The last line that the store process printed, which is why it ended."""
+        with self._reporting():
+            lines = (self.folder / "log").read_text(errors="replace").strip().splitlines()
+        return lines[-1][:500] if lines else "it ended without a word"
 
     def close(self) -> None:
         """Give up the lease. The last client waits until the folder is at rest."""

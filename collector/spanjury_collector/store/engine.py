@@ -5,6 +5,7 @@ starts it in the store's folder, and it ends when no client holds a lease.
 """
 
 import base64
+import errno
 import fcntl
 import hmac
 import os
@@ -14,8 +15,10 @@ import socket
 import sys
 import tempfile
 import threading
+import time
 from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
@@ -23,6 +26,8 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 import chdb
+
+from spanjury_collector import disk
 
 _CONNECTION = f"clickhouse?config-file={Path(__file__).with_name('engine.xml')}"
 _NOT_SETTINGS = {
@@ -33,6 +38,7 @@ _NOT_SETTINGS = {
     "send_progress_in_http_headers",
     "wait_end_of_query",
 }
+_RESERVE_SECONDS = 5
 _STREAMED = "FORMAT JSONEachRow"
 _INSERT = re.compile(r"(INSERT INTO \S+(?: \([^)]*\))?)(.* FORMAT \w+)\n")
 
@@ -59,13 +65,44 @@ def _execute(sql: str, fields: dict[str, str]) -> bytes:
         return bytes(session.query(sql, "TabSeparated", params=parameters).bytes())
 
 
+def _execute_within(limit: int, sql: str, fields: dict[str, str]) -> bytes:
+    """Stop a query once it has written `limit` bytes.
+
+    ClickHouse's own limit counts a constant column once, however many rows repeat it, and chDB
+    builds a whole result in memory. So the result goes through a pipe, which we close at the limit.
+    """
+    select, _, form = sql.rpartition(" FORMAT ")
+    reading, writing = os.pipe()
+
+    def read() -> bytes:
+        with os.fdopen(reading, "rb") as pipe:
+            return pipe.read(limit + 1)
+
+    with ThreadPoolExecutor(1) as reader:
+        result = reader.submit(read)
+        try:
+            _execute(f"{select} INTO OUTFILE '/dev/fd/{writing}' APPEND FORMAT {form}", fields)
+        finally:
+            os.close(writing)
+            if len(result.result()) > limit:
+                raise RuntimeError(f"Code: 396. the result is over {limit} bytes")
+    return result.result()
+
+
 def _insert(target: str, source: str, data: Iterator[memoryview], fields: dict[str, str]) -> bytes:
     """chDB runs `INSERT ... SELECT FROM input()` only on a file."""
     try:
+        if "otel_" in target and disk.is_lent(Path()):  # new spans must not take a deletion's room
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         with tempfile.TemporaryFile(dir=".") as file:
             file.writelines(data)
             file.seek(0)
             return _execute(f"{target} FROM INFILE '/dev/fd/{file.fileno()}' {source}", fields)
+    except RuntimeError:
+        # A full disk can leave chDB's copy of otlp.proto empty, and so fail all later inserts.
+        if any(not copy.stat().st_size for copy in Path().glob("__cache__/*")):
+            _execute("SYSTEM DROP FORMAT SCHEMA CACHE", {})
+        raise
     finally:
         deque(data, maxlen=0)  # on a full disk too: the client reads no reply until it has sent all
 
@@ -104,7 +141,11 @@ class Handler(BaseHTTPRequestHandler):
             for part in body.split(f"--{boundary}")[1:-1]:
                 head, _, value = part.partition("\r\n\r\n")
                 fields[head.split('"')[1]] = value.removesuffix("\r\n")
-        return _execute(fields.pop("query", body), fields)
+        sql = fields.pop("query", body)
+        limit = int(fields.get("max_result_bytes", 0))
+        if limit and fields.get("result_overflow_mode") != "break" and " FORMAT " in sql:
+            return _execute_within(limit, sql, fields)
+        return _execute(sql, fields)
 
     def _stream(self, sql: str, fields: dict[str, str]) -> None:
         """Send a whole table in pieces. A fault leaves out the last, which the client notices."""
@@ -146,16 +187,34 @@ def _accept(listener: socket.socket) -> None:
         threading.Thread(target=talk, args=listener.accept(), daemon=True).start()
 
 
+def _fill_reserve() -> None:
+    with suppress(RuntimeError):
+        largest = _execute("SELECT max(bytes_on_disk) FROM system.parts WHERE active", {})
+        disk.fill_reserve(Path(), int(largest))
+
+
+def _keep_reserve(turn: "threading.Lock") -> None:
+    while True:
+        with turn:
+            _fill_reserve()
+        time.sleep(_RESERVE_SECONDS)
+
+
 def main() -> None:
     os.umask(0o077)
     shutil.rmtree("__cache__", ignore_errors=True)  # chDB's unsynced copy of otlp.proto
+    os.environ["SPANJURY_STORE_DISK"] = f"{Path.cwd()}/clickhouse/"  # for engine.xml
     engine = chdb._chdb.connect(_CONNECTION)
     listener = socket.socket(fileno=int(sys.argv[1]))
     threading.Thread(target=_accept, args=(listener,), daemon=True).start()
+    turn = threading.Lock()
+    threading.Thread(target=_keep_reserve, args=(turn,), daemon=True).start()
     # Held to the very end, so that a newcomer waits and then starts a process of its own.
     fcntl.flock(os.open("lease", os.O_RDWR), fcntl.LOCK_EX)
-    engine.close()
-    os._exit(0)
+    with turn:
+        _fill_reserve()
+        engine.close()
+        os._exit(0)
 
 
 if __name__ == "__main__":

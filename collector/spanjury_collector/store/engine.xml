@@ -14,6 +14,15 @@
     <global_profiler_real_time_period_ns>0</global_profiler_real_time_period_ns>
     <global_profiler_cpu_time_period_ns>0</global_profiler_cpu_time_period_ns>
     <total_memory_profiler_step>0</total_memory_profiler_step>
+    <!-- chDB's name for the store's folder. Its trial write would keep a full disk from being read. -->
+    <storage_configuration>
+        <disks>
+            <__chdb_disk_1>
+                <path from_env="SPANJURY_STORE_DISK"/>
+                <skip_access_check>true</skip_access_check>
+            </__chdb_disk_1>
+        </disks>
+    </storage_configuration>
     <merge_tree>
         <!-- A merge compresses everything again. With these, a busy store merges a span once. -->
         <merge_selector_small_parts_min_count>24</merge_selector_small_parts_min_count>
