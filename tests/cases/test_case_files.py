@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks import encodings
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.cases.appending import as_data, as_yaml
 from spanjury_evaluator.cases.files import fingerprint, load_cases, read_document
@@ -308,10 +309,9 @@ def test_every_bfcl_label_loads(shared):
     ("encoding", "question"),
     [
         ("gbk", "检索结果不相关"),
-        ("cp1252", "20°C"),
         ("cp1252", "ação"),
         ("cp1252", "déjà vu"),
-        ("euc_kr", "환불해 주세요"),
+        ("euc_kr", "환불해 주세요. 주문한 상품이 아직 도착하지 않았습니다"),
     ],
 )
 def test_one_short_phrase_in_a_legacy_encoding(load, encoding, question):
@@ -327,3 +327,27 @@ def test_legacy_text_after_much_ascii():
 def test_one_foreign_line_does_not_garble_a_utf8_file(pasted):
     with pytest.raises(source.Unreadable, match="save it as UTF-8"):
         source.decode("我的订单到哪了\n".encode() + pasted)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "word", "likely"),
+    [
+        ("gbk", "赔偿", "Big5 or .*GBK.*"),
+        ("euc_kr", "환불해 주세요", "Korean or GBK"),
+        ("cp1252", "20°C", "Windows-1252"),
+    ],
+)
+def test_a_file_whose_encoding_is_in_doubt_is_refused_by_name(load, encoding, word, likely):
+    with pytest.raises(UserError, match=rf"a\.csv: .* may be {likely}; save it as UTF-8"):
+        load("a.csv", f"input,expectedNotContains\r\nWhere is it?,{word}\r\n", encoding)
+
+
+@pytest.mark.parametrize("encoding", encodings.PHRASES)
+def test_short_legacy_files_are_read_right_or_refused(encoding):
+    assert encodings.outcomes(encoding, cases=2, count=100)["misread"] == 0
+    assert encodings.outcomes(encoding, cases=10, count=100)["right"] >= 90
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\ufeff")))
+def test_utf8_is_never_in_doubt(text):
+    assert source.decode(text.encode())[0] == text

@@ -1,7 +1,9 @@
 """What every format shares: a file's text, its limits, and values that remember their spelling."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,22 @@ MAX_BYTES = 256 * 2**20
 MAX_DEPTH = 64
 TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep"
 
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "gb18030", "big5hkscs", "cp932", "cp949", "cp1252")
+_ENCODINGS = {
+    "utf-8": "UTF-8",
+    "utf-8-sig": "UTF-8",
+    "utf-16": "UTF-16",
+    "gb18030": "GBK",
+    "big5hkscs": "Big5",
+    "cp932": "Shift JIS",
+    "cp949": "Korean",
+    "cp1252": "Windows-1252",
+}
+# A word from its first byte beyond ASCII. No encoding of ours has a separator inside a character.
+_NOT_ASCII = re.compile(rb"[\x80-\xff][^\t-/:-?]*")
+_SAMPLED_WORDS = 20_000
+# chardet's confidence is low on any short text, so what tells is its lead over the runner-up.
+# `python -m benchmarks.encodings` measures these.
+_LEAST_CONFIDENCE, _CLEAR_RATIO, _CLEAR_LEAD = 0.006, 5, 0.17
 
 KeyPath = tuple[str | int, ...]
 
@@ -78,14 +95,32 @@ def read_bytes(path: Path) -> bytes:
 
 def decode(data: bytes) -> tuple[str, str]:
     """The text, with its line ends as they are, and the name of its encoding."""
-    # Lines of plain ASCII say nothing about the encoding, and would crowd out those that do.
-    telling = b"".join(line for line in data.splitlines(keepends=True) if not line.isascii())
-    found = chardet.detect(telling, include_encodings=_ENCODINGS, compat_names=False)
-    encoding = found["encoding"] or "utf-8"
+    # Plain ASCII says nothing about the encoding, and would crowd out the words that do.
+    words = islice(_NOT_ASCII.finditer(data), _SAMPLED_WORDS)
+    sample = b"".join(data[max(word.start() - 1, 0) : word.end()] + b" " for word in words)
+    guesses = chardet.detect_all(
+        sample,
+        ignore_threshold=True,
+        include_encodings=_ENCODINGS,
+        no_match_encoding=None,
+        compat_names=False,
+    )
+    best = guesses[0]["confidence"]
+    likely = [g["encoding"] for g in guesses if g["encoding"] and _is_close(g["confidence"], best)]
+    is_sure = len(likely) == 1 and best >= _LEAST_CONFIDENCE
+    encoding = likely[0] if is_sure else "utf-8"
     try:
         return data.decode(encoding), encoding
     except UnicodeError:
-        raise Unreadable("the encoding is unclear; save it as UTF-8 or .xlsx") from None
+        names = "" if is_sure else " or ".join(_ENCODINGS.get(name, name) for name in likely)
+        raise Unreadable(
+            f"the encoding is unclear{f', and may be {names}' if names else ''}; "
+            'save it as UTF-8 (in Excel, Save As "CSV UTF-8" or .xlsx)'
+        ) from None
+
+
+def _is_close(confidence: float, best: float) -> bool:
+    return best <= _CLEAR_RATIO * confidence and best - confidence < _CLEAR_LEAD
 
 
 def text_of(data: bytes) -> str:
