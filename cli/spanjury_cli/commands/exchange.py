@@ -7,6 +7,7 @@ import typer
 from typer import Option
 
 from spanjury_cli.commands.options import Reference
+from spanjury_cli.output import one_line, say
 
 runs = typer.Typer()
 
@@ -28,14 +29,16 @@ def export(
 
 
 @runs.command("import")
-def import_runs(files: list[Path]) -> None:
-    """Store exported runs."""
+def import_(files: list[Path]) -> None:
+    """Store exported runs. A stored run is replaced only by a later state of itself."""
     from spanjury_collector.store import open_store
     from spanjury_evaluator.runs.archive import Archive
-    from spanjury_evaluator.runs.exchange import import_run, parse_run
+    from spanjury_evaluator.runs.exchange import import_runs, parse_run
 
     parsed = [parse_run(file.read_bytes(), str(file)) for file in files]
     with open_store() as store:
-        for exported in parsed:
-            import_run(Archive(store), exported)
-            print(exported.id)
+        taken = import_runs(Archive(store), parsed)
+    for file, run in zip(files, parsed, strict=True):
+        if not any(run is each for each in taken):
+            say(f"Skipped {file}: the stored run is the same, newer or more finished.")
+        print(one_line(run.id))
