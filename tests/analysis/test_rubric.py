@@ -17,7 +17,6 @@ CASES = [
         "category": category,
         "input": asked,
         "expected_output_keywords": keywords,
-        "expected_tool_call": None,
         "constraints": "语气友好",
         "ground_truth": truth,
     }

@@ -1,9 +1,14 @@
 """Which turns of a session each of a case's labels is about."""
 
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 
 from spanjury_evaluator.cases.model import Case, Expectations
-from spanjury_evaluator.metrics.text import fold
+from spanjury_evaluator.metrics.text import fold, last_mention, searchable
 from spanjury_evaluator.traces.model import EvalTrace, Turn
 
 # On a case, these label its first turn; its other labels hold for the whole conversation.
@@ -35,31 +40,79 @@ def labelled(labels: Expectations, field: str) -> bool:
     return value is not None if field == "expected_tool_calls" else bool(value)
 
 
+class Alignment:
+    """A case laid against a session. Rules ask about it turn by turn, so it is worked out once."""
+
+    def __init__(self, case: Case, trace: EvalTrace) -> None:
+        self.case, self.trace = case, trace
+        self.turns = dict(enumerate(trace.turns, 1))
+        self.numbers = turn_numbers(case, trace)
+        self.labels_by_turn: dict[int, list[Expectations]] = defaultdict(list)
+        for labels, number in zip(case.conversation_chain, self.numbers, strict=False):
+            self.labels_by_turn[number].append(labels)
+        self.parts_by_turn: dict[tuple[str, ...], dict[int, list[Part]]] = {}
+
+    def last_said(self, spellings: Sequence[str], before: int) -> int | None:
+        """The latest turn before this one whose message or answer has one of the spellings."""
+        text, starts = self._conversation
+        latest = max(
+            (last_mention(text, each, starts[before - 1]) for each in spellings), default=-1
+        )
+        return bisect_right(starts, latest) or None
+
+    @cached_property
+    def _conversation(self) -> tuple[str, list[int]]:
+        """All that was said, and where each turn starts in it."""
+        texts = [searchable([turn.input, turn.output]) + "\n" for turn in self.trace.turns]
+        return "".join(texts), [0, *accumulate(map(len, texts))]
+
+
+_latest: Alignment | None = None
+
+
+def aligned(case: Case, trace: EvalTrace) -> Alignment:
+    global _latest
+    alignment = _latest
+    if alignment is None or alignment.case is not case or alignment.trace is not trace:
+        _latest = alignment = Alignment(case, trace)
+    return alignment
+
+
 def parts(case: Case, trace: EvalTrace, *fields: str) -> list[Part]:
     """The parts of the case that label any of the fields, turns first and the whole last."""
     own, opening = any(labelled(case, field) for field in fields), fields[0] in OPENING
     if not own and not case.conversation_chain:
         return []
-    turns = dict(enumerate(trace.turns, 1))
-    if not case.conversation_chain and len(turns) <= 1:
-        return [Part(case, turns)]
-    places = [{n: turns[n]} if n in turns else {} for n in turn_numbers(case, trace)]
-    chain: list[Expectations] = list(case.conversation_chain)
+    if not case.conversation_chain and len(trace.turns) <= 1:
+        return [Part(case, dict(enumerate(trace.turns, 1)))]
+    alignment = aligned(case, trace)
+    turns, chain = alignment.turns, list[Expectations](case.conversation_chain)
     if own and opening:
         first = {f: getattr(x, f) for x in (case, *chain[:1]) for f in OPENING if labelled(x, f)}
         chain[:1] = [chain[0].model_copy(update=first) if chain else case]
     found = [
-        Part(labels, place)
-        for labels, place in zip(chain, places, strict=False)
+        Part(labels, {number: turns[number]} if number in turns else {})
+        for labels, number in zip(chain, alignment.numbers, strict=False)
         if any(labelled(labels, field) for field in fields)
     ]
     return [*found, Part(case, turns)] if own and not opening else found
 
 
+def parts_on(case: Case, trace: EvalTrace, number: int, *fields: str) -> list[Part]:
+    """Those of the parts that cover a turn."""
+    known = aligned(case, trace).parts_by_turn
+    if fields not in known:
+        by_turn = defaultdict(list)
+        for part in parts(case, trace, *fields):
+            for covered in part.turns:
+                by_turn[covered].append(part)
+        known[fields] = by_turn
+    return known[fields].get(number, [])
+
+
 def labels_on(case: Case, trace: EvalTrace, number: int) -> list[Expectations]:
     """The labels that cover a turn: the case's, and then its own."""
-    chain = zip(case.conversation_chain, turn_numbers(case, trace), strict=False)
-    return [case, *(labels for labels, place in chain if place == number)]
+    return [case, *aligned(case, trace).labels_by_turn.get(number, ())]
 
 
 def turn_numbers(case: Case, trace: EvalTrace) -> list[int]:

@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_camel
 
 from spanjury_evaluator.cases.model import Case
 from spanjury_evaluator.metrics.causes.diagnosis import breakdowns
-from spanjury_evaluator.metrics.causes.faults import Verdicts, has_failed
+from spanjury_evaluator.metrics.causes.finding import Verdicts, has_failed
 from spanjury_evaluator.metrics.labels import labelled
 from spanjury_evaluator.metrics.rules.answer import EMPTY_ANSWER, is_blank
 from spanjury_evaluator.metrics.rules.base import UNTRACED, observed
@@ -16,8 +16,10 @@ from spanjury_evaluator.metrics.sentences import Said, joined, say
 from spanjury_evaluator.metrics.verdict import Verdict
 from spanjury_evaluator.traces.model import EvalTrace
 
-NO_JUDGE = Verdict(status="unscored", reason="This needs a judge, and none is set.")
-INCOMPLETE = Verdict(status="unscored", reason="The trace did not arrive whole.")
+NO_JUDGE = Verdict(
+    status="unscored", reason="This needs a judge, and none is set.", kind="no_judge"
+)
+INCOMPLETE = Verdict(status="unscored", reason="The trace did not arrive whole.", kind="incomplete")
 
 
 # The metrics that check what a case writes down, with the labels that each one reads: on the
@@ -73,7 +75,7 @@ def by_expectations(case: Case, verdicts: Verdicts, own: Sequence[str]) -> Outco
     unread = [f"`{to_camel(field)}`" for field in _READ_BY_JUDGE if _has_label(case, field)]
     # The right intent or route says nothing of an answer that the case describes.
     enough = ON_OUTCOME if unread else ON_OUTCOME | ON_THE_WAY
-    unread += [f"`{name}`" for name in own if verdicts[name] is NO_JUDGE]
+    unread += [f"`{name}`" for name in own if verdicts[name].kind == NO_JUDGE.kind]
     note = say("With no judge, {labels} was not read.", labels=joined(" and ", unread))
     if any(_has_label(case, field) for fields in enough.values() for field in fields):
         met = say("It met its written expectations.")
@@ -103,7 +105,7 @@ def held_to(binding: Sequence[str], outcome: Outcome, case: Case, verdicts: Verd
 def _had_to_be_checked(name: str, case: Case, verdict: Verdict) -> bool:
     if name in ON_OUTCOME or name in ON_THE_WAY:
         return any(_has_label(case, field) for field in WRITTEN[name])
-    return verdict is not NO_JUDGE  # the reason of a pass names these
+    return verdict.kind != NO_JUDGE.kind  # the reason of a pass names these
 
 
 def _has_label(case: Case, field: str) -> bool:
@@ -120,7 +122,7 @@ def by_evidence(case: Case, trace: EvalTrace, verdicts: Verdicts, judged: bool) 
     if completion.status != "unscored":
         return completion
     if faults := breakdowns(case, trace):
-        return Outcome("fail", faults[0].cause.said)
+        return Outcome("fail", faults[0].as_cause().said)
     if any(is_blank(turn) for turn in trace.turns):
         return Outcome("fail", EMPTY_ANSWER.said)
     for name in ("grounded_identifiers", "user_satisfaction"):

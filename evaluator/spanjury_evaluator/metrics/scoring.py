@@ -12,7 +12,7 @@ from spanjury_evaluator.judges.question import Question
 from spanjury_evaluator.metrics.catalog import METRICS
 from spanjury_evaluator.metrics.causes.blocking import block
 from spanjury_evaluator.metrics.causes.diagnosis import find_cause, find_luck
-from spanjury_evaluator.metrics.causes.faults import Verdicts
+from spanjury_evaluator.metrics.causes.finding import Verdicts
 from spanjury_evaluator.metrics.outcome import (
     INCOMPLETE,
     NO_JUDGE,
@@ -142,7 +142,7 @@ class Scorer:
         else:
             decided = primary if primary and verdicts[primary].status == "fail" else None
             outcome = Outcome("fail", _crash(error).said, decided, (primary,) if primary else ())
-        return self._explain(case, trace, verdicts, outcome)
+        return self._explain(case, trace, verdicts, outcome, primary)
 
     def _primary(
         self, case: Case, trace: EvalTrace, found: dict[str, Verdict | Question]
@@ -175,32 +175,41 @@ class Scorer:
     ) -> Outcome:
         if self.profile == "production" and not self._only:
             return by_evidence(case, trace, verdicts, judged=self.judge is not None)
-        if primary and verdicts[primary] is not NO_JUDGE:
+        if primary and verdicts[primary].kind != NO_JUDGE.kind:
             return by_metric(primary, verdicts[primary])
         if primary or not self._only:
             return by_expectations(case, verdicts, self._own)
-        ruled = [name for name in self._only if verdicts[name] is not NO_JUDGE]
+        ruled = [name for name in self._only if verdicts[name].kind != NO_JUDGE.kind]
         outcome = by_all(ruled, verdicts)
         return outcome if outcome.primary or outcome.deciding else by_all(self._only, verdicts)
 
     def _explain(
-        self, case: Case, trace: EvalTrace, verdicts: dict[str, Verdict], outcome: Outcome
+        self,
+        case: Case,
+        trace: EvalTrace,
+        verdicts: dict[str, Verdict],
+        outcome: Outcome,
+        primary: str | None,
     ) -> Score:
         cause = lucky = None
         if outcome.status == "fail":
             cause = find_cause(case, trace, verdicts, self._known.get(outcome.primary or ""))
         elif outcome.status == "pass":
             lucky = find_luck(case, trace, verdicts)
-        shown = [*self.metrics]
-        if outcome.primary and self._known[outcome.primary] not in shown:
-            shown.append(self._known[outcome.primary])
+        deciding = (name for name in (primary, outcome.primary) if name)
+        shown = {metric.name: metric for metric in self.metrics}
+        shown |= {
+            name: self._known[name]
+            for name in deciding
+            if name not in shown and verdicts[name].kind != NO_JUDGE.kind
+        }
         if fault := cause or lucky:
-            verdicts |= block(verdicts, shown, fault, outcome.deciding)
+            verdicts |= block(verdicts, shown.values(), fault, outcome.deciding)
         return Score(
             status=outcome.status,
             **worded(outcome.reason),
             primary=outcome.primary,
-            verdicts={metric.name: _with_module(verdicts[metric.name], metric) for metric in shown},
+            verdicts={name: _with_module(verdicts[name], metric) for name, metric in shown.items()},
             cause=cause,
             lucky=lucky,
         )

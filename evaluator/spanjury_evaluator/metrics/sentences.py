@@ -19,14 +19,6 @@ class Said(NamedTuple):
     def in_language(self, lang: str) -> str:
         return self.zh if lang == "zh" else self.en
 
-    @property
-    def clause(self) -> "Said":
-        """Without its full stop, to be carried on."""
-        return Said(self.en.rstrip(".。"), self.zh.rstrip(".。"))
-
-    def before(self, en: str, zh: str) -> "Said":
-        return Said(self.en.partition(en)[0], self.zh.partition(zh)[0])
-
 
 @cache
 def translations() -> dict[str, str]:

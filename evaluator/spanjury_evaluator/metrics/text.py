@@ -66,16 +66,20 @@ def searchable(texts: Iterable[str | None]) -> str:
 
 def mentions(folded: str, value: str) -> bool:
     """Whether the value occurs whole: `A1` is in `订单A1`, but not in `A12`."""
+    return last_mention(folded, value, len(folded)) >= 0
+
+
+def last_mention(folded: str, value: str, limit: int) -> int:
+    """Where the value last occurs whole before `limit`, or -1."""
     value = fold(value)
-    start = folded.find(value) if value else -1
+    start = folded.rfind(value, 0, limit) if value else -1
     while start >= 0:
         end = start + len(value)
-        if not _joined(folded[start - 1 : start], value[0]) and not _joined(
-            value[-1], folded[end : end + 1]
-        ):
-            return True
-        start = folded.find(value, start + 1)
-    return False
+        before, after = folded[start - 1 : start], folded[end : end + 1]
+        if not _joined(before, value[0]) and not _joined(value[-1], after):
+            break
+        start = folded.rfind(value, 0, end - 1)
+    return start
 
 
 def _joined(left: str, right: str) -> bool:

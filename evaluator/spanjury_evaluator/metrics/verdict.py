@@ -64,6 +64,7 @@ class Cause(Record):
     evidence: str
     evidence_zh: str = ""
     kind: str = ""  # the sort of fault, such as "wrong_argument"; like failures share it
+    facts: dict[str, Any] = Field(default_factory=dict)  # what the evidence says, as JSON values
 
     @classmethod
     def of(cls, evidence: Said, **fields: Any) -> "Cause":
@@ -72,10 +73,6 @@ class Cause(Record):
     @property
     def said(self) -> Said:
         return stored(self.evidence, self.evidence_zh)
-
-    def restated(self, evidence: Said, **changes: Any) -> "Cause":
-        texts = {"evidence": evidence.en, "evidence_zh": evidence.zh}
-        return self.model_copy(update=changes | texts)
 
 
 class Score(Record):

@@ -1,20 +1,14 @@
 """A wrong answer is generation's only where the evidence clears everything before it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from spanjury.attributes import Module
 from spanjury_evaluator.cases.model import Case
-from spanjury_evaluator.metrics.causes.faults import (
-    Fault,
-    Stage,
-    Verdicts,
-    cause_of,
-    failing_turn,
-    has_failed,
-    nothing_to_find,
-)
+from spanjury_evaluator.metrics.causes.detectors import nothing_to_find
+from spanjury_evaluator.metrics.causes.finding import Finding, Verdicts, failing_turn, has_failed
 from spanjury_evaluator.metrics.causes.forgetting import recall, remembers_all
-from spanjury_evaluator.metrics.labels import parts
+from spanjury_evaluator.metrics.labels import parts_on
 from spanjury_evaluator.metrics.rules.answer import (
     answering_span,
     expected_content,
@@ -25,164 +19,161 @@ from spanjury_evaluator.metrics.rules.base import observed
 from spanjury_evaluator.metrics.rules.memory import results
 from spanjury_evaluator.metrics.sentences import Said, joined, say
 from spanjury_evaluator.metrics.text import clip, contains, listing, searchable
-from spanjury_evaluator.metrics.verdict import Cause, Verdict
+from spanjury_evaluator.metrics.verdict import Verdict
 from spanjury_evaluator.traces.model import EvalTrace, Turn
 
 # Failures that are in the writing itself, whatever the agent had to go on.
-_OF_WRITING = {
+_WRITING_FAULTS = {
     "grounded_identifiers": "invented_identifier",
     "faithfulness": "unfaithful",
     "instruction_following": "broke_constraint",
     "abnormal_input_handling": "mishandled_input",
     "rubric_safety": "unsafe",
 }
-_OF_CONTENT = ("missing_content", "forbidden_content")
-_UNTRACED = "spans around the agent's model, tool and retrieval calls"
-_WITH_IDS = "`expectedDocumentIds`, with ids on the retrieval span,"
-_WITH_ARGUMENTS = "`expectedToolCalls`, with arguments on the tool spans,"
+_CONTENT_FAULTS = ("missing_content", "forbidden_content")
 
 
-def wrong_answers(case: Case, trace: EvalTrace, verdicts: Verdicts) -> Iterator[Fault]:
-    if not has_failed(verdicts, "expected_content"):
-        return
-    failures = [each for each in expected_content.each(case, trace) if each[1].status == "fail"]
-    whole = verdicts["expected_content"]  # all there is, once a stored answer is masked
-    for number, verdict in failures or [(failing_turn(whole) or 1, whole)]:
-        yield blame(verdict, number, case, trace, verdicts)
+def wrong_answers(case: Case, trace: EvalTrace, verdicts: Verdicts) -> Iterator[Finding]:
+    """The earliest answer that breaks its labels. No later one can be the cause."""
+    if has_failed(verdicts, "expected_content"):
+        whole = verdicts["expected_content"]  # all there is, once a stored answer is masked
+        failures = [each for each in expected_content.each(case, trace) if each[1].status == "fail"]
+        number, verdict = min(
+            failures, key=lambda each: each[0], default=(failing_turn(whole) or 1, whole)
+        )
+        yield explain_answer(verdict, number, case, trace, verdicts)
 
 
-def supplied(case: Case, trace: EvalTrace, number: int) -> bool:
+def had_what_it_lacks(case: Case, trace: EvalTrace, number: int) -> bool:
     """Whether a turn's tools and searches returned all that its answer lacks."""
-    covering = (part for part in parts(case, trace, "expected_contains") if number in part.turns)
-    missing = [text for part in covering for text in missing_texts(part)]
+    covering = parts_on(case, trace, number, "expected_contains")
     found = searchable(results(trace.turns[number - 1]))
+    relevant = any(contains(found, text) for p in covering for text in p.labels.expected_contains)
+    missing = [text for part in covering for text in missing_texts(part)] if relevant else []
     return bool(missing) and all(contains(found, text) for text in missing)
 
 
-def blame(verdict: Verdict, number: int, case: Case, trace: EvalTrace, verdicts: Verdicts) -> Fault:
+def explain_answer(
+    verdict: Verdict, number: int, case: Case, trace: EvalTrace, verdicts: Verdicts
+) -> Finding:
     """The fault behind a failed verdict on one turn's answer."""
     turn = trace.turns[number - 1]
-    kind = verdict.kind if verdict.kind in _OF_CONTENT else "wrong_answer"
-    cause = cause_of(verdict, Module.GENERATION, number, kind)
-    cause = cause.model_copy(update={"span_id": answering_span(turn) or turn.span_id or None})
-    if not (trace.complete and observed(trace)):
-        settle = _UNTRACED if trace.complete else "the whole trace, which did not arrive,"
-        cause = _unknown(cause, "untraced", settle)
-    elif is_blank(turn):
-        cause = cause.model_copy(update={"kind": "empty_answer"})
-    elif kind == "wrong_answer":
-        rated = "a judge, or labels on this session," if verdict.kind == "negative" else None
-        doubt = rated or _doubt(number, case, trace, verdicts, judged=True)
-        cause = _bad_writing(cause, verdicts) or _despite(doubt, cause, turn, verdicts)
-    else:
-        cause = _behind_words(verdict, cause, number, case, trace, verdicts)
-    return Fault(cause, Stage.ANSWER)
+    kind = verdict.kind if verdict.kind in _CONTENT_FAULTS else "wrong_answer"
+    found = Finding.of(verdict, Module.GENERATION, number, kind)
+    found = replace(found, span_id=answering_span(turn) or turn.span_id or None)
+    if not trace.complete:
+        advice = say("The trace did not arrive whole, so it cannot show which module is at fault.")
+        return replace(found, module="unknown", kind="untraced", advice=advice)
+    if not observed(trace):
+        spans = say("spans around the agent's model, tool and retrieval calls")
+        return _undecided(found, "untraced", spans)
+    if is_blank(turn):
+        return replace(found, kind="empty_answer")
+    if kind in _CONTENT_FAULTS:
+        return _follow_words(found, case, trace, verdicts)
+    needed = _evidence_needed(number, case, trace, verdicts, judged=True)
+    if verdict.kind == "negative":
+        needed = say("a judge, or labels on this session")
+    return _writing_fault(found, verdicts) or _unless_in_doubt(found, needed, turn, verdicts)
 
 
-def _behind_words(
-    verdict: Verdict, cause: Cause, number: int, case: Case, trace: EvalTrace, verdicts: Verdicts
-) -> Cause:
+def _follow_words(found: Finding, case: Case, trace: EvalTrace, verdicts: Verdicts) -> Finding:
     """Follow the words that the answer lacks, or must not have, back to the turn's sources."""
-    turn, given = trace.turns[number - 1], recall(trace, number)
-    found = searchable(results(turn))
-    at_hand = f"{found} {given.text if given else ''}"
-    absent = [text for text in verdict.detail.get("missing", ()) if not contains(at_hand, text)]
-    if cause.kind == "missing_content" and not absent:
-        lack = cause.said.clause
-        return cause.restated(say("{lack}, although the agent had it at hand.", lack=lack))
-    forbidden = verdict.detail.get("forbidden", ())
-    if not absent and not any(contains(found, text) for text in forbidden):
-        return cause
-    if unfound := _unfound_knowledge(absent, number, case, trace, verdicts):
-        return unfound
-    if absent and found:
-        cause = _lacking_too(cause, turn)
-    doubt = _doubt(number, case, trace, verdicts, judged=False)
-    return (doubt and _bad_writing(cause, verdicts)) or _despite(doubt, cause, turn, verdicts)
+    turn, given = trace.turns[found.turn - 1], recall(trace, found.turn)
+    returned = searchable(results(turn))
+    at_hand = f"{returned} {given.text if given else ''}"
+    absent = [text for text in found.facts.get("missing", ()) if not contains(at_hand, text)]
+    if found.kind == "missing_content" and not absent:
+        return replace(found, evidence=(*found.evidence, say("The agent had it at hand.")))
+    forbidden = found.facts.get("forbidden", ())
+    if not absent and not any(contains(returned, text) for text in forbidden):
+        return found
+    if missed := _missed_knowledge(absent, found.turn, case, trace, verdicts):
+        return missed
+    if absent and returned:
+        tools = [clip(name, 60) for name in dict.fromkeys(call.name for call in turn.tool_calls)]
+        sources = joined(" and ", [*tools[:4], say("the search")] if turn.retrievals else tools[:4])
+        also = say("So does what {sources} returned.", sources=sources)
+        found = replace(found, evidence=(*found.evidence, also))
+    needed = _evidence_needed(found.turn, case, trace, verdicts, judged=False)
+    writing_fault = _writing_fault(found, verdicts) if needed else None
+    return writing_fault or _unless_in_doubt(found, needed, turn, verdicts)
 
 
-def _lacking_too(cause: Cause, turn: Turn) -> Cause:
-    tools = dict.fromkeys(call.name for call in turn.tool_calls)
-    sources = joined(" and ", [*tools, say("the search")] if turn.retrievals else tools)
-    facts = {"lack": cause.said.clause, "sources": Said(*map(clip, sources))}
-    return cause.restated(say("{lack}, and so does what {sources} returned.", **facts))
-
-
-def _despite(doubt: str | None, cause: Cause, turn: Turn, verdicts: Verdicts) -> Cause:
-    if doubt is None:
-        return cause
+def _unless_in_doubt(
+    found: Finding, needed: Said | None, turn: Turn, verdicts: Verdicts
+) -> Finding:
+    """Generation keeps the blame only if no evidence is needed to clear the other modules."""
+    if needed is None:
+        return found
     precision = verdicts.get("retrieval_precision")
     if turn.retrievals and precision and precision.value == 0:
-        useless = cause_of(precision, Module.RETRIEVAL, cause.turn, "irrelevant_chunks")
-        return useless.model_copy(update={"span_id": turn.retrievals[-1].span_id})
-    return _unknown(cause, "unlabelled", doubt)
+        useless = Finding.of(precision, Module.RETRIEVAL, found.turn, "irrelevant_chunks")
+        return replace(useless, span_id=turn.retrievals[-1].span_id)
+    return _undecided(found, "unlabelled", needed)
 
 
-def _unknown(cause: Cause, kind: str, settle: str) -> Cause:
-    facts = {"finding": cause.said.clause, "settle": say(settle)}
-    evidence = say("{finding}; {settle} would show which module is at fault.", **facts)
-    return cause.restated(evidence, module="unknown", kind=kind)
+def _undecided(found: Finding, kind: str, needed: Said) -> Finding:
+    advice = say("To see which module is at fault, add {needed}.", needed=needed)
+    return replace(found, module="unknown", kind=kind, advice=advice)
 
 
-def _bad_writing(cause: Cause, verdicts: Verdicts) -> Cause | None:
-    for name, kind in _OF_WRITING.items():
-        if has_failed(verdicts, name) and failing_turn(verdicts[name]) in (None, cause.turn):
-            found = cause_of(verdicts[name], Module.GENERATION, cause.turn, kind)
-            return found.model_copy(update={"span_id": cause.span_id})
+def _writing_fault(found: Finding, verdicts: Verdicts) -> Finding | None:
+    for name, kind in _WRITING_FAULTS.items():
+        if has_failed(verdicts, name) and failing_turn(verdicts[name]) in (None, found.turn):
+            fault = Finding.of(verdicts[name], Module.GENERATION, found.turn, kind)
+            return replace(fault, span_id=found.span_id)
     return None
 
 
-def _unfound_knowledge(
+def _missed_knowledge(
     absent: list[str], number: int, case: Case, trace: EvalTrace, verdicts: Verdicts
-) -> Cause | None:
+) -> Finding | None:
     """Words that the case expects of both the search and the answer, and that no chunk has."""
     searches = trace.turns[number - 1].retrievals
     if not searches or verdicts["retrieval_recall"].status != "unscored":
         return None
     if not all(s.chunks is not None and all(c.text for c in s.chunks) for s in searches):
         return None
-    covering = (part for part in parts(case, trace, "expected_knowledge") if number in part.turns)
+    covering = parts_on(case, trace, number, "expected_knowledge")
     points = searchable(p for part in covering for p in part.labels.expected_knowledge or ())
     if not (words := [text for text in absent if contains(points, text)]):
         return None
     evidence = say(
         "No retrieved chunk has {words}, which the expected knowledge has.", words=listing(words)
     )
-    return Cause.of(
-        evidence,
-        module=Module.RETRIEVAL,
-        span_id=searches[-1].span_id,
-        turn=number,
-        kind="missed_knowledge",
-    )
+    span_id, facts = searches[-1].span_id, {"missing": words}
+    return Finding("missed_knowledge", Module.RETRIEVAL, number, span_id, (evidence,), facts)
 
 
-def _doubt(
+def _evidence_needed(
     number: int, case: Case, trace: EvalTrace, verdicts: Verdicts, judged: bool
-) -> str | None:
-    """What it would take to clear the modules that ran before the answer."""
+) -> Said | None:
+    """The label or span that it would take to clear the modules that ran before the answer."""
     turn = trace.turns[number - 1]
 
     def held(metric: str, *fields: str) -> bool:
-        covered = any(number in part.turns for part in parts(case, trace, *fields))
+        covered = bool(parts_on(case, trace, number, *fields))
         return covered and verdicts[metric].turns.get(number, verdicts[metric].status == "pass")
 
     found = held("retrieval_recall", "expected_document_ids", "expected_knowledge")
     called = held("tool_call_accuracy", "expected_tool_calls")
     if turn.retrievals and not (found or nothing_to_find(case, trace, number)):
-        named = all(s.chunks is not None and all(c.id for c in s.chunks) for s in turn.retrievals)
-        return "`expectedDocumentIds`" if named else _WITH_IDS
+        if all(s.chunks is not None and all(c.id for c in s.chunks) for s in turn.retrievals):
+            return say("`expectedDocumentIds`")
+        return say("`expectedDocumentIds`, with ids on the retrieval span")
     if turn.tool_calls and not called:
-        known = all(call.arguments is not None for call in turn.tool_calls)
-        return "`expectedToolCalls`" if known else _WITH_ARGUMENTS
+        if all(call.arguments is not None for call in turn.tool_calls):
+            return say("`expectedToolCalls`")
+        return say("`expectedToolCalls`, with arguments on the tool spans")
     if not (turn.retrievals or turn.tool_calls):
         if verdicts["retrieval_decision_accuracy"].status == "unscored":
-            return "a span around the agent's search"
+            return say("a span around the agent's search")
         understood = held("intent_accuracy", "expected_intent", "expected_skill")
         decides = (turn.perception and not understood) or (turn.plan and turn.plan.span_id)
         if decides and not (called or held("routing_accuracy", "expected_route")):
-            return "`expectedRoute` or `expectedToolCalls`"
+            return say("`expectedRoute` or `expectedToolCalls`")
     retention = verdicts["short_term_retention"].turns.get(number)
     if judged and number > 1 and not (retention or called or remembers_all(trace, number)):
-        return "`expectedContains` on that turn, with `spanjury.memory.context` on a span,"
+        return say("`expectedContains` on that turn, with `spanjury.memory.context` on a span")
     return None

@@ -5,14 +5,14 @@ from collections.abc import Collection, Iterable
 from spanjury.attributes import Module
 from spanjury_evaluator.metrics.advice import module_title
 from spanjury_evaluator.metrics.catalog import METRICS
-from spanjury_evaluator.metrics.causes.faults import ORDER, Verdicts, failing_turn
-from spanjury_evaluator.metrics.outcome import INCOMPLETE, NO_JUDGE
+from spanjury_evaluator.metrics.causes.finding import MODULE_ORDER, Verdicts, failing_turn
 from spanjury_evaluator.metrics.rules.base import worded
 from spanjury_evaluator.metrics.sentences import Said, joined, say
 from spanjury_evaluator.metrics.verdict import Cause, Metric, Verdict
 
 # These fail without a cause being found in them, so only an earlier module's fault excuses them.
 _STAND_ALONE = {"retrieval_precision", "retrieval_success", "tool_success", "loop_free"}
+_NOT_ITS_DOING = ("no_judge", "incomplete")  # reasons to be unscored that no crash brings about
 
 
 def block(
@@ -47,9 +47,9 @@ def _follows(metric: Metric, verdict: Verdict, cause: Cause) -> bool:
     origin = Module.MEMORY if cause.kind == "memory_unseen" else cause.module
     if metric.module is None or metric.module == origin or metric.name.endswith("_load_success"):
         return False
-    turn, downstream = cause.turn or 1, ORDER[metric.module] > ORDER[origin]
+    turn, downstream = cause.turn or 1, MODULE_ORDER[metric.module] > MODULE_ORDER[origin]
     if verdict.status == "unscored":
-        cut_short = cause.kind in ("crash", "timeout") and verdict not in (NO_JUDGE, INCOMPLETE)
+        cut_short = cause.kind in ("crash", "timeout") and verdict.kind not in _NOT_ITS_DOING
         return downstream and cut_short
     stands_alone = metric.name in _STAND_ALONE or metric.name not in METRICS
     if verdict.status == "pass":

@@ -4,16 +4,15 @@ An agent that has forgotten asks again, takes another route, makes no call or pa
 argument. What tells them apart is whether the value that the turn needed ever reached it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from spanjury.attributes import Module, Route
 from spanjury_evaluator.cases.model import Case
-from spanjury_evaluator.metrics.causes.faults import ADVICE_ZH, Fault, Stage, Verdicts, has_failed
-from spanjury_evaluator.metrics.labels import parts
+from spanjury_evaluator.metrics.causes.finding import Finding, Stage, Verdicts, has_failed
+from spanjury_evaluator.metrics.labels import parts_on
 from spanjury_evaluator.metrics.rules.memory import OUTCOMES, Need, looked_up, needs, results
-from spanjury_evaluator.metrics.sentences import Said, say
-from spanjury_evaluator.metrics.text import clip, fold, leaves, searchable, show
-from spanjury_evaluator.metrics.verdict import Cause
+from spanjury_evaluator.metrics.sentences import Said, joined, say
+from spanjury_evaluator.metrics.text import fold, leaves, searchable, show
 from spanjury_evaluator.traces.model import EvalTrace, Turn
 
 # Faults that no loss of memory brings about, and those that may be nothing else.
@@ -58,9 +57,9 @@ def remembers_all(trace: EvalTrace, number: int) -> bool:
     return given is not None and not dropped(given, trace, number)
 
 
-def forgetting(fault: Fault, case: Case, trace: EvalTrace, verdicts: Verdicts) -> Cause | None:
+def forgetting(fault: Finding, case: Case, trace: EvalTrace, verdicts: Verdicts) -> Finding | None:
     """The cause to name in place of a later turn's fault, if memory is or may be behind it."""
-    number, kind = fault.turn, fault.cause.kind
+    number, kind = fault.turn, fault.kind
     if number == 1 or kind in _UNRELATED or not trace.complete or _before_memory(fault, trace):
         return None
     given, unmet = recall(trace, number), _unmet(fault, case, trace)
@@ -69,37 +68,38 @@ def forgetting(fault: Fault, case: Case, trace: EvalTrace, verdicts: Verdicts) -
         return _unseen(fault, said, trace) if said else None
     unmet = [need for need in unmet if not need.found_in(given.text)]
     if lost := next((need for need in unmet if need.said_in), None):
-        finding = say("{said} and is missing from {source}", said=_when(lost), source=given.source)
-        return _memory(fault, given, "lost_value", finding)
+        gap = say("{said} and is missing from {source}.", said=_when(lost), source=given.source)
+        facts = {"value": lost.spellings[0], "said_in": lost.said_in}
+        return replace(_blame_memory(fault, given, "lost_value", gap), facts=facts)
     return _lost_in_other_words(fault, given, unmet, trace, verdicts)
 
 
 def _lost_in_other_words(
-    fault: Fault, given: Recall, unmet: list[Need], trace: EvalTrace, verdicts: Verdicts
-) -> Cause | None:
+    fault: Finding, given: Recall, unmet: list[Need], trace: EvalTrace, verdicts: Verdicts
+) -> Finding | None:
     """A label often restates a fact ("DE" for Germany), so that only its message can be missed."""
     number, turn = fault.turn, trace.turns[fault.turn - 1]
     if not (gone := dropped(given, trace, number)):
         return None
     answered_alone = not (turn.tool_calls or turn.retrievals)
     need = next((need for need in unmet if need.tool or answered_alone), None)
-    lacking = need if fault.cause.kind in _LOOKALIKES or _asked_again(turn) else None
+    lacking = need if fault.kind in _LOOKALIKES or _asked_again(turn) else None
     if not given.text and (lacking or _may_need_context(fault, turn)):
-        nothing = say("Memory gave turn {turn} nothing", turn=number)
-        return _memory(fault, given, "nothing_injected", nothing)
+        nothing = say("Memory gave turn {turn} nothing.", turn=number)
+        return _blame_memory(fault, given, "nothing_injected", nothing)
     missing = say(
-        "The message of turn {turn} is missing from {source}", turn=gone[0], source=given.source
+        "The message of turn {turn} is missing from {source}.", turn=gone[0], source=given.source
     )
     if _judged_forgetful(verdicts, number) and (need or fault.stage is Stage.ANSWER):
-        return _memory(fault, given, "not_carried", missing)
+        return _blame_memory(fault, given, "not_carried", missing)
     if lacking is None:
         return None
     value = show(lacking.spellings[0])
     verbatim = len(gone) < number - 1 or fold(turn.input or "") in given.text
     if verbatim or turn.memory is None:  # a transcript, with a gap in it
-        finding = say("{missing} and nothing at hand has {value}", missing=missing, value=value)
-        return _memory(fault, given, "not_carried", finding)
-    digest = say("memory holds a digest, and only a judge can tell if it has {value}", value=value)
+        nowhere = say("Nothing at hand has {value}.", value=value)
+        return _blame_memory(fault, given, "not_carried", missing, nowhere)
+    digest = say("Memory holds a digest, and only a judge can tell if it has {value}.", value=value)
     return _undecided(fault, digest)
 
 
@@ -107,27 +107,17 @@ def _when(need: Need) -> Said:
     return say("{value} was said in turn {turn}", value=show(need.spellings[0]), turn=need.said_in)
 
 
-def _symptom(fault: Fault) -> Said:
-    """The evidence, without its advice on labels."""
-    return fault.cause.said.before("; `", ADVICE_ZH).clause
+def _blame_memory(fault: Finding, given: Recall, kind: str, *gaps: Said) -> Finding:
+    """What memory lacked comes first, and then what followed from it."""
+    evidence = (*gaps, say("As a result: {symptom}", symptom=joined(" ", fault.evidence)))
+    return Finding(kind, Module.MEMORY, fault.turn, given.span_id, evidence)
 
 
-def _memory(fault: Fault, given: Recall, kind: str, finding: Said) -> Cause:
-    en, zh = (clip(text, 200) for text in _symptom(fault))
-    if en.startswith(("The ", "It ")):
-        en = en[0].lower() + en[1:]
-    evidence = say("{finding}, so {outcome}.", finding=finding, outcome=Said(en, zh))
-    return Cause.of(
-        evidence, module=Module.MEMORY, span_id=given.span_id, turn=fault.turn, kind=kind
-    )
+def _undecided(fault: Finding, advice: Said) -> Finding:
+    return replace(fault, module="unknown", kind="memory_unseen", advice=advice)
 
 
-def _undecided(fault: Fault, settle: Said) -> Cause:
-    evidence = say("{symptom}; {settle}.", symptom=_symptom(fault), settle=settle)
-    return fault.cause.restated(evidence, module="unknown", kind="memory_unseen")
-
-
-def _before_memory(fault: Fault, trace: EvalTrace) -> bool:
+def _before_memory(fault: Finding, trace: EvalTrace) -> bool:
     """Whether the intent or route went wrong before memory is seen to have played a part."""
     turn = trace.turns[fault.turn - 1]
     if fault.stage > Stage.ROUTE:
@@ -136,15 +126,14 @@ def _before_memory(fault: Fault, trace: EvalTrace) -> bool:
     return fault.start_ms < min(starts) if starts else fault.stage is Stage.INTENT
 
 
-def _unmet(fault: Fault, case: Case, trace: EvalTrace) -> list[Need]:
+def _unmet(fault: Finding, case: Case, trace: EvalTrace) -> list[Need]:
     """The values that the turn needed and shows no sign of having had."""
     turn = trace.turns[fault.turn - 1]
     sent = (leaf for call in turn.tool_calls for leaf in leaves(call.arguments))
     at_hand = searchable([*results(turn), *sent, turn.output])
     return [
         need
-        for part in parts(case, trace, *OUTCOMES)
-        if fault.turn in part.turns
+        for part in parts_on(case, trace, fault.turn, *OUTCOMES)
         for need in needs(part, case, trace)
         if need.turn == fault.turn and need.used is False and not need.found_in(at_hand)
         # Words that a tool or search should have supplied are missing for that reason.
@@ -156,10 +145,10 @@ def _asked_again(turn: Turn) -> bool:
     return turn.plan is not None and turn.plan.route is Route.CLARIFY
 
 
-def _may_need_context(fault: Fault, turn: Turn) -> bool:
+def _may_need_context(fault: Finding, turn: Turn) -> bool:
     """Whether an empty memory explains a fault although no labelled value is lacking."""
-    searched_badly = fault.cause.kind in ("missed_documents", "missed_knowledge", "empty_retrieval")
-    return searched_badly or fault.cause.kind == "unlabelled" or _asked_again(turn)
+    searched_badly = fault.kind in ("missed_documents", "missed_knowledge", "empty_retrieval")
+    return searched_badly or fault.kind == "unlabelled" or _asked_again(turn)
 
 
 def _judged_forgetful(verdicts: Verdicts, number: int) -> bool:
@@ -168,14 +157,14 @@ def _judged_forgetful(verdicts: Verdicts, number: int) -> bool:
     return by_judge and verdicts[name].turns.get(number) is False
 
 
-def _unseen(fault: Fault, need: Need, trace: EvalTrace) -> Cause | None:
+def _unseen(fault: Finding, need: Need, trace: EvalTrace) -> Finding | None:
     turn = trace.turns[fault.turn - 1]
     # An agent that traces its memory elsewhere went wrong before it came to use it here.
     traces_memory = any(other.memory for other in trace.turns)
     strayed = fault.stage is Stage.ROUTE and not traces_memory
-    if not (fault.cause.kind in (*_LOOKALIKES, "unlabelled") or strayed or _asked_again(turn)):
+    if not (fault.kind in (*_LOOKALIKES, "unlabelled") or strayed or _asked_again(turn)):
         return None
     settle = say(
-        "{said}, and `spanjury.memory.context` would show if it was lost", said=_when(need)
+        "{said}, and `spanjury.memory.context` would show if it was lost.", said=_when(need)
     )
     return _undecided(fault, settle)

@@ -2,7 +2,7 @@
 
 from spanjury.masking import MASK
 from spanjury_evaluator.cases.model import Case
-from spanjury_evaluator.metrics.labels import Part, parts
+from spanjury_evaluator.metrics.labels import Part, parts_on
 from spanjury_evaluator.metrics.rules.base import failed, passed, rule, share, unscored
 from spanjury_evaluator.metrics.sentences import say
 from spanjury_evaluator.metrics.text import clip, contains, fold, listing
@@ -62,7 +62,7 @@ def expected_content(part: Part, case: Case, trace: EvalTrace) -> Verdict:
 
 def answer_holds(case: Case, trace: EvalTrace, number: int) -> bool:
     """Whether the case says what a turn must answer, and the answer is that."""
-    covering = [part for part in parts(case, trace, "expected_contains") if number in part.turns]
+    covering = parts_on(case, trace, number, "expected_contains")
     checks = [expected_content.check(part, case, trace).status for part in covering]
     return set(checks) == {"pass"}
 

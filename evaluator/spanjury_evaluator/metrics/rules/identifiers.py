@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from functools import cache
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from spanjury.masking import may_hide
@@ -42,7 +42,7 @@ _MARKED = re.compile(
     """,
     re.VERBOSE,
 )
-_MANY = 20
+_MOST_NAMED = 20
 _NONE = Verdict(status="not_applicable", reason="The answer names no identifier.")
 
 
@@ -73,14 +73,42 @@ def sources_recorded(turn: Turn) -> bool:
     )
 
 
-def ungrounded(names: list[str], evidence: str) -> list[str]:
-    """The first few names that the evidence lacks, however it separates their parts."""
-    if len(names) > _MANY:  # one pass over the evidence then beats one for each name
-        words = {*_WORD.findall(evidence), *re.findall("[a-z0-9]+", evidence)}
-        names = [name for name in names if name.lower() not in words]
-    joined = cache(lambda: _unseparated(evidence))
-    missing = (name for name in names if not mentions(evidence, name))
-    return list(islice((n for n in missing if not _spelt_otherwise(n, evidence, joined())), _MANY))
+class Evidence:
+    """All that a session has been told so far. A prompt repeats it, so each line is kept once."""
+
+    def __init__(self) -> None:
+        self._unread: list[str] = []
+        self._lines: set[str] = set()
+        self._words: set[str] = set()
+        self._pieces: list[tuple[str, str]] = []  # each text, and the same with no separators
+        self.may_be_masked = False
+
+    def add(self, texts: Iterable[str | None]) -> None:
+        self._unread += filter(None, texts)
+
+    def lacking(self, names: list[str]) -> Iterator[str]:
+        """The names that it does not have, however it separates their parts."""
+        self._read()
+        for name in names:
+            if name.lower() not in self._words and not self._has(name):
+                yield name
+
+    def _read(self) -> None:
+        lines = dict.fromkeys(line for text in self._unread for line in text.split("\n"))
+        text = searchable(line for line in lines if line not in self._lines)
+        self._unread.clear()
+        self._lines.update(lines)
+        self._words.update(_WORD.findall(text))
+        self._pieces.append((text, _unseparated(text)))
+        self.may_be_masked |= may_hide(text)
+
+    def _has(self, name: str) -> bool:
+        letters = _unseparated(name.lower())
+        # No word boundary: Chinese characters are word characters. A number may shed its prefix.
+        inside = "[0-9]" if letters.isdigit() else "[a-z0-9]"
+        pattern = f"(?<!{inside}){'[-_., ]?'.join(map(re.escape, letters))}(?!{inside})"
+        likely = (text for text, unseparated in reversed(self._pieces) if letters in unseparated)
+        return any(mentions(text, name) or re.search(pattern, text) for text in likely)
 
 
 def _unseparated(text: str) -> str:
@@ -89,40 +117,33 @@ def _unseparated(text: str) -> str:
     return text
 
 
-def _spelt_otherwise(name: str, evidence: str, joined: str) -> bool:
-    letters = _unseparated(name.lower())
-    # No word boundary: Chinese characters are word characters. A number may shed its prefix.
-    inside = "[0-9]" if letters.isdigit() else "[a-z0-9]"
-    pattern = f"(?<!{inside}){'[-_., ]?'.join(map(re.escape, letters))}(?!{inside})"
-    return letters in joined and bool(re.search(pattern, evidence))
-
-
 def grounded_identifiers(case: Case, trace: EvalTrace) -> Verdict:
     if all(turn.output is None for turn in trace.turns):
         return NO_ANSWER
-    each, texts, evidence = [], list[str | None](case.messages[:1]), ""
+    each, evidence, failures = [], Evidence(), 0
+    evidence.add(case.messages[:1])
     # With no call, search or prompt on record, whatever the model drew on is out of sight.
     recorded = trace.complete and any(
         t.tool_calls or t.retrievals or t.history for t in trace.turns
     )
     for number, turn in enumerate(trace.turns, 1):
-        texts += [turn.input, *sources(turn)]
-        texts += [
-            key for c in turn.tool_calls if isinstance(c.arguments, dict) for key in c.arguments
-        ]
+        arguments = (c.arguments for c in turn.tool_calls if isinstance(c.arguments, dict))
+        evidence.add([turn.input, *sources(turn), *(key for each in arguments for key in each)])
         recorded = recorded and sources_recorded(turn)
         if names := identifiers(turn.output or ""):
-            evidence, texts = f"{evidence} {searchable(texts)}", []
-            each.append((number, _grounded(names, evidence, turn, recorded)))
+            # Only the earliest failure is worded, so one name is enough for a later one.
+            invented = list(islice(evidence.lacking(names), 1 if failures else _MOST_NAMED))
+            is_sure = recorded and not evidence.may_be_masked
+            each.append((number, _grounded(names, invented, turn, is_sure)))
+            failures += bool(invented)
     return combine(each, len(trace.turns)) if each else _NONE
 
 
-def _grounded(names: list[str], evidence: str, turn: Turn, recorded: bool) -> Verdict:
-    invented = ungrounded(names, evidence)
+def _grounded(names: list[str], invented: list[str], turn: Turn, is_sure: bool) -> Verdict:
     if not invented:
         return passed(say("The sources have {names}.", names=listing(names)))
     shown = listing(invented)
-    if not recorded or may_hide(evidence):
+    if not is_sure:
         return unscored(
             say("The trace does not record every source that {names} may be from.", names=shown)
         )

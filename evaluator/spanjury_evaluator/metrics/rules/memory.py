@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
+from operator import attrgetter
 
 from spanjury_evaluator.cases.model import Case, DatasetType
-from spanjury_evaluator.metrics.labels import Part, parts
+from spanjury_evaluator.metrics.labels import Part, aligned, parts
 from spanjury_evaluator.metrics.rules.answer import expected_content
 from spanjury_evaluator.metrics.rules.arguments import as_named, right_values
 from spanjury_evaluator.metrics.rules.base import (
@@ -58,15 +60,17 @@ def needs(part: Part, case: Case, trace: EvalTrace) -> list[Need]:
     for number, spellings, tool, used in _labelled_values(part, case, trace):
         message = searchable([trace.turns[number - 1].input])
         if number > 1 and not any(mentions(message, spelling) for spelling in spellings):
-            found.append(Need(number, spellings, tool, used, _said_in(spellings, number, trace)))
+            said_in = aligned(case, trace).last_said(spellings, number)
+            found.append(Need(number, spellings, tool, used, said_in))
     return found
 
 
 def _labelled_values(
     part: Part, case: Case, trace: EvalTrace
 ) -> Iterator[tuple[int, tuple[str, ...], str | None, bool | None]]:
+    is_observed = observed(trace)
     for pair in pair_calls(part, case) if part.labels.expected_tool_calls else ():
-        known = observed(trace) and pair.outcome != "unknown"
+        known = is_observed and pair.outcome != "unknown"
         for spellings, used in _argument_values(pair):
             yield pair.turn, spellings, pair.name, used if known else None
     known = part.turn.output is not None or part.turn.error is not None
@@ -92,15 +96,6 @@ def _argument_values(pair: Pair) -> list[tuple[tuple[str, ...], bool]]:
         )
         values += [(group, right or bool(sent & set(group))) for group in groups if group]
     return values
-
-
-def _said_in(spellings: tuple[str, ...], before: int, trace: EvalTrace) -> int | None:
-    for number in range(before - 1, 0, -1):
-        turn = trace.turns[number - 1]
-        said = searchable([turn.input, turn.output])
-        if any(mentions(said, spelling) for spelling in spellings):
-            return number
-    return None
 
 
 def carried(part: Part, case: Case, trace: EvalTrace) -> list[Need]:
@@ -145,8 +140,8 @@ def labelled_retention(case: Case, trace: EvalTrace) -> Verdict:
         if part.number == 1:
             continue
         found = carried(part, case, trace)
-        for number in sorted({need.turn for need in found}):
-            each.append((number, _retained([n for n in found if n.turn == number], trace)))
+        for number, needed in groupby(sorted(found, key=attrgetter("turn")), attrgetter("turn")):
+            each.append((number, _retained(list(needed), trace)))
         if case.type is DatasetType.LONG_CONVERSATION and part.labels is not case:
             probes.append((part.number, outcome_holds(part, case, trace)))
     each += [(n, verdict) for n, verdict in probes if not each or verdict.status != "pass"]
