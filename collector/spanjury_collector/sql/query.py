@@ -82,7 +82,6 @@ def run_sql(
         "max_execution_time": max_seconds,
         "max_memory_usage": MAX_MEMORY,
         "max_result_rows": max_rows,
-        "max_result_bytes": MAX_BYTES,
         "result_overflow_mode": "throw",
         "timeout_overflow_mode": "throw",
         "readonly": 1,
@@ -100,7 +99,8 @@ def run_sql(
     }
     try:
         allowed = checked(store, statement)
-        reply = store.raw(allowed, None, {**prepare(allowed), **_OUTPUT, **limits}, "JSONCompact")
+        settings = {**prepare(allowed), **_OUTPUT, **limits}
+        reply = store.connection.read_at_most(MAX_BYTES, allowed, settings, "JSONCompact")
     except QueryError as error:
         raise UserError(explanations.get(error.code) or _brief(error)) from None
     result = json.loads(reply)

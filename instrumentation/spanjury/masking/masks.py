@@ -27,6 +27,8 @@ _WORD = re.compile(r"[\w-]+", re.ASCII)
 # Digits in a digest would read as a number or an identifier.
 _AS_LETTERS = (ascii_lowercase * 10)[:256].encode()
 
+_given_key: bytes | None = None
+
 
 def mask_for(value: str) -> str:
     value = unescaped(value)
@@ -77,8 +79,19 @@ def _covers(masked: object, other: object) -> bool:
     return text.startswith(first) and text[position:].endswith(last)
 
 
+def current_key() -> bytes:
+    return _given_key or _own_key()
+
+
+def use_key(key: bytes) -> None:
+    """Mask with another process's key from now on, as a run's worker does with the run's."""
+    global _given_key
+    _given_key = key
+    _key_name.cache_clear()
+
+
 def _digest(value: str, letters: int) -> str:
-    digest = hmac.digest(_key(), value.encode(errors="replace"), "sha256")
+    digest = hmac.digest(current_key(), value.encode(errors="replace"), "sha256")
     return digest[:letters].translate(_AS_LETTERS).decode()
 
 
@@ -88,7 +101,7 @@ def _key_name() -> str:
 
 
 @cache
-def _key() -> bytes:
+def _own_key() -> bytes:
     """All of a user's processes on one machine share a key, so their masks compare."""
     if given := os.environ.get(KEY_VARIABLE):
         return given.encode()
