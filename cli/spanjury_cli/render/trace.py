@@ -6,7 +6,15 @@ from rich.table import Table
 from rich.text import Text
 
 from spanjury_cli.output import console, one_line
-from spanjury_evaluator.traces.model import EvalTrace, ModelCall, Retrieval, ToolCall, Turn
+from spanjury_evaluator.traces.model import (
+    EvalTrace,
+    ModelStep,
+    RetrievalStep,
+    Step,
+    ToolStep,
+    Turn,
+)
+from spanjury_evaluator.traces.steps import Usage
 from spanjury_evaluator.traces.values import as_text
 
 Line = tuple[str, str | Text]
@@ -51,6 +59,8 @@ def _heading(number: int, turn: Turn) -> str:
 
 def _turn(turn: Turn) -> Iterator[Line]:
     yield "User", _said(turn.input)
+    if files := _attachments(turn):
+        yield "Attached", one_line(", ".join(files))
     if seen := turn.perception:
         skill = f"   skill: {one_line(seen.skill)}" if seen.skill else ""
         yield "Intent", one_line(", ".join(seen.intents) or "none") + skill
@@ -64,61 +74,90 @@ def _turn(turn: Turn) -> Iterator[Line]:
     if turn.error:
         yield "Failed", Text(one_line(turn.error, _MOST_TEXT), "red")
     if turn.output is not None or not turn.error:
-        yield "Agent", _said(turn.output)
-    if spent := sorted(turn.module_ms.items(), key=lambda item: -item[1]):
-        yield "Time", ", ".join(f"{module} {_ms(ms)}" for module, ms in spent)
+        by = f"   ({one_line(turn.agent)})" if turn.agent and len(_agents(turn)) > 1 else ""
+        yield "Agent", _said(turn.output).append(by, "dim")
+    if turn.module_ms:
+        yield "Time", _shares(turn.module_ms)
+    if len(_agents(turn)) > 1 and turn.agent_ms:
+        yield "By agent", one_line(_shares(turn.agent_ms), _MOST_TEXT)
+
+
+def _agents(turn: Turn) -> set[str]:
+    return {step.agent for step in turn.steps if step.agent}
+
+
+def _attachments(turn: Turn) -> list[str]:
+    prompts = (call.messages or () for call in turn.calls[:1])
+    asked = [message for prompt in prompts for message in prompt if message.role == "user"]
+    return [file.name or file.media_type or file.kind for m in asked[-1:] for file in m.attachments]
+
+
+def _shares(spent: dict[str, float]) -> str:
+    longest_first = sorted(spent.items(), key=lambda item: -item[1])
+    return ", ".join(f"{name} {_ms(ms)}" for name, ms in longest_first)
 
 
 def _work(turn: Turn) -> Iterator[Line]:
-    """Calls and searches by start time. A tool with no span follows the call that asked for it."""
-    began = {step.span_id: step.start_ms for step in turn.steps}
-    work: list[ModelCall | ToolCall | Retrieval] = [*turn.calls, *turn.tool_calls, *turn.retrievals]
-
-    def start(item: ModelCall | ToolCall | Retrieval) -> float:
-        asker = item.asked_by if isinstance(item, ToolCall) else None
-        return began.get(item.span_id or asker or "", float("inf"))
-
-    errors = {step.span_id: step.error for step in turn.steps}
-    for item in sorted(work, key=start):
-        if isinstance(item, ModelCall):
-            yield "Model", _model_call(item, errors.get(item.span_id))
-        elif isinstance(item, ToolCall):
-            yield "Tool", _tool_call(item)
-        else:
-            yield "Search", _search(item)
+    """The calls, hand-offs and pauses by start time, each with its agent if there are several."""
+    several = len(_agents(turn)) > 1
+    for step in sorted(turn.steps, key=lambda step: step.start_ms):
+        who = f"{one_line(step.agent)}: " if several and step.agent else ""
+        if isinstance(step, ModelStep):
+            yield "Model", Text.assemble(who, _model_call(step))
+        elif isinstance(step, ToolStep):
+            yield "Tool", Text.assemble(who, _tool_call(step))
+        elif isinstance(step, RetrievalStep):
+            yield "Search", Text.assemble(who, _search(step))
+        elif step.kind == "handoff":
+            yield "Hand-off", _handoff(step)
+        elif step.kind == "pause":
+            yield "Pause", Text.assemble(who, _pause(step))
 
 
-def _model_call(call: ModelCall, error: str | None) -> Text:
+def _model_call(call: ModelStep) -> Text:
     role = "" if call.module == "generation" else f" for {call.module}"
-    tokens = _tokens(call.input_tokens, call.output_tokens, call.cached_tokens)
+    usage = call.usage or Usage()
+    tokens = _tokens(usage.input_tokens, usage.output_tokens, usage.cached_tokens)
     times = _times(call.duration_ms, call.first_token_ms)
     text = Text.assemble(one_line(call.model or "unknown"), role, (f"   {tokens}   {times}", "dim"))
-    return text.append(f"\nfailed: {one_line(error)}", "red") if error else text
+    return _with_error(text, call)
 
 
-def _tool_call(call: ToolCall) -> Text:
-    text = Text.assemble(
-        (one_line(call.name), "cyan"), " ", one_line(as_text(call.arguments) or "")
-    )
+def _tool_call(call: ToolStep) -> Text:
+    text = Text.assemble((one_line(call.tool), "cyan"), " ", one_line(as_text(call.input) or ""))
     notes = [
         _times(call.duration_ms),
         "mocked" if call.mocked else "",
-        "outcome unknown" if call.ok is None else "",
+        {"unknown": "outcome unknown", "paused": "paused"}.get(call.outcome),
     ]
     text.append("   " + ", ".join(filter(None, notes)), "dim")
-    if call.error:
-        return text.append(f"\nfailed: {one_line(call.error)}", "red")
-    return text if call.result is None else text.append(f"\n→ {one_line(call.result)}")
+    if call.error or call.output is None:
+        return _with_error(text, call)
+    return text.append(f"\n→ {one_line(call.output)}")
 
 
-def _search(search: Retrieval) -> Text:
-    chunks = search.chunks or ()
-    found = "documents not recorded" if search.chunks is None else f"{len(chunks)} found"
+def _search(search: RetrievalStep) -> Text:
+    chunks = search.output or ()
+    found = "documents not recorded" if search.output is None else f"{len(chunks)} found"
     outcome = ("   failed", "red") if search.ok is False else (f"   {found}", "dim")
-    text = Text.assemble(one_line(search.query or ""), outcome)
+    text = Text.assemble(one_line(search.input or ""), outcome)
     for chunk in chunks[:_MOST_CHUNKS]:
         text.append("\n→ " + one_line(f"{chunk.id or ''} {chunk.text or ''}", 160))
     return text
+
+
+def _handoff(step: Step) -> Text:
+    text = Text(one_line(f"{step.agent or 'unknown'} → {step.output or 'unknown'}"))
+    return _with_error(text, step)
+
+
+def _pause(step: Step) -> Text:
+    text = _said(step.input).append(f"   {_times(step.duration_ms)}", "dim")
+    return text if step.output is None else text.append(f"\n→ {one_line(step.output)}")
+
+
+def _with_error(text: Text, step: Step) -> Text:
+    return text.append(f"\nfailed: {one_line(step.error)}", "red") if step.error else text
 
 
 def _session(trace: EvalTrace) -> Iterator[Line]:

@@ -113,6 +113,24 @@ MODEL = (
     "ai.model.id",
 )
 REQUEST_PARAMETERS = "llm.invocation_parameters"  # JSON; all that names a failed call's model
+PARAMETER_OBJECTS = (REQUEST_PARAMETERS, "langfuse.observation.model.parameters")
+TOOL_DEFINITIONS = ("gen_ai.tool.definitions", "ai.prompt.tools")
+FINISH_REASON = (
+    "gen_ai.response.finish_reasons",
+    "llm.finish_reason",
+    "ai.response.finishReason",
+    "gen_ai.completion.0.finish_reason",
+    "langfuse.observation.metadata.finish_reason",
+)
+
+AGENT_NAME = (
+    "gen_ai.agent.name",
+    "agent.name",
+    "traceloop.association.properties.lc_agent_name",
+    "langfuse.observation.metadata.lc_agent_name",
+    "ai.telemetry.functionId",
+)
+HANDOFF_TARGET = "gen_ai.handoff.to_agent"
 
 TOKENS = {
     "input_tokens": (
@@ -210,6 +228,7 @@ MCP_CALL = "tools/call "
 
 # Besides the status: a key that any failure sets, and keys with the value that means failure.
 ERROR_TYPE = "error.type"
+STATUS_MESSAGE = ("langfuse.observation.status_message",)
 FAILURE_VALUES = {
     "gen_ai.tool.status": "error",
     "gen_ai.task.status": "failure",

@@ -1,9 +1,12 @@
 """Chat messages in one shape, from those of OpenTelemetry, the model vendors and frameworks."""
 
-from dataclasses import dataclass, field
+from collections.abc import Hashable
 from typing import Any
 
-from spanjury_evaluator.traces.values import as_list, as_text, decoded, dig, first
+from pydantic import model_serializer
+
+from spanjury_evaluator.model import Record
+from spanjury_evaluator.traces.values import as_list, as_text, decoded, dig, first, shallow
 
 _ROLES = {
     "human": "user",
@@ -19,10 +22,10 @@ _TEXTS = ("text", "input_text", "output_text", "refusal", None)
 _REQUESTS = ("tool_call", "tool-call", "tool_use", "function_call", "function")
 _RESULTS = ("tool_call_response", "tool-result", "tool_result", "function_call_output")
 _IDS = ("call_id", "tool_call_id", "toolCallId", "toolUseId", "tool_use_id", "id")
+_ATTACHED = ("image", "audio", "video", "document", "file", "blob", "uri")
 
 
-@dataclass(slots=True, eq=False)
-class Request:
+class Request(Record):
     """A model's request to run a tool."""
 
     id: str | None
@@ -35,19 +38,44 @@ class Request:
         return self.name[0].isupper()
 
 
-@dataclass(slots=True)
-class Result:
-    id: str | None
-    text: str | None
-    is_error: bool = False  # the message marks it so
+class Attachment(Record):
+    """A file that goes with a message. Its bytes stay in the span."""
+
+    kind: str  # image, audio, video or file
+    name: str | None = None  # its address, file name or id
+    media_type: str | None = None
 
 
-@dataclass(slots=True)
-class Message:
+class Message(Record):
     role: str  # system, user, assistant or tool
-    text: str = ""
-    requests: list[Request] = field(default_factory=list)
-    results: list[Result] = field(default_factory=list)
+    content: str | None = ""  # None for a tool's result that was not recorded
+    tool_calls: tuple[Request, ...] = ()
+    tool_call_id: str | None = None  # the request that a tool's result answers
+    is_error: bool = False  # the result is marked as an error
+    attachments: tuple[Attachment, ...] = ()
+
+    def key(self) -> Hashable:
+        """Equal for equal messages."""
+        calls = self.tool_calls and as_text([(c.id, c.name, c.arguments) for c in self.tool_calls])
+        return self.role, self.content, calls, self.tool_call_id, self.is_error, self.attachments
+
+    def as_dict(self) -> dict[str, Any]:
+        """The role, the content, and whichever other fields it has."""
+        others = {
+            "tool_calls": [
+                {"id": call.id, "name": call.name, "arguments": shallow(call.arguments)}
+                for call in self.tool_calls
+            ],
+            "tool_call_id": self.tool_call_id,
+            "is_error": self.is_error,
+            "attachments": [attachment.model_dump() for attachment in self.attachments],
+        }
+        given = {name: value for name, value in others.items() if value}
+        return {"role": self.role, "content": self.content, **given}
+
+    @model_serializer
+    def _serialize(self) -> dict[str, Any]:
+        return self.as_dict()
 
 
 def read_messages(value: Any, role: str = "user") -> list[Message]:
@@ -59,14 +87,17 @@ def read_messages(value: Any, role: str = "user") -> list[Message]:
         if "role" in item or not (held := first(item, ("messages", "choices", "output", "input"))):
             messages += _read_message(item, role)
         elif isinstance(held, str):
-            messages.append(Message(role, held))
+            messages.append(Message(role=role, content=held))
         else:
             messages += read_messages(held, role)
     return messages
 
 
 def last_text(messages: list[Message] | None, role: str) -> str | None:
-    return next((each.text for each in reversed(messages or ()) if each.role == role), None)
+    for message in reversed(messages or ()):
+        if message.role == role:
+            return message.content
+    return None
 
 
 def result_text(value: Any) -> str | None:
@@ -92,47 +123,82 @@ def _read_message(item: dict[str, Any], role: str) -> list[Message]:
         elif "content" not in item or item.get("type") == "reasoning":
             return []
     role = as_text(item.get("role") or item.get("type")) or role
-    message = Message(_ROLES.get(role, role))
-    content = first(item, ("parts", "content"))
+    role = _ROLES.get(role, role)
+    content = item.get("parts")
+    content = item.get("content") if content is None else content
+    texts: list[str] = []
+    calls: list[Any] = []
+    results: list[Message] = []
+    attachments: list[Attachment] = []
     for part in as_list(content):
-        _add_part(message, part)
-    for call in as_list(item.get("tool_calls")):
-        _add_request(message, call)
-    if message.role == "tool" and not message.results:
-        text = message.text or result_text(content)
-        message.results.append(Result(_id(item), text, _is_marked_error(item)))
-    elif message.results and not message.text and not message.requests:
-        message.role = "tool"
-    return [message]
+        if not isinstance(part, dict):
+            part = {"text": part}
+        kind = part.get("type")
+        if kind in _TEXTS and (text := as_text(first(part, ("content", "text", "refusal")))):
+            texts.append(text)
+        elif kind in _REQUESTS or "toolUse" in part:
+            calls.append(part.get("toolUse", part))
+        elif kind in _RESULTS or "toolResult" in part:
+            results += _result(part.get("toolResult", part))
+        elif attachment := _attachment(part):
+            attachments.append(attachment)
+    text = "\n".join(texts)
+    if role == "tool":
+        result = text or result_text(content)
+        return results or [
+            Message(
+                role=role, content=result, tool_call_id=_id(item), is_error=_is_marked_error(item)
+            )
+        ]
+    calls += as_list(item.get("tool_calls"))
+    requests = tuple(filter(None, map(_request, calls))) if calls else ()
+    # Each result is a message of its own, whichever role the vendor sends it under.
+    if text or requests or attachments or not results:
+        results.append(
+            Message(role=role, content=text, tool_calls=requests, attachments=attachments)
+        )
+    return results
 
 
-def _add_part(message: Message, part: Any) -> None:
+def _result(part: Any) -> list[Message]:
     if not isinstance(part, dict):
-        part = {"text": part}
-    kind = part.get("type")
-    if kind in _REQUESTS or "toolUse" in part:
-        _add_request(message, part.get("toolUse", part))
-    elif kind in _RESULTS or "toolResult" in part:
-        if isinstance(part := part.get("toolResult", part), dict):
-            value = first(part, ("response", "result", "output", "content"))
-            is_error = _is_marked_error(part)
-            if kind == "tool-result" and isinstance(value, dict):
-                is_error = is_error or value.get("type") in ("error-text", "error-json")
-                value = value.get("value", value)
-            message.results.append(Result(_id(part), result_text(value), is_error))
-    elif kind in _TEXTS and (text := as_text(first(part, ("content", "text", "refusal")))):
-        message.text = f"{message.text}\n{text}" if message.text else text
+        return []
+    value = first(part, ("response", "result", "output", "content"))
+    is_error = _is_marked_error(part)
+    if part.get("type") == "tool-result" and isinstance(value, dict):
+        is_error = is_error or value.get("type") in ("error-text", "error-json")
+        value = value.get("value", value)
+    return [
+        Message(role="tool", content=result_text(value), tool_call_id=_id(part), is_error=is_error)
+    ]
 
 
 def _is_marked_error(result: dict[str, Any]) -> bool:
     return first(result, ("is_error", "isError")) is True or result.get("status") == "error"
 
 
-def _add_request(message: Message, call: Any) -> None:
+def _request(call: Any) -> Request | None:
     function = dig(call, "function") or call
     if isinstance(function, dict) and (name := as_text(first(function, ("name", "toolName")))):
-        arguments = first(function, ("arguments", "input", "args"))
-        message.requests.append(Request(_id(call), name, decoded(arguments)))
+        arguments = decoded(first(function, ("arguments", "input", "args")))
+        return Request(id=_id(call), name=name, arguments=arguments)
+    return None
+
+
+def _attachment(part: dict[str, Any]) -> Attachment | None:
+    stated = as_text(part.get("type")) or next(iter(part), "")  # Bedrock's blocks have no type.
+    kind = stated.removeprefix("input_").removesuffix("_url")
+    if kind not in _ATTACHED:
+        return None
+    inner = first(part, (stated, "source"))
+    fields = part | inner if isinstance(inner, dict) else part
+    name = as_text(first(fields, ("filename", "name", "url", "uri", "image_url", "file_id")))
+    media_type = as_text(first(fields, ("mime_type", "media_type", "mediaType")))
+    if name and name.startswith("data:"):
+        media_type, name = name[5:100].partition(",")[0].partition(";")[0], None
+    kinds = (kind, part.get("modality"), (media_type or "").partition("/")[0])
+    kind = next((each for each in _ATTACHED[:3] if each in kinds), "file")
+    return Attachment(kind=kind, name=name, media_type=media_type)
 
 
 def _id(item: dict[str, Any]) -> str | None:

@@ -1,83 +1,52 @@
 """The EvalTrace: what an agent did in one session. Unknown is None, never 0."""
 
-from collections.abc import Iterable
-from typing import Any, Literal
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Any, Literal, Self
 
-from pydantic import computed_field, field_serializer
+from pydantic import (
+    SerializationInfo,
+    SerializerFunctionWrapHandler,
+    computed_field,
+    field_serializer,
+    model_serializer,
+    model_validator,
+)
 
 from spanjury.attributes import Module, Route
 from spanjury_evaluator.model import Record
+from spanjury_evaluator.traces import views
+from spanjury_evaluator.traces.prompts import PromptTable, load_prompt
+from spanjury_evaluator.traces.steps import (
+    AnyStep,
+    Chunk,
+    Kind,
+    Memory,
+    ModelStep,
+    RetrievalStep,
+    Step,
+    ToolStep,
+)
+from spanjury_evaluator.traces.upgrade import Totals, is_format_1, upgrade
+from spanjury_evaluator.traces.values import as_list, dig
+from spanjury_evaluator.traces.views import (
+    Handoff,
+    ModelCall,
+    Perception,
+    Plan,
+    Retrieval,
+    ToolCall,
+)
 
+__all__ = [
+    "Chunk", "EvalTrace", "Feedback", "Handoff", "Load", "Memory", "ModelCall", "ModelStep",
+    "Perception", "Plan", "Retrieval", "RetrievalStep", "Step", "ToolCall", "ToolStep", "Turn",
+    "known_total",
+]  # fmt: skip
 
-class Step(Record):
-    """One span of a turn."""
-
-    span_id: str
-    parent_id: str | None = None  # None on the turn's top spans
-    name: str
-    module: Module | None = None  # its own, or else that of the step it is part of
-    depth: int = 0
-    start_ms: float = 0.0  # after the start of the turn
-    duration_ms: float | None = None
-    error: str | None = None
-
-
-class Perception(Record):
-    span_id: str
-    intents: tuple[str, ...] = ()
-    skill: str | None = None
-    inferred: bool = False  # found by its name: no attribute or rule marks the step
-
-
-class Plan(Record):
-    span_id: str | None = None  # None where the route was inferred from what ran
-    route: Route | None = None
-
-
-class Memory(Record):
-    span_id: str
-    context: str | None = None  # the text that was injected
-    turns: int | None = None
-
-
-class Chunk(Record):
-    id: str | None = None
-    text: str | None = None
-    score: float | None = None
-
-
-class Retrieval(Record):
-    span_id: str | None = None
-    query: str | None = None
-    chunks: tuple[Chunk, ...] | None = None
-    ok: bool | None = None
-
-
-class ToolCall(Record):
-    name: str
-    arguments: Any = None  # a JSON value
-    result: str | None = None
-    ok: bool | None = None
-    error: str | None = None
-    mocked: bool = False
-    id: str | None = None
-    span_id: str | None = None  # None where the call shows only in a model's messages
-    asked_by: str | None = None  # the span of the model call that requested it
-    duration_ms: float | None = None
-
-
-class ModelCall(Record):
-    span_id: str
-    model: str | None = None
-    module: Module = Module.GENERATION
-    input_tokens: int | None = None  # cached tokens are a part of these
-    output_tokens: int | None = None  # reasoning tokens are a part of these
-    cached_tokens: int | None = None
-    cache_write_tokens: int | None = None
-    reasoning_tokens: int | None = None
-    first_token_ms: float | None = None
-    duration_ms: float | None = None
-    ok: bool = True
+OTHER = "other"
 
 
 class Load(Record):
@@ -95,7 +64,7 @@ class Feedback(Record):
 
 
 class Turn(Record):
-    """One user message and everything that the agent did to answer it."""
+    """One user message and the steps that answered it. Its other fields are views of the steps."""
 
     input: str | None = None
     output: str | None = None
@@ -103,22 +72,140 @@ class Turn(Record):
     trace_id: str = ""
     span_id: str = ""
     start_ns: int = 0
-    duration_ms: float | None = None
+    duration_ms: float | None = None  # without the time that it waited for a person
     first_token_ms: float | None = None  # from the start of the turn
     # False where the agent emitted no span of its own: what it called is then unknown, not nothing.
     traced: bool = True
-    perception: Perception | None = None
-    plan: Plan | None = None
-    memory: Memory | None = None
-    # The text that the model was given: system prompt, earlier messages and the user's. None
-    # where the spans do not show it all.
-    history: str | None = None
-    retrievals: tuple[Retrieval, ...] = ()
-    tool_calls: tuple[ToolCall, ...] = ()
-    calls: tuple[ModelCall, ...] = ()
-    steps: tuple[Step, ...] = ()  # parents first, siblings by start time
-    # Exclusive time of each module that ran, and "other". Adds up to `duration_ms`.
-    module_ms: dict[str, float] = {}
+    steps: tuple[AnyStep, ...] = ()  # parents first, siblings by start time
+    inferred_route: Route | None = None  # where no step states one and what ran leaves no doubt
+    format_1: Totals | None = None
+
+    def find(
+        self,
+        kind: Kind | None = None,
+        *,
+        name: str | None = None,
+        agent: str | None = None,
+        module: Module | None = None,
+    ) -> list[Step]:
+        """The steps that fit all that is given. `name` is a span's or tool's, and may have `*`."""
+        return [
+            step
+            for step in self.steps
+            if kind in (None, step.kind)
+            and agent in (None, step.agent)
+            and module in (None, step.module)
+            and (
+                name is None
+                or fnmatchcase(step.name, name)
+                or (isinstance(step, ToolStep) and fnmatchcase(step.tool, name))
+            )
+        ]
+
+    def children(self, step: Step) -> list[Step]:
+        return list(self._by_parent.get(step.span_id, ()))
+
+    def ancestors(self, step: Step) -> list[Step]:
+        """The steps that this one is part of, from its parent up."""
+        found: list[Step] = []
+        while len(found) < len(self.steps) and step.parent_id in self._by_id:
+            found.append(step := self._by_id[step.parent_id])
+        return found
+
+    @computed_field  # type: ignore[prop-decorator]
+    @cached_property
+    def agent(self) -> str | None:
+        """The agent that answered."""
+        return views.answering_agent(self.steps)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @cached_property
+    def handoffs(self) -> tuple[Handoff, ...]:
+        return views.handoffs(self.steps)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @cached_property
+    def perception(self) -> Perception | None:
+        return views.perception(self.steps)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @cached_property
+    def plan(self) -> Plan | None:
+        return views.plan(self.steps, self.inferred_route)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @cached_property
+    def memory(self) -> Memory | None:
+        return views.memory(self.steps)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @cached_property
+    def history(self) -> str | None:
+        """The text that the model was given. None where the spans do not show it all."""
+        return self.format_1.history if self.format_1 else views.history(self.steps)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @cached_property
+    def retrievals(self) -> tuple[Retrieval, ...]:
+        return views.retrievals(self.steps)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @cached_property
+    def tool_calls(self) -> tuple[ToolCall, ...]:
+        return views.tool_calls(self.steps)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @cached_property
+    def calls(self) -> tuple[ModelCall, ...]:
+        return views.model_calls(self.steps)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @cached_property
+    def module_ms(self) -> dict[str, float]:
+        """Exclusive time of each module that ran, and "other". Adds up to `duration_ms`."""
+        if self.format_1:
+            return self.format_1.module_ms
+        return self._time_by(lambda step: step.module and step.module.value)
+
+    @property
+    def agent_ms(self) -> dict[str, float]:
+        """As `module_ms`, by agent."""
+        return self._time_by(lambda step: step.agent)
+
+    def _time_by(self, group: Callable[[Step], str | None]) -> dict[str, float]:
+        if self.duration_ms is None:
+            return {}
+        spent: dict[str, float] = defaultdict(float)
+        for step in self.steps:
+            if step.exclusive_ms is not None and (name := group(step)):
+                spent[name] += step.exclusive_ms
+        spent[OTHER] += max(self.duration_ms - sum(spent.values()), 0)
+        return {name: round(ms, 6) for name, ms in spent.items()}  # to the nanosecond
+
+    @cached_property
+    def _by_id(self) -> dict[str | None, Step]:
+        return {step.span_id: step for step in self.steps}
+
+    @cached_property
+    def _by_parent(self) -> dict[str | None, list[Step]]:
+        children: dict[str | None, list[Step]] = defaultdict(list)
+        for step in self.steps:
+            children[step.parent_id].append(step)
+        return children
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """The copy makes its views anew, since its steps may be others."""
+        if stale := (update or {}).keys() - Turn.model_fields.keys():
+            raise TypeError(f"{min(stale)} is a view: change the steps instead")
+        copy = super().model_copy(update=update, deep=deep)
+        for view in vars(copy).keys() - Turn.model_fields.keys():
+            del vars(copy)[view]
+        return copy
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgrade(cls, fields: Any) -> Any:
+        return upgrade(fields) if isinstance(fields, dict) and is_format_1(fields) else fields
 
 
 class EvalTrace(Record):
@@ -128,6 +215,28 @@ class EvalTrace(Record):
     turns: tuple[Turn, ...] = ()
     loads: tuple[Load, ...] = ()
     feedback: tuple[Feedback, ...] = ()
+    # In a replay: the sessions in which this case was played before, and then retried.
+    earlier_attempts: tuple["EvalTrace", ...] = ()
+
+    def find(
+        self,
+        kind: Kind | None = None,
+        *,
+        name: str | None = None,
+        agent: str | None = None,
+        module: Module | None = None,
+    ) -> list[Step]:
+        """As `Turn.find`, over every turn."""
+        found = (turn.find(kind, name=name, agent=agent, module=module) for turn in self.turns)
+        return [step for steps in found for step in steps]
+
+    def with_messages(self) -> dict[str, Any]:
+        """The JSON with each call's messages written out, though each repeats the one before."""
+        shown = self.model_dump(mode="json")
+        calls = (call for turn in shown["turns"] for call in turn["calls"])
+        for fields, call in zip(calls, self.calls, strict=True):
+            fields["messages"] = call.messages and [each.as_dict() for each in call.messages]
+        return shown
 
     @property
     def calls(self) -> list[ModelCall]:
@@ -182,6 +291,46 @@ class EvalTrace(Record):
         if searches:
             return chunks if any(search.chunks is not None for search in searches) else None
         return chunks if self.turns and all(_shows_searches(turn) for turn in self.turns) else None
+
+    @model_serializer(mode="wrap")
+    def _write_prompt_tables(
+        self, write: SerializerFunctionWrapHandler, info: SerializationInfo
+    ) -> Any:
+        """Write each table once. There are several only if steps came from several sessions."""
+        fields = write(self)
+        tables: dict[int, tuple[int, PromptTable]] = {}
+        for turn, written in zip(self.turns, fields.get("turns", ()), strict=False):
+            for step, shown in zip(turn.steps, written.get("steps", ()), strict=False):
+                if isinstance(step, ModelStep) and step.input and step.input.table:
+                    table = step.input.table
+                    number, _ = tables.setdefault(id(table), (len(tables), table))
+                    shown.get("input", {})["table"] = number
+        if tables:
+            fields["prompts"] = [table.model_dump(mode=info.mode) for _, table in tables.values()]
+        return fields
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_prompt_tables(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict) or "prompts" not in fields:
+            return fields
+        tables = [PromptTable.model_validate(table) for table in as_list(fields["prompts"])]
+        return fields | {"turns": [_with_prompts(t, tables) for t in _items(fields, "turns")]}
+
+
+def _with_prompts(turn: Any, tables: list[PromptTable]) -> Any:
+    steps = [
+        step | {"input": load_prompt(step["input"], tables)}
+        if dig(step, "kind") == "model" and isinstance(step.get("input"), dict)
+        else step
+        for step in _items(turn, "steps")
+    ]
+    return turn | {"steps": steps} if steps else turn
+
+
+def _items(fields: Any, key: str) -> list[Any]:
+    value = dig(fields, key)
+    return list(value) if isinstance(value, tuple) else as_list(value)
 
 
 def _shows_searches(turn: Turn) -> bool:

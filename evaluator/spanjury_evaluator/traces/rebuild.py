@@ -8,9 +8,11 @@ from spanjury_collector.records import Event, Telemetry
 from spanjury_collector.sql.keys import SESSION_KEYS
 from spanjury_collector.store.sessions import batches
 from spanjury_evaluator.traces.model import EvalTrace, Feedback, Load
+from spanjury_evaluator.traces.pauses import link_resumed_calls
+from spanjury_evaluator.traces.prompts import PromptWriter
 from spanjury_evaluator.traces.rules import TraceRules
 from spanjury_evaluator.traces.split import is_replayed, is_whole, own_spans, split_turns
-from spanjury_evaluator.traces.tree import Node, grow, logged_events, walk
+from spanjury_evaluator.traces.tree import Node, build_trees, logged_events, walk
 from spanjury_evaluator.traces.turn.assemble import assemble
 from spanjury_evaluator.traces.values import as_number
 
@@ -27,10 +29,12 @@ _RATINGS = {
 def rebuild(session_id: str, telemetry: Telemetry, rules: TraceRules | None = None) -> EvalTrace:
     rules = rules or TraceRules()
     logged = logged_events(telemetry.logs)
-    arrived = grow(telemetry, logged, rules)
+    arrived = build_trees(telemetry, logged, rules)
     tops = own_spans(arrived, session_id, (*rules.session_keys, *SESSION_KEYS))
     nodes = list(walk(tops))
+    link_resumed_calls(nodes)
     turns = split_turns(tops)
+    prompts = PromptWriter()
     stored = {(span.trace_id, span.span_id) for span in telemetry.spans}
     events = [event for node in nodes for event in node.read.events]
     events += [event for key in sorted(logged.keys() - stored) for event in logged[key]]
@@ -38,7 +42,7 @@ def rebuild(session_id: str, telemetry: Telemetry, rules: TraceRules | None = No
         session_id=session_id,
         complete=bool(nodes) and all(is_whole(top) for top in tops if top.parent is None),
         agent=_agent(nodes),
-        turns=tuple(assemble(turn, rules, is_first=not i) for i, turn in enumerate(turns)),
+        turns=tuple(assemble(turn, rules, prompts, is_first=not i) for i, turn in enumerate(turns)),
         loads=_loads(nodes),
         feedback=_feedback(events),
     )

@@ -2,12 +2,13 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 from spanjury.attributes import LOAD_KIND, RUN_ID, Module
 from spanjury_collector.sql.keys import Role
 from spanjury_evaluator.traces.messages import last_text
+from spanjury_evaluator.traces.pauses import is_resume
 from spanjury_evaluator.traces.tree import Node, in_order, outermost, walk
 from spanjury_evaluator.traces.turn.exchange import states_question
 
@@ -16,6 +17,7 @@ from spanjury_evaluator.traces.turn.exchange import states_question
 class TurnSpans:
     root: Node | None  # the span that covers the turn, if one does
     tops: list[Node]  # the root, and trees that lost their link to it
+    resumes: list[Node] = field(default_factory=list)  # the tops that went on after a pause
 
 
 def is_replayed(node: Node) -> bool:
@@ -72,7 +74,22 @@ def split_turns(tops: list[Node]) -> list[TurnSpans]:
             turns[at].tops.append(node)
         else:
             homeless.append(node)
-    return sorted(turns + _turns_without_root(homeless), key=lambda turn: in_order(turn.tops[0]))
+    turns += _turns_without_root(homeless)
+    turns.sort(key=lambda turn: in_order(turn.tops[0]))
+    return turns if marked else _join_resumed(turns)
+
+
+def _join_resumed(turns: list[TurnSpans]) -> list[TurnSpans]:
+    """A run that only answers the pause before it is no new message from the user."""
+    joined = turns[:1]
+    for earlier, turn in pairwise(turns):
+        paused = earlier.root and any(node.pause for node in walk(earlier.tops))
+        if paused and turn.root and any(map(is_resume, outermost([turn.root], is_entry))):
+            joined[-1].tops += turn.tops
+            joined[-1].resumes.append(turn.root)
+        else:
+            joined.append(turn)
+    return joined
 
 
 def _is_marked(node: Node) -> bool:
@@ -165,9 +182,8 @@ def _close(groups: list[list[Node]], steps: list[Node], *, continues: bool) -> N
 
 def asks_for_tools(call: Node) -> bool:
     if call.read.reply:
-        return any(message.requests for message in call.read.reply)
-    reasons = call.read.get("gen_ai.response.finish_reasons", "llm.finish_reason") or ""
-    return "tool" in reasons.lower()
+        return any(message.tool_calls for message in call.read.reply)
+    return call.read.finish_reason() == "tool_calls"
 
 
 def _continues(earlier: Node, later: Node) -> bool:

@@ -28,14 +28,17 @@ class Node:
     end: int
     parent: "Node | None" = None
     children: list["Node"] = field(default_factory=list)
+    agent: str | None = None  # its own, or else that of the span around it
+    pause: str | None = None  # set if the span ended in order to wait for a person
+    resumed_by: "Node | None" = None  # the span that ran this paused tool call again
     copies: list["Node"] = field(default_factory=list)  # other spans of the same call
 
     def known(self, fact: Callable[[GenAI], T | None]) -> T | None:
         """A fact from this span, or else from one of its copies."""
-        for node in (self, *self.copies):
-            if (value := fact(node.read)) is not None:
-                return value
-        return None
+        value = fact(self.read)
+        for node in self.copies:
+            value = fact(node.read) if value is None else value
+        return value
 
     @property
     def duration_ms(self) -> float | None:
@@ -82,7 +85,7 @@ def _identity(log: Log) -> tuple[object, ...]:
     return log.time_ns, log.event_name, log.body, log.trace_id, log.span_id, *attributes
 
 
-def grow(
+def build_trees(
     telemetry: Telemetry, logged: dict[tuple[str, str], list[Event]], rules: TraceRules
 ) -> list[Node]:
     """The spans that have no parent here, each with its descendants."""
@@ -100,7 +103,7 @@ def grow(
             node.parent.children.append(node)
     _break_cycles(ordered)
     tops = [node for node in ordered if node.parent is None]
-    _settle_model_calls(tops)
+    _inherit(tops)
     return tops
 
 
@@ -108,6 +111,7 @@ def _node(span: Span, logged: list[Event], rules: TraceRules) -> Node:
     read = read_span(span, logged)
     end = span.start_ns + (span.duration_ns or 0)
     node = Node(span, read, read.role(), None, read.error(), span.start_ns, end)
+    node.pause = read.pause()
     if LOAD_KIND in span.attributes:
         node.role = None
         return node
@@ -136,10 +140,11 @@ def _break_cycles(nodes: list[Node]) -> None:
                 node = node.parent
 
 
-def _settle_model_calls(tops: list[Node]) -> None:
-    """Give a model call to the perception or planning step that it is part of."""
+def _inherit(tops: list[Node]) -> None:
+    """Give each span its agent, and a model call to the deciding step that it is part of."""
     deciding: dict[Node | None, Module | None] = {None: None}
     for node in walk(tops):
+        node.agent = node.read.agent() or (node.parent.agent if node.parent else None)
         around = deciding[node.parent]
         if around and node.role is Role.MODEL and node.module is Module.GENERATION:
             node.module = around

@@ -1,5 +1,6 @@
 """OpenTelemetry's GenAI conventions. The other dialects say only how they differ from these."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,15 @@ from spanjury_collector.sql import keys
 from spanjury_collector.sql.keys import Role
 from spanjury_evaluator.traces.dialects.payloads import structure
 from spanjury_evaluator.traces.messages import Message, last_text, read_messages
-from spanjury_evaluator.traces.values import as_count, as_list, as_number, as_text, decoded, dig
+from spanjury_evaluator.traces.values import (
+    as_count,
+    as_list,
+    as_number,
+    as_text,
+    decoded,
+    dig,
+    shallow,
+)
 from spanjury_evaluator.traces.values import first as first_of
 
 UNEXPLAINED = "failed"
@@ -17,6 +26,27 @@ UNEXPLAINED = "failed"
 _MESSAGE_EVENTS = {
     f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")
 }
+
+
+_FINISH_IN_JSON = re.compile(r'"(?:finish_reason|stop_reason)": ?"([\w-]+)"')
+_FINISH_REASONS = {
+    **dict.fromkeys(("tool_call", "tool_use", "function_call"), "tool_calls"),
+    **dict.fromkeys(("end_turn", "stop_sequence"), "stop"),
+    **dict.fromkeys(("max_tokens", "max_output_tokens"), "length"),
+    **dict.fromkeys(("safety", "content_filtered"), "content_filter"),
+}
+# Only these are kept, since libraries record addresses and headers among a call's parameters.
+_PARAMETERS = (
+    *("temperature", "top_p", "top_k", "max_tokens", "max_completion_tokens", "max_output_tokens"),
+    *("seed", "stop", "stop_sequences", "frequency_penalty", "presence_penalty"),
+    *("reasoning_effort", "tool_choice", "parallel_tool_calls", "response_format"),
+)
+_PARAMETER_KEYS = {f"gen_ai.request.{name}": name for name in _PARAMETERS}
+# Frameworks raise these to wait for a person, or to go to another agent. They are not failures.
+_PAUSES = re.compile(
+    r"(?:\w+\.)*(?:GraphInterrupt|NodeInterrupt|ApprovalRequired)\b|[(\[]Interrupt\("
+)
+_JUMPS = re.compile(r"(?:\w+\.)*ParentCommand\b|Command\(graph=")
 
 
 class GenAI:
@@ -33,8 +63,11 @@ class GenAI:
                 self.attributes = event.attributes | self.attributes
 
     def get(self, *names: str) -> str | None:
-        value: str | None = first_of(self.attributes, names)
-        return value
+        attributes = self.attributes
+        for name in names:
+            if name in attributes:
+                return attributes[name]
+        return None
 
     def role(self) -> Role | None:
         for part, named in keys.NAMED_ROLES:
@@ -42,8 +75,31 @@ class GenAI:
                 return named
         for key, roles in keys.ROLES.items():
             if key in self.attributes and (role := roles.get(self.attributes[key])):
-                return role
+                # ADK adds a span that sums up the tool calls which ran side by side.
+                is_summary = self.attributes.get("gen_ai.tool.name") == "(merged tools)"
+                return None if is_summary else role
         return None
+
+    def agent(self) -> str | None:
+        """The agent that the span says it belongs to."""
+        if name := self.get(*keys.AGENT_NAME):
+            return name
+        is_named = self.span.name.startswith("invoke_agent ")
+        return self.span.name.removeprefix("invoke_agent ") if is_named else None
+
+    def pause(self) -> str | None:
+        """The exception's text, if the span ended in order to wait for a person."""
+        return self._raised(_PAUSES)
+
+    def _raised(self, pattern: re.Pattern[str]) -> str | None:
+        stated = self.span.status_message or self.get(*keys.STATUS_MESSAGE)
+        if stated and pattern.match(stated):
+            return stated
+        for event in self.events:
+            if pattern.match(kind := event.attributes.get("exception.type", "")):
+                return event.attributes.get("exception.message") or kind
+        kind = self.attributes.get(keys.ERROR_TYPE, "")
+        return kind if kind and pattern.match(kind) else None
 
     def error(self) -> str | None:
         span, attributes = self.span, self.attributes
@@ -53,6 +109,8 @@ class GenAI:
                     break
             else:
                 return None
+        if self.pause() or self._raised(_JUMPS):
+            return None
         stated, traceback, _ = span.status_message.partition("Traceback (most recent call last)")
         raised = [e.attributes.get("exception.message") for e in self.events]
         reasons = [None if traceback else stated, *reversed(raised), stated]
@@ -70,7 +128,7 @@ class GenAI:
     def output(self) -> Any:
         """The answer, or a JSON value that holds it."""
         answer = self.get("final_result")  # pydantic-ai
-        if answer is not None or not self.reply or self.reply[-1].requests:
+        if answer is not None or not self.reply or self.reply[-1].tool_calls:
             return answer
         return last_text(self.reply, "assistant")
 
@@ -102,8 +160,42 @@ class GenAI:
         return {**body, "role": role} if isinstance(body, dict) else {"role": role, "content": body}
 
     def instructions(self) -> str | None:
-        parts = decoded(self.get("gen_ai.system_instructions"))
+        if (parts := decoded(self.get("gen_ai.system_instructions"))) is None:
+            return None
         return last_text(read_messages({"role": "system", "parts": parts}), "system")
+
+    def tool_definitions(self) -> tuple[str, ...] | None:
+        """JSON texts, each of one definition or of a list of them."""
+        text = self.get(*keys.TOOL_DEFINITIONS)
+        return (text,) if text else None
+
+    def parameters(self) -> dict[str, Any] | None:
+        stated = {
+            _PARAMETER_KEYS[key]: decoded(self.attributes[key])
+            for key in sorted(_PARAMETER_KEYS.keys() & self.attributes.keys())
+        }
+        if isinstance(request := decoded(self.get(*keys.PARAMETER_OBJECTS)), dict):
+            stated |= {name: request[name] for name in _PARAMETERS if name in request}
+        return {name: shallow(value) for name, value in stated.items() if value is not None} or None
+
+    def finish_reason(self) -> str | None:
+        stated = self.get(*keys.FINISH_REASON)
+        reason = next(iter(as_list(decoded(stated))), None) or self._finish_reason_in_reply()
+        if not isinstance(reason, str):
+            return None
+        reason = reason.lower().replace("-", "_")
+        return _FINISH_REASONS.get(reason, reason)
+
+    def _finish_reason_in_reply(self) -> str | None:
+        texts = [self.get(keys.OUTPUT_MESSAGES, "output.value")]
+        for event in self.events:
+            if event.name == keys.CHOICE_EVENT:
+                if reason := event.attributes.get("finish_reason"):
+                    return reason
+                texts.append(event.attributes.get("body"))
+        return next(
+            (found[1] for text in texts if text and (found := _FINISH_IN_JSON.search(text))), None
+        )
 
     def keeps_history(self) -> bool:
         """Whether the server may hold earlier messages that the prompt does not show."""

@@ -18,6 +18,10 @@ from spanjury_evaluator.traces.values import as_list, as_text, decoded, dig
 class Langfuse(GenAI):
     name = "Langfuse"
 
+    def agent(self) -> str | None:
+        is_agent = self.get("langfuse.observation.type") == "agent"
+        return super().agent() or (self.span.name if is_agent else None)
+
     def error(self) -> str | None:
         if error := super().error():
             return self.get("langfuse.observation.status_message") or error
@@ -35,6 +39,10 @@ class Langfuse(GenAI):
 
     def read_reply(self) -> list[Message]:
         return _messages(self.output(), "assistant")
+
+    def tool_definitions(self) -> tuple[str, ...] | None:
+        tools = as_text(dig(self.input(), "tools"))
+        return (tools,) if tools else None
 
     def first_token_ns(self) -> int | None:
         try:
@@ -63,4 +71,4 @@ class Langfuse(GenAI):
 def _messages(value: Any, role: str) -> list[Message]:
     """A streamed answer is bare text, which may itself be JSON."""
     text = as_text(value)
-    return [] if text is None else read_messages(value, role) or [Message(role, text)]
+    return [] if text is None else read_messages(value, role) or [Message(role=role, content=text)]

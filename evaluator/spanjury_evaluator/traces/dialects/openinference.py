@@ -9,6 +9,7 @@ from spanjury_evaluator.traces.dialects.payloads import (
     call_arguments,
     handled_error,
     structure,
+    subgraph,
     tool_message,
 )
 from spanjury_evaluator.traces.messages import Message, read_messages, result_text
@@ -18,6 +19,8 @@ _HIDDEN = "__REDACTED__"
 _PYTHON_REPR = re.compile(r"[A-Z]\w+\(\w+=")
 # Near the SDK's default limit of 128 attributes, the flattened messages may have been cut.
 _CROWDED = 120
+_LANGCHAIN_AGENT = re.compile(r'"lc_agent_name": ("(?:[^"\\]|\\.)+")')
+_GRAPH_PATH = re.compile(r'"langgraph_checkpoint_ns": ("(?:[^"\\]|\\.)+")')
 
 
 class OpenInference(GenAI):
@@ -26,6 +29,18 @@ class OpenInference(GenAI):
     def get(self, *names: str) -> str | None:
         value = super().get(*names)
         return None if value == _HIDDEN else value
+
+    def agent(self) -> str | None:
+        if name := super().agent():
+            return name
+        metadata = self.attributes.get("metadata", "")
+        if named := _LANGCHAIN_AGENT.search(metadata):
+            return as_text(decoded(named[1]))
+        if path := _GRAPH_PATH.search(metadata):
+            return subgraph(as_text(decoded(path[1])))
+        # smolagents names the span after the agent. LangChain's "agent" spans are mere nodes.
+        is_run = self.span.name.endswith(".run") and self.role() is keys.Role.AGENT
+        return self.span.name.removesuffix(".run") if is_run else None
 
     def error(self) -> str | None:
         if self.get("openinference.span.kind") != "TOOL":
@@ -55,6 +70,17 @@ class OpenInference(GenAI):
             or read_messages(structure(self.get("output.value")), "assistant")
             or super().read_reply()
         )
+
+    def tool_definitions(self) -> tuple[str, ...] | None:
+        texts: list[str] = []
+        while text := self.get(f"llm.tools.{len(texts)}.tool.json_schema"):
+            texts.append(text)
+        if texts and len(self.attributes) < _CROWDED:
+            return tuple(texts)
+        for request in (self.get(keys.REQUEST_PARAMETERS), self.get("input.value")):
+            if request and '"tools"' in request and (tools := dig(decoded(request), "tools")):
+                return (as_text(tools) or "",)
+        return tuple(texts) or super().tool_definitions()
 
     def keeps_history(self) -> bool:
         request = decoded(self.get(keys.REQUEST_PARAMETERS))
@@ -109,7 +135,11 @@ class OpenInference(GenAI):
 
 def _message(flat: dict[str, str], role: str) -> dict[str, Any]:
     parts = [
-        {"type": part.get("message_content.type"), "text": part.get("message_content.text")}
+        {
+            "type": part.get("message_content.type"),
+            "text": part.get("message_content.text"),
+            "url": part.get("message_content.image.image.url"),
+        }
         for part in indexed(flat, "message.contents")
     ]
     calls = [

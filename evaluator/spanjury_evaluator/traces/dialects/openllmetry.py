@@ -7,6 +7,7 @@ from spanjury_evaluator.traces.dialects.payloads import (
     call_arguments,
     handled_error,
     structure,
+    subgraph,
     tool_message,
 )
 from spanjury_evaluator.traces.messages import Message, read_messages, result_text
@@ -15,6 +16,14 @@ from spanjury_evaluator.traces.values import as_text, decoded, dig, indexed
 
 class OpenLLMetry(GenAI):
     name = "OpenLLMetry"
+
+    def agent(self) -> str | None:
+        is_agent = self.get("traceloop.span.kind") == "agent"
+        return (
+            super().agent()
+            or (self.get("traceloop.entity.name") if is_agent else None)
+            or subgraph(self.get("traceloop.association.properties.langgraph_checkpoint_ns"))
+        )
 
     def error(self) -> str | None:
         if self.get("traceloop.span.kind") != "tool":
@@ -34,6 +43,11 @@ class OpenLLMetry(GenAI):
 
     def read_reply(self) -> list[Message]:
         return super().read_reply() or self._messages("gen_ai.completion", "assistant")
+
+    def tool_definitions(self) -> tuple[str, ...] | None:
+        if "llm.request.functions.0.name" not in self.attributes:
+            return super().tool_definitions()
+        return (as_text(indexed(self.attributes, "llm.request.functions")) or "",)
 
     def tool_call_id(self) -> str | None:
         in_envelope = dig(super().arguments(), "kwargs", "tool_call_id")

@@ -20,6 +20,13 @@ def call_arguments(value: Any) -> Any:
     return [*positional, *([named] if named else [])] if positional else named
 
 
+def subgraph(path: str | None) -> str | None:
+    """The graph that a LangGraph node runs in: `clerk`, for the path `clerk:ID|tools:ID`."""
+    *graphs, _ = (path or "").split("|")
+    names = (graph.partition(":")[0] for graph in reversed(graphs))
+    return next((name for name in names if name != "tools" and not name.isdecimal()), None)
+
+
 def tool_message(value: Any) -> dict[str, Any]:
     """The fields of a serialised LangChain ToolMessage; empty for anything else."""
     for fields in (dig(value, "data"), dig(value, "kwargs"), value):

@@ -13,7 +13,11 @@ class Vercel(GenAI):
     def read_prompt(self) -> list[Message]:
         value = decoded(self.get("ai.prompt.messages", "ai.prompt"))
         prompt: Any = dig(value, "prompt") or value
-        return [Message("user", prompt)] if isinstance(prompt, str) else read_messages(prompt)
+        return (
+            [Message(role="user", content=prompt)]
+            if isinstance(prompt, str)
+            else read_messages(prompt)
+        )
 
     def read_reply(self) -> list[Message]:
         text = self.get("ai.response.text", "ai.response.object")

@@ -1,48 +1,76 @@
 """Put a turn's record together."""
 
+from itertools import pairwise
+
 from spanjury.attributes import Module
 from spanjury_collector.sql.keys import Role
 from spanjury_evaluator.traces.messages import last_text
-from spanjury_evaluator.traces.model import ModelCall, Plan, Step, ToolCall, Turn
+from spanjury_evaluator.traces.model import Turn
+from spanjury_evaluator.traces.pauses import Pause, find_pauses
+from spanjury_evaluator.traces.prompts import PromptWriter
 from spanjury_evaluator.traces.rules import TraceRules
 from spanjury_evaluator.traces.split import TurnSpans, asks_for_tools, is_entry, is_replayed
 from spanjury_evaluator.traces.tree import Node, outermost, walk
-from spanjury_evaluator.traces.turn import decisions, exchange
+from spanjury_evaluator.traces.turn import exchange
+from spanjury_evaluator.traces.turn.decisions import decisions, inferred_route, memories
 from spanjury_evaluator.traces.turn.duplicates import distinct_calls
+from spanjury_evaluator.traces.turn.graph import Graph, wait_ms
+from spanjury_evaluator.traces.turn.handoffs import split_handoffs
 from spanjury_evaluator.traces.turn.intents import mark_classifiers
-from spanjury_evaluator.traces.turn.searches import retrievals
-from spanjury_evaluator.traces.turn.timing import module_ms
-from spanjury_evaluator.traces.turn.tools import tool_calls
+from spanjury_evaluator.traces.turn.timing import exclusive_ns
+from spanjury_evaluator.traces.turn.tools import ToolRun, tool_runs
 from spanjury_evaluator.traces.values import as_text
 
 _MOST_COVERS = 4
 
 
-def assemble(spans: TurnSpans, rules: TraceRules, *, is_first: bool) -> Turn:
+def assemble(spans: TurnSpans, rules: TraceRules, prompts: PromptWriter, *, is_first: bool) -> Turn:
     root, head = spans.root, spans.tops[0]
     nodes = list(walk(spans.tops))
-    start, end = head.start, root.end if root else max(node.end for node in nodes)
-    timed = any(node.span.duration_ns is not None for node in ([root] if root else nodes))
+    runs = [root, *spans.resumes] if root else []
+    start, end = head.start, max(node.end for node in runs or nodes)
+    waited = sum(max(later.start - earlier.end, 0) for earlier, later in pairwise(runs))
+    timed = any(node.span.duration_ns is not None for node in runs or nodes)
 
     found = distinct_calls(nodes)
+    models, searches = found[Role.MODEL], found[Role.RETRIEVAL]
     tool_around = _tool_around(nodes)
-    searching = {tool.span.span_id for n in found[Role.RETRIEVAL] if (tool := tool_around[n])}
-    direct = [c for c in found[Role.MODEL] if not any(map(tool_around.get, (c, *c.copies)))]
+    in_tool = {call: any(map(tool_around.get, (call, *call.copies))) for call in models}
+    direct = [call for call in models if not in_tool[call]]
     mark_classifiers(direct)
-    tools = tool_calls(found[Role.TOOL], found[Role.MODEL], rules)
-    searches = retrievals(found[Role.RETRIEVAL], tools, searching, rules)
+    transfers, tools = split_handoffs(nodes, tool_runs(found[Role.TOOL], models, rules))
+    pauses = find_pauses(nodes)
+    decided = decisions(nodes, direct, rules)
+
+    graph = Graph(nodes, start)
+    for position, call in enumerate(models):
+        graph.add_model_call(call, position, prompts, in_tool=in_tool[call], is_first=is_first)
+    for position, search in enumerate(searches):
+        graph.add_search(search, position)
+    # A tool is a search if it holds one, or else if the rules say so.
+    searching = {tool_around[search] for search in searches} - {None}
+    acting, searched = [], len(searches)
+    for position, run in enumerate(tools):
+        is_plain = run.span not in searching
+        is_search = is_plain and rules.module_of(run.name, {}) is Module.RETRIEVAL
+        graph.add_tool_call(run, position, searched if is_search else None)
+        searched += is_search
+        if is_plain and not is_search:
+            acting.append(run)
+    for transfer in transfers:
+        graph.add_handoff(transfer)
+    for pause in pauses:
+        graph.add_pause(pause)
+    for node, decision in decided.items():
+        graph.fields[node]["decision"] = decision
+    for node, memory in memories(nodes, rules).items():
+        graph.fields[node]["memory"] = memory
+    for node, spent in zip(nodes, exclusive_ns(nodes, start, end) if timed else (), strict=False):
+        graph.fields[node]["exclusive_ms"] = spent / 1e6
 
     answering = [call for call in direct if call.module is Module.GENERATION]
-    said, answered, error = _exchange(spans, direct, answering, tools)
-
-    perception = decisions.perception(nodes, direct, rules)
-    plan = decisions.stated_plan(nodes, rules)
-    if not (plan and plan.route):
-        acting = _acting(tools, searching, rules)
-        skill = perception.skill if perception else None
-        if route := decisions.inferred_route(nodes, acting, searches, rules, skill):
-            plan = Plan(route=route)
-
+    said, answered, error = _exchange(spans, nodes, direct, answering, tools, pauses)
+    first_token = _first_token_ns(root, answering)
     return Turn(
         input=said,
         output=answered,
@@ -50,47 +78,43 @@ def assemble(spans: TurnSpans, rules: TraceRules, *, is_first: bool) -> Turn:
         trace_id=head.span.trace_id,
         span_id=head.span.span_id,
         start_ns=start,
-        duration_ms=(end - start) / 1e6 if timed else None,
-        first_token_ms=_wait_ms(start, _first_token_ns(root, answering)),
+        duration_ms=(end - start - waited) / 1e6 if timed else None,
+        # After a pause, the wait for the first token would include the person's.
+        first_token_ms=None
+        if waited and root and (first_token or 0) > root.end
+        else wait_ms(start, first_token),
         traced=len(nodes) > 1 or root is None,
-        perception=perception,
-        plan=plan,
-        memory=decisions.memory(nodes, rules),
-        history=exchange.history(answering or direct, is_first=is_first),
-        retrievals=tuple(searches),
-        tool_calls=tuple(tools),
-        calls=tuple(map(_model_call, found[Role.MODEL])),
-        steps=_steps(nodes, start),
-        module_ms=module_ms(nodes, start, end) if timed else {},
+        steps=graph.steps(),
+        inferred_route=inferred_route(
+            nodes, acting, list(decided.values()), rules, searched=bool(searched)
+        ),
     )
 
 
-def _acting(tools: list[ToolCall], searching: set[str], rules: TraceRules) -> list[ToolCall]:
-    """The tool calls that are not searches. `searching` are the spans of those that are."""
-    return [
-        call
-        for call in tools
-        if call.span_id not in searching and rules.module_of(call.name, {}) is not Module.RETRIEVAL
-    ]
-
-
 def _exchange(
-    spans: TurnSpans, direct: list[Node], answering: list[Node], tools: list[ToolCall]
+    spans: TurnSpans,
+    nodes: list[Node],
+    direct: list[Node],
+    answering: list[Node],
+    tools: list[ToolRun],
+    pauses: list[Pause],
 ) -> tuple[str | None, str | None, str | None]:
     """The turn's input, output and error."""
     root = spans.root
     if root and is_replayed(root):
         return as_text(root.read.input()), as_text(root.read.output()), root.error
-    error = (root or spans.tops[-1]).error
-    firsts, lasts = _covers(root, 0), _covers(root, -1)
+    said = exchange.question(_covers(root, 0), answering or direct)
+    last_run = spans.resumes[-1] if spans.resumes else root
+    error = (last_run or spans.tops[-1]).error
     # A web framework's or a workflow's span may succeed around an agent that crashed.
-    crash = error or _unrecovered_error(list(walk(spans.tops)), answering)
+    crash = error or _unrecovered_error(nodes, answering)
     # Words that come with a request for a tool are no answer if the agent then crashed.
     cut_short = error or (crash and answering and asks_for_tools(answering[-1]))
-    answered = exchange.answer(lasts, [] if cut_short else answering, tools)
-    if answered is None:
-        error = crash
-    return exchange.question(firsts, answering or direct), answered, error
+    answered = exchange.answer(_covers(last_run, -1), [] if cut_short else answering, tools)
+    if pauses and pauses[-1].end is None and (not answered or "__interrupt__" in answered):
+        # What the user sees of a turn that still waits is its question.
+        return said, pauses[-1].question, error
+    return said, answered, crash if answered is None else error
 
 
 def _unrecovered_error(nodes: list[Node], answering: list[Node]) -> str | None:
@@ -130,10 +154,6 @@ def _tool_around(nodes: list[Node]) -> dict[Node | None, Node | None]:
     return around
 
 
-def _wait_ms(start: int, moment: int | None) -> float | None:
-    return None if moment is None or moment < start else (moment - start) / 1e6
-
-
 def _first_token_ns(root: Node | None, calls: list[Node]) -> int | None:
     """When the user first saw text: a call that only asks for tools shows them nothing."""
     if root and (moment := root.read.first_token_ns()) is not None:
@@ -143,39 +163,3 @@ def _first_token_ns(root: Node | None, calls: list[Node]) -> int | None:
         if moment is not None and last_text(call.known(lambda read: read.reply), "assistant"):
             return moment
     return streamed[-1][1] if streamed else None
-
-
-def _model_call(node: Node) -> ModelCall:
-    usage: dict[str, int] = {}
-    for each in (*reversed(node.copies), node):
-        usage |= each.read.usage
-    first_token = node.known(lambda read: read.first_token_ns())
-    return ModelCall.model_validate(
-        {
-            "span_id": node.span.span_id,
-            "model": node.known(lambda read: read.model()),
-            "module": node.module,
-            "first_token_ms": _wait_ms(node.start, first_token),
-            # LlamaIndex can end the span before its stream begins.
-            "duration_ms": None if first_token and first_token > node.end else node.duration_ms,
-            "ok": node.error is None,
-            **usage,
-        }
-    )
-
-
-def _steps(nodes: list[Node], start: int) -> tuple[Step, ...]:
-    steps: dict[Node | None, Step] = {}
-    for node in nodes:
-        parent = steps.get(node.parent)
-        steps[node] = Step(
-            span_id=node.span.span_id,
-            parent_id=parent.span_id if parent else None,
-            name=node.span.name,
-            module=node.module or (parent.module if parent else None),
-            depth=parent.depth + 1 if parent else 0,
-            start_ms=(node.start - start) / 1e6,
-            duration_ms=node.duration_ms,
-            error=node.error,
-        )
-    return tuple(steps.values())

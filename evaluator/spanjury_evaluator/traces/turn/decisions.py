@@ -1,72 +1,71 @@
 """What perception, planning and memory decided, from our attributes or the user's rules."""
 
 import re
+from collections import defaultdict
 from typing import Any
 
 from spanjury import attributes
 from spanjury.attributes import Module, Route
 from spanjury_collector.sql.keys import Role
 from spanjury_evaluator.traces.dialects.payloads import structure
-from spanjury_evaluator.traces.model import Memory, Perception, Plan, Retrieval, ToolCall
 from spanjury_evaluator.traces.rules import Source, TraceRules
+from spanjury_evaluator.traces.steps import Decision, Memory
 from spanjury_evaluator.traces.tree import Node
 from spanjury_evaluator.traces.turn.intents import stated_intent
+from spanjury_evaluator.traces.turn.tools import ToolRun
 from spanjury_evaluator.traces.values import as_count, as_list, as_text
 
-_ROUTES = {route.value: route for route in Route}
 _MAY_SEARCH = re.compile("search|retriev|look_?up|query|find|knowledge|kb|rag|faq|doc", re.I)
 
 
-def perception(nodes: list[Node], calls: list[Node], rules: TraceRules) -> Perception | None:
+def decisions(nodes: list[Node], calls: list[Node], rules: TraceRules) -> dict[Node, Decision]:
     intents = _recorded(nodes, attributes.INTENTS, rules.intent)
     skills = _recorded(nodes, attributes.SKILL, rules.skill)
     source = rules.intent or Source()
     if inferred := not (intents or skills or source.says_where):
         intents = [(node, source.renamed(value)) for node, value in stated_intent(nodes, calls)]
-    if not intents and not skills:
-        return None
-    named = as_list(intents[-1][1]) if intents else []
-    return Perception(
-        span_id=(intents or skills)[-1][0].span.span_id,
-        intents=tuple(filter(None, map(as_text, named))),
-        skill=(as_text(skills[-1][1]) or None) if skills else None,
-        inferred=inferred,
-    )
-
-
-def stated_plan(nodes: list[Node], rules: TraceRules) -> Plan | None:
-    for node, word in reversed(_recorded(nodes, attributes.ROUTE, rules.route)):
-        if route := _ROUTES.get(str(word).upper()):
-            return Plan(span_id=node.span.span_id, route=route)
-    planner = next((node for node in nodes if node.module is Module.PLANNING), None)
-    return Plan(span_id=planner.span.span_id) if planner else None
+    found: dict[Node, dict[str, Any]] = defaultdict(dict)
+    for node, value in intents:
+        found[node].update(
+            intents=tuple(filter(None, map(as_text, as_list(value)))), inferred=inferred
+        )
+    for node, value in skills:
+        found[node]["skill"] = as_text(value) or ""
+    for node, value in _recorded(nodes, attributes.ROUTE, rules.route):
+        word = as_text(value) or ""
+        found[node]["route"] = word.upper() if word.upper() in Route.__members__ else word
+    return {node: Decision(**fields) for node, fields in found.items()}
 
 
 def inferred_route(
     nodes: list[Node],
-    tools: list[ToolCall],
-    searches: list[Retrieval],
+    tools: list[ToolRun],
+    decided: list[Decision],
     rules: TraceRules,
-    skill: str | None,
+    *,
+    searched: bool,
 ) -> Route | None:
-    """The route that what ran leaves no doubt about."""
+    """The route that what ran leaves no doubt about. `tools` are the calls that are no searches."""
+    if any(decision.route in Route.__members__ for decision in decided):
+        return None
     if rules.routes:
         steps = [(node.step_name, node.span.attributes) for node in nodes]
-        steps += [(call.name, {}) for call in tools if call.span_id is None]
+        steps += [(call.name, {}) for call in tools if call.span is None]
         taken = [
             route
             for route, matches in rules.routes.items()
             if any(match.fits(*step) for match in matches for step in steps)
         ]
         return taken[0] if len(taken) == 1 else None
-    if searches:
-        return None if tools or skill else Route.SKILL_MISS
+    if searched:
+        skills = [decision.skill for decision in decided if decision.skill is not None]
+        return None if tools or any(skills[-1:]) else Route.SKILL_MISS
     # Unless the rules name the searches, a tool may be the knowledge base under another name.
     sure = Module.RETRIEVAL in rules.modules or not any(_MAY_SEARCH.search(t.name) for t in tools)
     return Route.SKILL_HIT if tools and sure else None
 
 
-def memory(nodes: list[Node], rules: TraceRules) -> Memory | None:
+def memories(nodes: list[Node], rules: TraceRules) -> dict[Node, Memory]:
     steps = [node for node in nodes if node.module is Module.MEMORY]
     texts = _recorded(nodes, attributes.MEMORY_CONTEXT, rules.memory, raw=True) or [
         (node, text)
@@ -74,14 +73,15 @@ def memory(nodes: list[Node], rules: TraceRules) -> Memory | None:
         if node.role is Role.MEMORY and node.read.get("gen_ai.operation.name") == "search_memory"
         if (text := node.read.remembered()) is not None
     ]
-    if not steps and not texts:
-        return None
-    counts = (as_count(node.read.get(attributes.MEMORY_TURNS)) for node in steps)
-    return Memory(
-        span_id=(texts[0][0] if texts else steps[0]).span.span_id,
-        context="\n".join(as_text(text) or "" for _, text in texts) if texts else None,
-        turns=max((count for count in counts if count is not None), default=None),
-    )
+    contexts = dict.fromkeys(steps) | {node: as_text(text) or "" for node, text in texts}
+    return {
+        node: Memory(
+            span_id=node.span.span_id,
+            context=context,
+            turns=as_count(node.read.get(attributes.MEMORY_TURNS)),
+        )
+        for node, context in contexts.items()
+    }
 
 
 def _recorded(

@@ -4,12 +4,9 @@ from typing import Any
 
 from spanjury_evaluator.traces.dialects.payloads import call_arguments
 from spanjury_evaluator.traces.messages import Message, last_text, read_messages
-from spanjury_evaluator.traces.model import ToolCall
 from spanjury_evaluator.traces.tree import Node
+from spanjury_evaluator.traces.turn.tools import ToolRun
 from spanjury_evaluator.traces.values import as_list, as_text, dig
-
-# Longer prompts are not kept: each turn repeats the ones before it.
-MAX_HISTORY = 100_000
 
 _QUESTION_KEYS = ("question", "query", "input", "user_input", "task", "message", "text", "prompt")
 _ANSWER_KEYS = ("answer", "output", "response", "reply", "final_output", "result", "content")
@@ -36,7 +33,7 @@ def states_question(node: Node) -> bool:
     return _text_in(node.read.input(), "user", _QUESTION_KEYS) is not None
 
 
-def answer(covers: list[Node], calls: list[Node], tools: list[ToolCall]) -> str | None:
+def answer(covers: list[Node], calls: list[Node], tools: list[ToolRun]) -> str | None:
     unread = None
     for node in covers:
         value = node.read.output()
@@ -49,37 +46,13 @@ def answer(covers: list[Node], calls: list[Node], tools: list[ToolCall]) -> str 
     return last_text(reply, "assistant") or as_text(unread) or _structured(reply, tools)
 
 
-def _structured(reply: list[Message] | None, tools: list[ToolCall]) -> str | None:
+def _structured(reply: list[Message] | None, tools: list[ToolRun]) -> str | None:
     """The answer that a last reply gives as a request, which no tool ran."""
     ran = {call.name for call in tools}
-    requests = (request for message in reply or () for request in message.requests)
+    requests = (request for message in reply or () for request in message.tool_calls)
     return next(
         (as_text(r.arguments) for r in requests if r.names_a_class and r.name not in ran), None
     )
-
-
-def history(calls: list[Node], *, is_first: bool) -> str | None:
-    """The text that the model was given, up to and with the user's message."""
-    texts: dict[str | None, None] = {}
-    for call in calls:
-        prompt = _prompt(call) or []
-        texts[call.known(lambda read: read.instructions() or None)] = None
-        # Any step may have a system prompt of its own, and context may follow the user's message.
-        texts.update((message.text, None) for message in prompt if message.role == "system")
-        if call not in (calls[0], calls[-1]):
-            continue
-        hidden = not is_first and any(node.read.keeps_history() for node in (call, *call.copies))
-        if not prompt or hidden:
-            return None
-        asked = max(
-            (i for i, each in enumerate(prompt) if each.role == "user"), default=len(prompt)
-        )
-        for message in prompt[: asked + 1]:
-            texts[message.text] = None
-            texts.update((as_text(request.arguments), None) for request in message.requests)
-            texts.update((result.text, None) for result in message.results)
-    text = "\n".join(filter(None, texts))
-    return text if 0 < len(text) <= MAX_HISTORY else None
 
 
 def _prompt(call: Node) -> list[Message] | None:
@@ -93,4 +66,4 @@ def _text_in(value: Any, role: str, keys: tuple[str, ...]) -> str | None:
         if isinstance(text := dig(value, key), str):
             return text
     said = [message for message in read_messages(value, role) if message.role == role]
-    return said[-1].text if said and not said[-1].requests else None
+    return said[-1].content if said and not said[-1].tool_calls else None

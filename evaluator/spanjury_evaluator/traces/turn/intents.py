@@ -31,8 +31,8 @@ def mark_classifiers(calls: list[Node]) -> None:
 def _replied(call: Node) -> Any:
     """The intent in a reply that is a JSON object, or a request that stands for one."""
     for message in call.known(lambda read: read.reply) or ():
-        text = message.text.strip().removeprefix("```json").strip("`\n ")
-        classes = (each.arguments for each in message.requests if each.names_a_class)
+        text = (message.content or "").strip().removeprefix("```json").strip("`\n ")
+        classes = (each.arguments for each in message.tool_calls if each.names_a_class)
         if value := next(filter(None, map(_held, (structure(text), *classes))), None):
             return value
     return None

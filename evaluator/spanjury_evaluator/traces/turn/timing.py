@@ -1,54 +1,60 @@
-"""Exclusive time by module."""
+"""Exclusive time: each moment of a turn goes to one span."""
 
-from collections import Counter
+from heapq import heappop, heappush
 
-from spanjury.attributes import Module
 from spanjury_collector.sql.keys import DECIDING_MODULES, TIME_ORDER, Role
 from spanjury_evaluator.traces.tree import Node
 
-OTHER = "other"
-
 _MODEL_ORDER = (*DECIDING_MODULES, *(m for m in TIME_ORDER if m not in DECIDING_MODULES))
-_RANKED: tuple[Module, ...] = (*_MODEL_ORDER, *TIME_ORDER)
-_RANKS = {
-    (rank < len(_MODEL_ORDER), module): rank for rank, module in enumerate(_RANKED)
-}  # by (is a model call, module)
+_MODEL_RANKS = {module: rank for rank, module in enumerate(_MODEL_ORDER)}
+_RANKS = {module: rank for rank, module in enumerate(TIME_ORDER, len(_MODEL_ORDER))}
+_NO_MODULE = len(_MODEL_RANKS) + len(_RANKS)
 
 
-def module_ms(nodes: list[Node], start: int, end: int) -> dict[str, float]:
-    """Give each moment of the turn to one module: that of the innermost span running.
+def exclusive_ns(nodes: list[Node], start: int, end: int) -> list[int]:
+    """For each node, the time in which it was the innermost span running.
 
-    Where spans run side by side, the one that ranks first takes the moment.
+    Where spans run side by side, the one whose module ranks first takes the moment.
     """
-    holder: dict[Node | None, Node | None] = {}  # the nearest ancestor that has a module
-    rank: dict[Node, int] = {}
-    changes: list[tuple[int, int, int, Node]] = []
-    for index, node in enumerate(nodes):
-        above = node.parent
-        holder[node] = above if above in rank else holder.get(above)
+    places: dict[Node | None, int] = {}
+    parents: list[int | None] = []
+    ranks: list[int] = []
+    bounds: list[tuple[int, int]] = []  # of the nearest span that has a module
+    changes: list[tuple[int, int, int]] = []
+    for place, node in enumerate(nodes):
+        places[node] = place
+        parents.append(parent := places.get(node.parent))
+        rank, (first, last) = _NO_MODULE, (start, end)
         if node.module:
-            rank[node] = _RANKS[node.role is Role.MODEL, node.module]
-            first, last = max(node.start, start), min(node.end, end)
-            if first < last:
-                changes += (first, index, 1, node), (last, index, -1, node)
+            rank = (_MODEL_RANKS if node.role is Role.MODEL else _RANKS)[node.module]
+        elif parent is not None:
+            rank, (first, last) = ranks[parent], bounds[parent]
+        own = max(node.start, first), min(node.end, last)
+        ranks.append(rank)
+        bounds.append(own if node.module else (first, last))
+        if own[0] < own[1]:
+            changes += (own[0], 1, place), (own[1], -1, place)
     changes.sort()
 
-    spent = {_RANKED[each].value: 0 for each in rank.values()}
-    innermost = [0] * len(_RANKED)  # running spans with no running child, by rank
-    running: set[Node] = set()
-    busy: Counter[Node] = Counter()  # running children
+    spent = [0] * len(nodes)
+    running = [False] * len(nodes)
+    busy = [0] * len(nodes)  # running children
+    # A heap of the spans that have been innermost. Stale entries go when they reach its top.
+    innermost: list[tuple[int, int]] = []
     now = start
-    for moment, _, step, node in changes:
-        if moment > now and running:
-            winner = next(each for each, count in enumerate(innermost) if count)
-            spent[_RANKED[winner]] += moment - now
+    for moment, change, place in changes:
+        while innermost and moment > now:
+            winner = -innermost[0][1]
+            if running[winner] and not busy[winner]:
+                spent[winner] += moment - now
+                break
+            heappop(innermost)
         now = moment
-        (running.add if step > 0 else running.remove)(node)
-        if not busy[node]:
-            innermost[rank[node]] += step
-        if above := holder[node]:
-            busy[above] += step
-            if above in running and busy[above] == (step > 0):
-                innermost[rank[above]] -= step
-    spent[OTHER] = end - start - sum(spent.values())
-    return {name: nanoseconds / 1e6 for name, nanoseconds in spent.items()}
+        running[place] = change > 0
+        if change > 0:
+            heappush(innermost, (ranks[place], -place))
+        if (parent := parents[place]) is not None:
+            busy[parent] += change
+            if not busy[parent]:
+                heappush(innermost, (ranks[parent], -parent))
+    return spent

@@ -11,14 +11,13 @@ from typing import Any
 from spanjury.attributes import ANSWER_TOOLS, MOCKED, Module
 from spanjury_collector.sql.keys import ERROR_TYPE
 from spanjury_evaluator.traces.dialects.genai import UNEXPLAINED
-from spanjury_evaluator.traces.messages import Request, Result
-from spanjury_evaluator.traces.model import ToolCall
+from spanjury_evaluator.traces.messages import Message
 from spanjury_evaluator.traces.rules import TraceRules
+from spanjury_evaluator.traces.steps import Outcome
 from spanjury_evaluator.traces.tool_errors import error_in_result
 from spanjury_evaluator.traces.tree import Node
 from spanjury_evaluator.traces.values import as_list, shallow
 
-_HANDED_OFF = '{"assistant": '  # what the Agents SDK answers a hand-off with
 # How LangGraph, the Agents SDK and MCP servers tell the model that a tool raised.
 _RAISED = re.compile(
     r"Error: \w+\(.*Please fix your mistakes|Error (invoking|executing|calling) tool"
@@ -27,7 +26,7 @@ _RAISED = re.compile(
 )
 
 # From the surest sign that a span ran a request to the weakest.
-_SIGNS: tuple[Callable[[Request], Hashable], ...] = (
+_SIGNS: tuple[Callable[["ToolRun"], Hashable], ...] = (
     lambda call: call.id,
     lambda call: (call.name, _canonical(call.arguments)),
     lambda call: (call.name, _canonical(_values(call.arguments))),
@@ -36,57 +35,94 @@ _SIGNS: tuple[Callable[[Request], Hashable], ...] = (
 )
 
 
-@dataclass(slots=True)
-class _Asked:
-    request: Request
-    call: Node
+@dataclass(slots=True, eq=False)
+class ToolRun:
+    """One tool call, as a span records it, as a model's messages do, or both."""
+
+    name: str
+    id: str | None
+    arguments: Any
     result: str | None = None
-    is_error: bool = False  # the message with the result marks it so
+    is_marked_error: bool = False  # by the message that holds the result
+    span: Node | None = None
+    asked_by: Node | None = None
+    outcome: Outcome = "unknown"
+    error: str | None = None
+    mocked: bool = False
+
+    @property
+    def shown_by(self) -> Node:
+        node = self.span or self.asked_by
+        assert node
+        return node
+
+    @property
+    def start(self) -> int:
+        return self.span.start if self.span else self.shown_by.end
 
 
-def tool_calls(spans: list[Node], model_calls: list[Node], rules: TraceRules) -> list[ToolCall]:
+def tool_runs(spans: list[Node], model_calls: list[Node], rules: TraceRules) -> list[ToolRun]:
     asked = [
-        _Asked(request, call)
+        ToolRun(request.name, request.id, request.arguments, asked_by=call)
         for call in model_calls
         for message in call.known(lambda read: read.reply) or ()
-        for request in message.requests
+        for request in message.tool_calls
     ]
-    ran = {_as_request(span): span for span in spans}
-    answers = _pair([each.request for each in asked], list(ran))
-    results = {run: span.known(lambda read: read.result()) for run, span in ran.items()}
-    if len(answers) < len(asked) or any(results[run] is None for run in answers.values()):
+    here = set(spans)
+    ran = [_from_span(span) for span in spans if span.resumed_by not in here]
+    pairs = _pair(asked, ran)
+    if len(pairs) < len(asked) or any(run.result is None for run in pairs.values()):
         _find_results(asked, model_calls)
 
-    timed: list[tuple[int, int, ToolCall]] = []
-    for each in asked:
-        if run := answers.get(each.request):
-            span = ran.pop(run)
-            timed.append((span.start, span.end, _from_span(span, run, results[run], each, rules)))
-        elif _ran_unseen(each, has_spans=bool(spans)):
-            timed.append((each.call.end, each.call.end, _from_messages(each, rules)))
-    timed += [
-        (s.start, s.end, _from_span(s, run, results[run], None, rules)) for run, s in ran.items()
-    ]
-    return [call for call in _in_order(timed) if call.name not in ANSWER_TOOLS]
+    runs = []
+    for request in asked:
+        if run := pairs.get(request):
+            runs.append(_completed(run, request))
+        elif _ran_unseen(request, has_spans=bool(spans)):
+            runs.append(request)
+    runs += [run for run in ran if run.asked_by is None]
+    # A call that a later turn resumes counts in that turn.
+    runs = [run for run in runs if run.name not in ANSWER_TOOLS and not run.shown_by.resumed_by]
+    for run in runs:
+        run.arguments = shallow(run.arguments)
+        _settle_outcome(run, rules)
+    return _in_order(runs)
 
 
-def _in_order(timed: list[tuple[int, int, ToolCall]]) -> list[ToolCall]:
-    """By start time, except that one request's calls which run side by side keep their order."""
-    places = {}
+def _in_order(runs: list[ToolRun]) -> list[ToolRun]:
+    """By start time, except that one reply's calls which run side by side keep their order."""
+    batches = {}
     batch, busy_until, asker = 0, 0, None
-    for index in sorted(range(len(timed)), key=lambda index: timed[index][0]):
-        start, end, call = timed[index]
-        if start >= busy_until or call.asked_by != asker:
-            batch, busy_until, asker = batch + 1, end, call.asked_by
-        busy_until = max(busy_until, end)
-        places[index] = batch, index
-    return [timed[index][2] for index in sorted(places, key=places.__getitem__)]
+    for run in sorted(runs, key=lambda run: run.start):
+        if run.start >= busy_until or run.asked_by is not asker:
+            batch, busy_until, asker = batch + 1, 0, run.asked_by
+        busy_until = max(busy_until, run.shown_by.end)
+        batches[run] = batch
+    return sorted(runs, key=batches.__getitem__)
 
 
-def _as_request(span: Node) -> Request:
-    versions = [node.read.arguments() for node in (span, *span.copies)]
-    arguments = max(versions, key=lambda each: (isinstance(each, dict), each is not None))
-    return Request(span.known(lambda read: read.tool_call_id()), span.step_name, arguments)
+def _from_span(span: Node) -> ToolRun:
+    every = (span, *span.copies)
+    versions = [node.read.arguments() for node in every]
+    return ToolRun(
+        name=span.step_name,
+        id=span.known(lambda read: read.tool_call_id()),
+        arguments=max(versions, key=lambda each: (isinstance(each, dict), each is not None)),
+        result=span.known(lambda read: read.result()),
+        span=span,
+        outcome="paused" if any(node.pause for node in every) else "ok",
+        mocked=any(node.span.attributes.get(MOCKED) == "true" for node in every),
+    )
+
+
+def _completed(run: ToolRun, request: ToolRun) -> ToolRun:
+    """The span's record, with what only the messages show."""
+    if not isinstance(run.arguments, dict) and request.arguments is not None:
+        run.arguments = request.arguments  # the span lost the parameters' names
+    run.id = run.id or request.id
+    run.result = request.result if run.result is None else run.result
+    run.is_marked_error, run.asked_by = request.is_marked_error, request.asked_by
+    return run
 
 
 def _canonical(value: Any) -> str:
@@ -97,12 +133,12 @@ def _values(arguments: Any) -> list[Any]:
     return list(arguments.values()) if isinstance(arguments, dict) else as_list(arguments)
 
 
-def _pair(requests: list[Request], runs: list[Request]) -> dict[Request, Request]:
-    pairs: dict[Request, Request] = {}
+def _pair(requests: list[ToolRun], runs: list[ToolRun]) -> dict[ToolRun, ToolRun]:
+    pairs: dict[ToolRun, ToolRun] = {}
     for sign in _SIGNS:
         if not requests or not runs:
             break
-        free: dict[Hashable, deque[Request]] = defaultdict(deque)
+        free: dict[Hashable, deque[ToolRun]] = defaultdict(deque)
         for run in runs:
             free[sign(run) or None].append(run)
         for request in requests:
@@ -114,30 +150,29 @@ def _pair(requests: list[Request], runs: list[Request]) -> dict[Request, Request
     return pairs
 
 
-def _find_results(asked: list[_Asked], model_calls: list[Node]) -> None:
+def _find_results(asked: list[ToolRun], model_calls: list[Node]) -> None:
     """A result is among the messages that end a later prompt. Some vendors reuse or omit ids."""
-    sent: dict[str | None, deque[tuple[int, Result]]] = defaultdict(deque)
+    sent: dict[str | None, deque[tuple[int, Message]]] = defaultdict(deque)
     for call in model_calls[1:]:
         prompt = call.known(lambda read: read.prompt) or []
         newest = list(takewhile(lambda message: message.role != "assistant", reversed(prompt)))
-        for result in (result for message in reversed(newest) for result in message.results):
-            sent[result.id].append((call.start, result))
-    for each in asked:
-        results = sent[each.request.id] or sent[None]
-        while results and results[0][0] <= each.call.start:
+        for message in reversed(newest):
+            if message.role == "tool":
+                sent[message.tool_call_id].append((call.start, message))
+    for request in asked:
+        results = sent[request.id] or sent[None]
+        while results and results[0][0] <= request.shown_by.start:
             results.popleft()
         if results:
-            _, result = results.popleft()
-            each.result, each.is_error = result.text, result.is_error
+            _, message = results.popleft()
+            request.result, request.is_marked_error = message.content, message.is_error
 
 
-def _ran_unseen(asked: _Asked, *, has_spans: bool) -> bool:
+def _ran_unseen(request: ToolRun, *, has_spans: bool) -> bool:
     """With no result, a request may be a classifier's answer or a call that was never made."""
-    if (asked.result or "").startswith(_HANDED_OFF):
-        return False
-    if asked.result is not None:
+    if request.result is not None:
         return True
-    call = asked.call
+    call = request.shown_by
     # A framework that traced the step around the call would have traced the tool too.
     framed = any(
         n.parent and n.parent.span.scope == n.span.scope != "" for n in (call, *call.copies)
@@ -145,55 +180,32 @@ def _ran_unseen(asked: _Asked, *, has_spans: bool) -> bool:
     return not has_spans and not framed and call.module is Module.GENERATION
 
 
-def _returned_error(tool: str, result: str | None, marked: bool, rules: TraceRules) -> str | None:
-    if result is None:
-        return UNEXPLAINED if marked else None
-    ruled = rules.is_error(tool, result)
+def _settle_outcome(run: ToolRun, rules: TraceRules) -> None:
+    """A tool that raised has no result. One that returned its error keeps it as its result."""
+    if raised := run.span and _span_error(run.span, run.result):
+        run.error, run.result = raised, None
+    elif run.outcome != "paused":
+        run.error = _returned_error(run, rules)
+        if run.error and not run.span and _RAISED.match(run.error):
+            run.result = None
+    if run.error:
+        run.outcome = "error"
+
+
+def _span_error(span: Node, result: str | None) -> str | None:
+    every = (span, *span.copies)
+    if not (errors := [node.error for node in every if node.error]):
+        return None
+    bare = (UNEXPLAINED, *(node.read.get(ERROR_TYPE) for node in every))
+    error = min(errors, key=bare.__contains__)  # a reason before a bare type
+    return result if result and error in bare else error
+
+
+def _returned_error(run: ToolRun, rules: TraceRules) -> str | None:
+    if run.result is None:
+        return UNEXPLAINED if run.is_marked_error else None
+    ruled = rules.is_error(run.name, run.result)
     if ruled is False:
         return None
-    return error_in_result(result) or ((result or UNEXPLAINED) if ruled or marked else None)
-
-
-def _from_messages(asked: _Asked, rules: TraceRules) -> ToolCall:
-    request = asked.request
-    error = _returned_error(request.name, asked.result, asked.is_error, rules)
-    raised = error and _RAISED.match(error)
-    return ToolCall(
-        name=request.name,
-        arguments=shallow(request.arguments),
-        result=None if raised else asked.result,
-        ok=False if error else None,
-        error=error,
-        id=request.id,
-        asked_by=asked.call.span.span_id,
-    )
-
-
-def _from_span(
-    span: Node, run: Request, result: str | None, asked: _Asked | None, rules: TraceRules
-) -> ToolCall:
-    every = (span, *span.copies)
-    bare = (UNEXPLAINED, *(node.read.get(ERROR_TYPE) for node in every))
-    errors = (node.error for node in every if node.error)
-    error = min(errors, key=bare.__contains__, default=None)  # a reason before a bare type
-    if asked:
-        if not isinstance(run.arguments, dict) and asked.request.arguments is not None:
-            run.arguments = asked.request.arguments  # the span lost the parameters' names
-        run.id = run.id or asked.request.id
-        result = asked.result if result is None else result
-    if error and result and error in bare:
-        error = result
-    result = None if error else result
-    error = error or _returned_error(run.name, result, bool(asked and asked.is_error), rules)
-    return ToolCall(
-        name=run.name,
-        arguments=shallow(run.arguments),
-        result=result,
-        ok=error is None,
-        error=error,
-        mocked=any(node.span.attributes.get(MOCKED) == "true" for node in every),
-        id=run.id,
-        span_id=span.span.span_id,
-        asked_by=asked.call.span.span_id if asked else None,
-        duration_ms=span.duration_ms,
-    )
+    stated = (run.result or UNEXPLAINED) if ruled or run.is_marked_error else None
+    return error_in_result(run.result) or stated

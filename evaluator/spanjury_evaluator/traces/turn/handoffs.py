@@ -1,0 +1,81 @@
+"""Hand-offs: one agent lets another take over. Most frameworks record them as tool calls."""
+
+import re
+from bisect import bisect_right
+from dataclasses import dataclass
+
+from spanjury.attributes import Module
+from spanjury_collector.sql.keys import HANDOFF, HANDOFF_TARGET, Role
+from spanjury_evaluator.traces.dialects.payloads import structure
+from spanjury_evaluator.traces.tree import Node
+from spanjury_evaluator.traces.turn.tools import ToolRun
+from spanjury_evaluator.traces.values import as_text, dig
+
+_TRANSFER = re.compile(r"(?:transfer|handoff)_(?:back_)?to_(.+)")
+_GOTO = re.compile(r"""["']?goto["']?(?:=|: ?)["']([^"']+)""")
+
+
+@dataclass(slots=True)
+class Transfer:
+    shown_by: Node  # its own span, or else the model call that asked for it
+    to_agent: str | None
+    start: int
+    has_span: bool = True
+
+
+def split_handoffs(nodes: list[Node], runs: list[ToolRun]) -> tuple[list[Transfer], list[ToolRun]]:
+    """The turn's hand-offs, and the tool calls that are none."""
+    transfers = [
+        Transfer(node, target, node.start)
+        for node in nodes
+        if (target := _target_of_span(node)) is not None
+    ]
+    has_own_spans = bool(transfers)
+    agents = {_as_tool_name(name): name for name in {node.agent for node in nodes} if name}
+    tools = []
+    for run in runs:
+        if (target := _target_of_call(run, agents)) is None:
+            tools.append(run)
+        elif run.span or not has_own_spans:
+            transfers.append(Transfer(run.shown_by, target, run.start, has_span=bool(run.span)))
+    for transfer in transfers:
+        if transfer.has_span:
+            for node in (transfer.shown_by, *transfer.shown_by.copies):
+                node.module = Module.PLANNING
+    _name_later_spans(nodes, sorted(transfers, key=lambda transfer: transfer.start))
+    return transfers, tools
+
+
+def _target_of_span(node: Node) -> str | None:
+    if node.role is Role.PLAN and node.span.name.startswith(HANDOFF):
+        return node.span.name.removeprefix(HANDOFF)
+    return node.span.attributes.get(HANDOFF_TARGET)
+
+
+def _target_of_call(run: ToolRun, agents: dict[str, str]) -> str | None:
+    """A name alone proves nothing: `transfer_to_savings` moves money."""
+    if run.error:
+        return None
+    if run.name == "transfer_to_agent":  # ADK
+        return as_text(dig(run.arguments, "agent_name"))
+    result = run.result or ""
+    if result.startswith('{"assistant": '):  # the Agents SDK
+        return as_text(dig(structure(result), "assistant"))
+    named = _TRANSFER.fullmatch(run.name)
+    is_command = result.startswith(('{"graph"', "Command("))  # LangGraph
+    if is_command and (goto := _GOTO.search(result)) and (named or goto[1] in agents.values()):
+        return goto[1]
+    return named and agents.get(_as_tool_name(named[1]), named[1] if is_command else None)
+
+
+def _as_tool_name(agent: str) -> str:
+    return agent.lower().replace(" ", "_").replace("-", "_")
+
+
+def _name_later_spans(nodes: list[Node], transfers: list[Transfer]) -> None:
+    """Where only the model client is traced, the hand-offs alone show who is at work."""
+    starts = [transfer.start for transfer in transfers]
+    own = {transfer.shown_by for transfer in transfers if transfer.has_span}
+    for node in nodes if transfers else ():
+        if not node.agent and (made := bisect_right(starts, node.start) - (node in own)):
+            node.agent = transfers[made - 1].to_agent
