@@ -73,6 +73,29 @@ def test_with_no_reserve_backup_works_and_delete_says_what_it_needs(disk):
     assert "Deleted" in disk.spanjury("delete", "--session", "s0")
 
 
+def test_a_store_that_has_no_room_for_its_upgrade_is_still_backed_up(disk, home):
+    outdate = (
+        "from spanjury_collector.store import open_store\n"
+        "with open_store() as store: store.command('TRUNCATE TABLE schema_versions')"
+    )
+    subprocess.run([*disk.prefix, sys.executable, "-c", outdate], check=True)
+    disk.fill()
+    assert f"{home}/store is full" in disk.spanjury("runs", "list", status=2)
+    assert "otel_traces 4" in disk.spanjury("backup", "elsewhere.zip")
+    (disk.home / "filler").unlink()
+    disk.spanjury("runs", "list")
+
+
+def test_a_home_that_was_begun_on_a_full_disk_works_once_there_is_room(disk, home, monkeypatch):
+    monkeypatch.setenv("SPANJURY_HOME", str(home / "new"))
+    disk.fill()
+    filler = disk.home / "filler"
+    os.truncate(filler, filler.stat().st_size - 4 * 4096)
+    assert "is full" in disk.spanjury("import", "spans.pb", status=2)
+    filler.unlink()
+    assert "Imported 4 spans" in disk.spanjury("import", "spans.pb")
+
+
 def test_health_follows_the_disk_with_no_traffic(disk):
     with serve(prefix=disk.prefix) as server:
         assert get(server.http, "/healthz").status == 200

@@ -39,6 +39,8 @@ _NOT_SETTINGS = {
     "wait_end_of_query",
 }
 _RESERVE_SECONDS = 5
+_LEAST_ROOM = 256 << 10
+_CHANGES_SCHEMA = re.compile(r"\s*(CREATE|ALTER|ATTACH|RENAME|EXCHANGE)\b", re.IGNORECASE)
 _STREAMED = "FORMAT JSONEachRow"
 _INSERT = re.compile(r"(INSERT INTO \S+(?: \([^)]*\))?)(.* FORMAT \w+)\n")
 
@@ -59,14 +61,22 @@ def _session(fields: dict[str, str]) -> Iterator[Any]:
         yield session
 
 
+def _need_room() -> None:
+    """chDB does not notice a failed write, and cannot start with half of a table's definition."""
+    if disk.free_bytes(Path()) < _LEAST_ROOM:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
 def _execute(sql: str, fields: dict[str, str]) -> bytes:
+    if _CHANGES_SCHEMA.match(sql):
+        _need_room()
     parameters = {k.removeprefix("param_"): v for k, v in fields.items() if k.startswith("param_")}
     with _session(fields) as session:
         return bytes(session.query(sql, "TabSeparated", params=parameters).bytes())
 
 
 def _execute_within(limit: int, sql: str, fields: dict[str, str]) -> bytes:
-    """Stop a query once it has written `limit` bytes.
+    """Run a query, and refuse its result if that is over `limit` bytes.
 
     ClickHouse's own limit counts a constant column once, however many rows repeat it, and chDB
     builds a whole result in memory. So the result goes through a pipe, which we close at the limit.
@@ -97,7 +107,9 @@ def _insert(target: str, source: str, data: Iterator[memoryview], fields: dict[s
         with tempfile.TemporaryFile(dir=".") as file:
             file.writelines(data)
             file.seek(0)
-            return _execute(f"{target} FROM INFILE '/dev/fd/{file.fileno()}' {source}", fields)
+            reply = _execute(f"{target} FROM INFILE '/dev/fd/{file.fileno()}' {source}", fields)
+            _need_room()  # a disk that filled meanwhile may have cut the rows short
+            return reply
     except RuntimeError:
         # A full disk can leave chDB's copy of otlp.proto empty, and so fail all later inserts.
         if any(not copy.stat().st_size for copy in Path().glob("__cache__/*")):
@@ -203,6 +215,8 @@ def _keep_reserve(turn: "threading.Lock") -> None:
 def main() -> None:
     os.umask(0o077)
     shutil.rmtree("__cache__", ignore_errors=True)  # chDB's unsynced copy of otlp.proto
+    if not Path("clickhouse/uuid").exists():  # a new store
+        _need_room()
     os.environ["SPANJURY_STORE_DISK"] = f"{Path.cwd()}/clickhouse/"  # for engine.xml
     engine = chdb._chdb.connect(_CONNECTION)
     listener = socket.socket(fileno=int(sys.argv[1]))
