@@ -47,7 +47,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
         sys.stdout.reconfigure(encoding="utf-8")  # a file or a pipe gets JSON, whatever the locale
     status = _run()
-    # A timed-out agent may have left threads that will never end, and Python would wait for them.
+    # A user's module may have left threads that will never end, and Python would wait for them.
     deadline = threading.Timer(5, os._exit, [status])
     deadline.daemon = True
     deadline.start()

@@ -3,7 +3,6 @@
 import os
 import sys
 import threading
-import webbrowser
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -35,7 +34,9 @@ def evaluate_example(store: Store) -> None:
     settings = load_settings(example_settings())
     for variant, story in STEPS.items():
         console().print(f"\n{story}", style="bold cyan")
-        request = RunRequest(agent="support", variant=variant, name=f"demo-{variant}")
+        request = RunRequest(
+            agent="support", variant=variant, name=f"demo-{variant}", python=Path(sys.executable)
+        )
         with progress_bar() as progress:
             run = execute(store, request, settings, progress)
         if run.status != "done":
@@ -48,7 +49,7 @@ def evaluate_example(store: Store) -> None:
 
 
 def show_dashboard(port: int) -> None:
-    from spanjury_dashboard.launch import dashboard
+    from spanjury_dashboard.launch import dashboard, open_in_browser
 
     if not Path("spanjury.yaml").exists():  # so that the dashboard can start the example's runs
         os.environ.setdefault("SPANJURY_SETTINGS", str(example_settings()))
@@ -58,7 +59,5 @@ def show_dashboard(port: int) -> None:
         except UserError:
             url = stack.enter_context(dashboard(port=port))
         say(f"\nDashboard: {url} (Ctrl-C stops it)")
-        has_screen = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
-        if has_screen and sys.stdout.isatty():
-            webbrowser.open(url)
+        open_in_browser(url)
         threading.Event().wait()

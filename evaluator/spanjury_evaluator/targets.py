@@ -1,66 +1,48 @@
-"""What users name as a target: a URL, `module:name` or `file.py:name`."""
+"""Importing the user's own code into our process, which keeps its `sys.path`."""
 
-import importlib
-import importlib.util
 import sys
-from functools import reduce
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
+from spanjury._replay import targets
+from spanjury._replay.targets import is_url as is_url
+from spanjury._replay.wire import SetupError
 from spanjury_collector.errors import UserError
 
 
-def is_url(target: str) -> bool:
-    return target.lower().startswith(("http://", "https://"))
+class _Neighbours:
+    """The last resort of an import, so that a loaded function can still import what is by it."""
+
+    def __init__(self) -> None:
+        self.folders: list[str] = []
+
+    def find_spec(self, name: str, path: Sequence[str] | None, *_: object) -> ModuleSpec | None:
+        return None if path else PathFinder.find_spec(name, self.folders)
+
+
+_neighbours = _Neighbours()
 
 
 def load_target(target: str, folder: Path) -> Any:
-    """Import the object. Files and modules are looked for from `folder`."""
-    source, _, name = target.rpartition(":")
-    if not source or not name:
-        raise UserError(f"cannot import {target!r}: write module:function or file.py:function")
-    is_file = source.endswith(".py")
-    if is_file and not (folder / source).is_file():
-        raise UserError(f"cannot import {target!r}: no such file {source}")
+    """Import `module:name` or `file.py:name`, which is looked for from `folder`."""
+    before = list(sys.path)
     try:
-        if is_file:
-            module = _import_file((folder / source).resolve())
-        else:
-            _search_first(folder.resolve())
-            module = importlib.import_module(source)
-        return reduce(getattr, name.split("."), module)
-    except (Exception, SystemExit) as error:
-        cause = " ".join(f"{type(error).__name__}: {error}".split())
-        raise UserError(f"cannot import {target!r}: {cause}") from error
+        with setup_errors():
+            return targets.load_target(target, folder)
+    finally:
+        _neighbours.folders[:0] = [entry for entry in sys.path if entry not in before]
+        sys.path[:] = before
+        if _neighbours not in sys.meta_path:
+            sys.meta_path.append(_neighbours)
 
 
-def _import_file(file: Path) -> ModuleType:
-    """Import a file so that both its relative imports and those of its neighbours work."""
-    root = file.parent
-    while (root / "__init__.py").is_file():
-        root = root.parent
-    _search_first(root)
-    if str(file.parent) not in sys.path:
-        sys.path.append(str(file.parent))
-    name = ".".join(file.relative_to(root).with_suffix("").parts)
-    found = importlib.util.find_spec(name) if "." not in file.stem else None
-    if found and found.origin == str(file):
-        return importlib.import_module(name)
-    # Another module has taken the name, as when two agents are both called agent.py.
-    name = f"{file.stem}_{abs(hash(file)):x}"
-    if name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(name, file)
-        assert spec and spec.loader
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-        try:
-            spec.loader.exec_module(sys.modules[name])
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
-
-
-def _search_first(folder: Path) -> None:
-    if str(folder) not in sys.path:
-        sys.path.insert(0, str(folder))
+@contextmanager
+def setup_errors() -> Iterator[None]:
+    """The SDK cannot know our errors, so it has one of its own."""
+    try:
+        yield
+    except SetupError as error:
+        raise UserError(str(error)) from error

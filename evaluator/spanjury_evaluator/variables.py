@@ -2,12 +2,13 @@
 
 import os
 import re
+from collections.abc import Mapping
 
 from spanjury_collector.errors import UserError
 
 
-def with_variables(text: str, setting: str) -> str:
+def with_variables(text: str, setting: str, env: Mapping[str, str] = os.environ) -> str:
     try:
-        return re.sub(r"\$\{(?:env:)?(\w+)\}", lambda name: os.environ[name[1]], text)
+        return re.sub(r"\$\{(?:env:)?(\w+)\}", lambda name: env[name[1]], text)
     except KeyError as error:
         raise UserError(f"{setting} needs the environment variable {error.args[0]}") from None

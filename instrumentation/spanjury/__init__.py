@@ -1,5 +1,6 @@
 """Trace the modules of an AI agent with OpenTelemetry."""
 
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -45,7 +46,16 @@ if not TYPE_CHECKING:
         if name not in __all__:
             raise AttributeError(f"module 'spanjury' has no attribute {name!r}")
         home = import_module(f"spanjury.{_HOMES.get(name, '_steps.api')}")
-        return globals().setdefault(name, getattr(home, name))
+        found = globals().setdefault(name, getattr(home, name))
+        if name != "Route":
+            _join_replay()
+        return found
+
+    @cache
+    def _join_replay() -> None:
+        """A process that a replayed agent started needs no `init` to be traced and mocked."""
+        if ticket := import_module("spanjury._replay.address").inherited_ticket():
+            import_module("spanjury._replay.launching").join_inherited(ticket)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

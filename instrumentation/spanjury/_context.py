@@ -10,7 +10,9 @@ from functools import cache, partial, wraps
 from typing import Any
 
 from opentelemetry import baggage
+from opentelemetry.baggage.propagation import W3CBaggagePropagator
 from opentelemetry.context import Context, attach, create_key, get_current, set_value
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from spanjury.attributes import CONVERSATION_ID, SESSION_ID, USER_ID
 from spanjury.values import well_formed
@@ -50,6 +52,19 @@ def session_attributes(context: Context | None) -> dict[str, str]:
     if user_id := context.get(_USER):
         attributes[USER_ID] = str(user_id)
     return attributes
+
+
+def context_headers(context: Context | None = None) -> dict[str, str]:
+    """The span and the baggage as W3C headers, whatever propagators the application has chosen."""
+    headers: dict[str, str] = {}
+    TraceContextTextMapPropagator().inject(headers, context)
+    W3CBaggagePropagator().inject(headers, context)
+    return headers
+
+
+def context_from(headers: dict[str, str]) -> Context:
+    context = TraceContextTextMapPropagator().extract(headers, Context())
+    return W3CBaggagePropagator().extract(headers, context)
 
 
 def leave(token: Token[Context]) -> None:

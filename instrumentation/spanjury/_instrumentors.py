@@ -10,6 +10,8 @@ from wrapt import register_post_import_hook
 
 from spanjury._context import log
 
+CAPTURE_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+
 # An instrumentor's entry point, less its punctuation, and the module that it patches.
 _LIBRARIES = {
     "agno": "agno",
@@ -37,7 +39,7 @@ def _library(name: str) -> str | None:
 
 def capture_content() -> None:
     """OpenTelemetry's instrumentors leave messages out unless asked. Evaluation needs them."""
-    os.environ.setdefault("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "span_only")
+    os.environ.setdefault(CAPTURE_VARIABLE, "span_only")
 
 
 @cache

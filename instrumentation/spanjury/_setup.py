@@ -1,7 +1,8 @@
 """Starting and flushing."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from opentelemetry.sdk.trace import TracerProvider
@@ -9,11 +10,11 @@ from opentelemetry.sdk.trace.export import SpanExporter
 
 from spanjury._context import follow_threads, log
 from spanjury._export.destinations import ToCollector, ToExporter
-from spanjury._export.outbox import Outbox
+from spanjury._export.outbox import Outbox, Outlet
 from spanjury._export.pipeline import pipeline
 from spanjury._export.scrub import Scrubber
-from spanjury._instrumentors import capture_content, instrument_libraries
-from spanjury._providers import join_providers
+from spanjury._instrumentors import CAPTURE_VARIABLE, capture_content, instrument_libraries
+from spanjury._providers import join_providers, recording_everything
 
 
 def init(
@@ -61,6 +62,37 @@ def start(service_name: str | None, *, instrument: bool) -> TracerProvider:
     if instrument:
         instrument_libraries()
     return provider
+
+
+@contextmanager
+def tracing_everything(*, instrument: bool = True) -> Iterator[None]:
+    """Trace as `init` would, with nothing sampled out. The environment is put back afterwards."""
+    # An agent sets this to silence a library's telemetry, which stays off: ours is made first.
+    disabled = os.environ.pop("OTEL_SDK_DISABLED", None)
+    was_capturing = CAPTURE_VARIABLE in os.environ
+    try:
+        provider = start(None, instrument=True) if instrument else join_providers(None)
+    finally:
+        if disabled is not None:
+            os.environ["OTEL_SDK_DISABLED"] = disabled
+    try:
+        with recording_everything(provider):
+            yield
+    finally:
+        if not was_capturing:
+            os.environ.pop(CAPTURE_VARIABLE, None)
+
+
+@contextmanager
+def diverted(outlet: Outlet, *, instrument: bool = True) -> Iterator[None]:
+    """Trace everything, and send it to `outlet` in place of any collector."""
+    with tracing_everything(instrument=instrument):
+        redirects = pipeline().redirects
+        redirects.append(outlet)
+        try:
+            yield
+        finally:
+            redirects.remove(outlet)
 
 
 def flush(timeout: float | None = 10.0) -> bool:

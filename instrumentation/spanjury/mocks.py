@@ -10,11 +10,11 @@ import json
 import os
 import threading
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from opentelemetry.context import create_key, get_value, set_value
 from opentelemetry.sdk.trace import ReadableSpan, Span
@@ -23,20 +23,29 @@ from opentelemetry.trace import StatusCode
 from spanjury._context import follow_threads, using
 from spanjury._langchain import before_each_tool
 from spanjury.attributes import ANSWER_TOOLS
-from spanjury.masking import mask
+from spanjury.masking import MASK, mask_values, without_digests
 from spanjury.values import plain, same_json, to_json
 
 Rule = Mapping[str, Any]
 Spec = Mapping[str, Sequence[Rule]]
 
-# Set while mocked cases run, for the processes that they start.
-MOCKING_VARIABLE = "SPANJURY_MOCKING"
-
 _SCOPE = create_key("spanjury.mocks")
 _OPENINFERENCE = "openinference.span.kind"
 _decorated: set[str] = set()
 _running: list["Mocks"] = []
-_started_by_mocked_case = MOCKING_VARIABLE in os.environ
+
+
+class Parent(Protocol):
+    """The process that holds the mocks, as one that the agent started sees it."""
+
+    def is_mocked(self, tool: str) -> bool: ...
+    def must_halt(self, tool: str) -> bool: ...
+    def answer(
+        self, tool: str, arguments: dict[str, Any], defaults: dict[str, Any] | None = None
+    ) -> Any: ...
+
+
+parent: Parent | None = None
 
 
 class MockedError(Exception):
@@ -75,23 +84,30 @@ class Mocks:
         self, tool: str, arguments: dict[str, Any], defaults: dict[str, Any] | None = None
     ) -> Any:
         given, implied = plain(arguments), plain(defaults or {})
-        for position, rule in enumerate(self.spec.get(tool, ())):
-            if _matches(rule, given if rule.get("exact") else implied | given):
-                outcomes = rule.get("sequence") or [rule]
-                with self._lock:
-                    outcome = outcomes[min(self._used[tool, position], len(outcomes) - 1)]
-                    self._used[tool, position] += 1
-                if "error" in outcome:
-                    raise MockedError(outcome["error"])
-                return deepcopy(outcome.get("response"))
+        rules = self.spec.get(tool, ())
+        if (position := _first_match(rules, given, implied)) is not None:
+            outcomes = rules[position].get("sequence") or [rules[position]]
+            with self._lock:
+                outcome = outcomes[min(self._used[tool, position], len(outcomes) - 1)]
+                self._used[tool, position] += 1
+            if "error" in outcome:
+                raise MockedError(outcome["error"])
+            return deepcopy(outcome.get("response"))
         if tool in self.spec:
             raise NoMock(f"no mock of {tool} matches the arguments {to_json(given)}")
         raise NoMock(f"{tool} has no mock in this case")
 
+    def must_halt(self, tool: str) -> bool:
+        """Whether a tool that a framework is about to run has no mock to stand in for it."""
+        if any(tool in names for names in (_decorated, self.spec, self.proxied, ANSWER_TOOLS)):
+            return False
+        self.undecorated.add(tool)
+        return True
+
     @contextmanager
     def active(self) -> Iterator[None]:
         """Answer the tool calls of this block, and of the tasks and threads that it starts."""
-        before_each_tool(_halt_by_name)
+        watch_langchain()
         _running.append(self)
         try:
             with _scoped(self):
@@ -102,12 +118,33 @@ class Mocks:
             _running.remove(self)
 
 
-def _matches(rule: Rule, given: Mapping[str, object]) -> bool:
+def _first_match(rules: Sequence[Rule], given: Any, implied: Any) -> int | None:
+    """A recording holds masks. Failing the same credential, any credential fits a mask."""
+    for views in ((_as_it_is, mask_values), (_with_bare_masks,)):
+        for position, rule in enumerate(rules):
+            if any(_matches(rule, given, implied, view) for view in views):
+                return position
+    return None
+
+
+def _matches(rule: Rule, given: Any, implied: Any, view: Callable[[Any], Any]) -> bool:
     wanted = rule.get("arguments") or {}
+    if view is not _as_it_is and MASK not in to_json(wanted):
+        return False
+    if view is _with_bare_masks:
+        wanted = json.loads(without_digests(to_json(wanted)))
     if rule.get("exact"):
-        # A recording holds its arguments with their credentials masked.
-        return same_json(wanted, given) or same_json(wanted, json.loads(mask(to_json(given))))
+        return same_json(wanted, view(given))
+    given = view(implied | given)
     return all(name in given and same_json(value, given[name]) for name, value in wanted.items())
+
+
+def _as_it_is(arguments: Any) -> Any:
+    return arguments
+
+
+def _with_bare_masks(arguments: Any) -> Any:
+    return json.loads(without_digests(to_json(mask_values(arguments))))
 
 
 @dataclass
@@ -133,9 +170,11 @@ def real_tools() -> AbstractContextManager[None]:
     return _scoped(None)
 
 
-def mocks_for(tool: str) -> Mocks | None:
+def mocks_for(tool: str) -> Mocks | Parent | None:
     """The mocks that must answer this call, or None where the real tool may run."""
     scope = get_value(_SCOPE)
+    if parent and not _holds_mocks_here(scope):
+        return parent if parent.is_mocked(tool) else None
     if isinstance(scope, _Scope):
         if scope.open and scope.process == os.getpid():
             return scope.mocks
@@ -147,9 +186,21 @@ def mocks_for(tool: str) -> Mocks | None:
         for mocks in running:
             mocks.strays.add(tool)
         raise NoMock(f"{tool} was called outside any case while mocked cases were running")
-    if _started_by_mocked_case:
-        raise NoMock(f"{tool} was called in a process that a mocked case started")
     return None
+
+
+def might_be_mocked() -> bool:
+    """Whether this is the work of a mocked case, or of no case while mocked ones are running."""
+    scope = get_value(_SCOPE)
+    return bool(scope.mocks if isinstance(scope, _Scope) else _running)
+
+
+def _holds_mocks_here(scope: object) -> bool:
+    return isinstance(scope, _Scope) and scope.mocks is not None and scope.process == os.getpid()
+
+
+def watch_langchain() -> None:
+    before_each_tool(_halt_by_name)
 
 
 def halt_real_tool(span: Span) -> None:
@@ -168,20 +219,17 @@ def _halt_by_name(tool: str) -> None:
 
 def note_real_tool(span: ReadableSpan) -> str | None:
     """The name of the tool, if this is its span in a mocked case and no mock can replace it."""
-    if _running and (tool := _tool_of(span)) and _note_if_real(tool):
+    if (_running or parent) and (tool := _tool_of(span)) and _note_if_real(tool):
         return tool
     return None
 
 
 def _note_if_real(tool: str) -> bool:
     scope = get_value(_SCOPE)
-    if not _running or not isinstance(scope, _Scope) or not scope.mocks:
-        return False
-    mocks = scope.mocks
-    if any(tool in names for names in (_decorated, mocks.spec, mocks.proxied, ANSWER_TOOLS)):
-        return False
-    mocks.undecorated.add(tool)
-    return True
+    if parent and not _holds_mocks_here(scope):
+        return tool not in _decorated and parent.must_halt(tool)
+    mocks = scope.mocks if _running and isinstance(scope, _Scope) else None
+    return mocks is not None and mocks.must_halt(tool)
 
 
 def _tool_of(span: ReadableSpan) -> str | None:

@@ -10,8 +10,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from spanjury._export.destinations import Receiver, ToExporter, ToReceiver
 from spanjury._export.outbox import Outbox
 from spanjury._export.pipeline import pipeline
-from spanjury._providers import recording_everything
-from spanjury._setup import start
+from spanjury._setup import diverted
 
 
 @contextmanager
@@ -20,15 +19,11 @@ def redirect(to: SpanExporter | Receiver) -> Iterator[None]:
 
     `to` is an exporter, or a function of a signal's name and an OTLP protobuf request.
     """
-    provider = start(None, instrument=True)
     outbox = Outbox(lambda: ToReceiver(to) if callable(to) else ToExporter(to), lossless=True)
-    redirects = pipeline().redirects
-    redirects.append(outbox)
     try:
-        with recording_everything(provider):
+        with diverted(outbox):
             yield
     finally:
-        redirects.remove(outbox)
         outbox.flush(timeout=60)
         outbox.close()
 

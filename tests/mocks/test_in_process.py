@@ -1,18 +1,19 @@
 import asyncio
 import multiprocessing.pool
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import Context, copy_context
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 from pydantic import BaseModel
 
 import spanjury
-from spanjury.mocks import MockedError, Mocks, NoMock
+from spanjury.masking import mask_values
+from spanjury.mocks import MockedError, Mocks, NoMock, real_tools
 from spanjury.testing import capture
 from spanjury_collector.errors import UserError
+from spanjury_evaluator import evaluate
 from spanjury_evaluator.mocks.delivery import open_delivery
 
 
@@ -88,30 +89,46 @@ def test_cases_at_once_each_see_their_own_also_in_a_shared_pool():
     async def main(pool):
         together = asyncio.Barrier(3)
 
-        async def case(delivery, mocks):
-            async with delivery.case("s", mocks):
+        async def case(response):
+            with (
+                Mocks({"get_order": [{"response": response}]}).active()
+                if response
+                else real_tools()
+            ):
                 await together.wait()
                 pooled = await asyncio.get_running_loop().run_in_executor(pool, get_order, 1)
                 await together.wait()
                 return pooled, get_order(1)
 
-        specs = [{"get_order": "a"}, {"get_order": "b"}]
-        async with open_delivery(specs) as delivery:
-            return await asyncio.gather(*(case(delivery, spec) for spec in [*specs, None]))
+        return await asyncio.gather(*map(case, ["a", "b", None]))
 
     with ThreadPoolExecutor(1) as pool:
         assert asyncio.run(main(pool)) == [("a", "a"), ("b", "b"), ("REAL", "REAL")]
 
 
-def test_a_call_that_lost_its_case_is_refused_and_stops_the_run():
-    async def main(pool):
-        async with open_delivery([{}]) as delivery, delivery.case("s", {"get_order": "a"}):
-            assert pool.apply(copy_context().run, [get_order, 1]) == "a"
-            with pytest.raises(NoMock, match="outside any case"):
-                pool.apply(get_order, [1])
+def test_a_call_that_lost_its_case_is_refused_and_stops_the_run(home):
+    def agent(text):
+        answers.append(pool.apply(copy_context().run, [get_order, 1]))
+        return pool.apply(get_order, [1])
 
-    with multiprocessing.pool.ThreadPool(1) as pool, pytest.raises(UserError, match="get_order"):
-        asyncio.run(main(pool))
+    answers = []
+    Path("cases.json").write_text('[{"userInput": "hi", "mocks": {"get_order": "a"}}]')
+    with multiprocessing.pool.ThreadPool(1) as pool:
+        run = evaluate(agent, "cases.json")
+    assert (answers, run.status) == (["a"], "stopped")
+    assert "get_order was called without its case's context" in run.message
+
+
+def test_a_recorded_credential_picks_its_own_rule_and_otherwise_fits_any():
+    rules = [
+        {"arguments": mask_values({"password": word}), "exact": True, "response": word}
+        for word in ("first-secret", "second-secret")
+    ]
+    mocks = Mocks({"log_in": rules})
+    assert mocks.answer("log_in", {"password": "second-secret"}) == "second-secret"
+    assert mocks.answer("log_in", {"password": "another-secret"}) == "first-secret"
+    with pytest.raises(NoMock):
+        mocks.answer("log_in", {"user": "second-secret"})
 
 
 def test_a_case_that_timed_out_cannot_reach_the_real_tool_later():
@@ -122,20 +139,9 @@ def test_a_case_that_timed_out_cannot_reach_the_real_tool_later():
     assert Context().run(get_order, 1) == "REAL"
 
 
-def test_a_process_started_by_a_mocked_case_refuses_its_tools():
-    child = [sys.executable, "-c", "import spanjury; spanjury.tool(print)('REAL')"]
-
-    async def main():
-        async with open_delivery([{}]) as delivery, delivery.case("s", {}):
-            return subprocess.run(child, capture_output=True, text=True)
-
-    done = asyncio.run(main())
-    assert (done.stdout, "NoMock" in done.stderr) == ("", True)
-
-
 def test_a_mock_for_an_undecorated_tool_stops_the_run():
     async def main():
-        async with open_delivery([{"get_order": 1, "wire_money": 1}]):
+        async with open_delivery([{"get_order": 1, "wire_money": 1}], decorated=["get_order"]):
             pytest.fail("the run began")
 
     with pytest.raises(UserError, match="cannot stand in for wire_money"):

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 import spanjury
+from spanjury._replay.agent import answer_in
 from spanjury_evaluator import UserError
-from spanjury_evaluator.replay.agent import answer_in
 from spanjury_evaluator.replay.tasks import rescore
 from spanjury_evaluator.settings import Settings
 
@@ -180,7 +180,7 @@ def test_a_leaked_key_is_scored_as_said_and_stored_masked(replay, store):
     assert run.cases[0].status == "fail"
     assert key not in run.model_dump_json()
     [again] = rescore(store, run.id, {}, Settings()).cases
-    assert (again.status, again.verdicts["expected_content"].status) == ("unscored", "unscored")
+    assert (again.status, again.verdicts["expected_content"].status) == ("fail", "fail")
 
 
 def test_half_an_emoji_in_the_answer_is_kept_readable(replay):

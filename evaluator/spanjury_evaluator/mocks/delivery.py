@@ -2,20 +2,16 @@
 
 import json
 import os
-import uuid
 from collections import Counter
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from opentelemetry import baggage, context
-
 from spanjury.masking import mask
-from spanjury.mock_wire import CASE, ERROR_HEADER, HEADER, SECRET_VARIABLE, inline_ticket, sign
-from spanjury.mocks import MOCKING_VARIABLE, Mocks, decorated_tools, real_tools
+from spanjury.mock_wire import ERROR_HEADER, HEADER, SECRET_VARIABLE, inline_ticket, sign
 from spanjury_collector.errors import UserError
-from spanjury_evaluator.mocks.files import Spec, parse_spec
+from spanjury_evaluator.mocks.files import parse_spec
 
 if TYPE_CHECKING:
     import httpx2
@@ -65,12 +61,11 @@ class _Remote:
 
 @dataclass
 class Delivery:
-    in_process: bool
+    is_function: bool  # a Python agent, whose mocks go with each script
     agent: _Remote | None = None
     proxies: list[_Remote] = field(default_factory=list)
     mockable: set[str] = field(default_factory=set)
     proxied_calls: Counter[str] = field(default_factory=Counter)  # by session
-    _mocked_cases: int = 0
 
     @asynccontextmanager
     async def case(
@@ -82,44 +77,23 @@ class Delivery:
         """
         spec = None if mocks is None else parse_spec(mocks)
         held = {"name": name or session_id, "mocks": spec}
-        ticket = session_id if session_id.isascii() else uuid.uuid4().hex
         headers = {}
         async with AsyncExitStack() as stack:
             for proxy in self.proxies:
-                await proxy.ask("PUT", ticket, held)
-                stack.push_async_callback(self._release, proxy, ticket, session_id)
+                await proxy.ask("PUT", session_id, held)
+                stack.push_async_callback(self._release, proxy, session_id)
             if self.agent and spec is not None:
                 if (inline := inline_ticket(spec)) is None:
-                    await self.agent.ask("PUT", ticket, held)
-                stack.push_async_callback(self._release, self.agent, ticket, session_id)
-                headers[HEADER] = sign(self.agent.secret, "use", inline or ticket)
-            if self.proxies or not self.in_process:
-                stack.callback(context.detach, context.attach(baggage.set_baggage(CASE, ticket)))
-            if self.in_process:
-                stack.enter_context(real_tools() if spec is None else self._mocking(spec))
+                    await self.agent.ask("PUT", session_id, held)
+                stack.push_async_callback(self._release, self.agent, session_id)
+                headers[HEADER] = sign(self.agent.secret, "use", inline or session_id)
             yield headers
 
-    @contextmanager
-    def _mocking(self, spec: Spec) -> Iterator[None]:
-        mocks = Mocks(spec, self.mockable)
-        self._mocked_cases += 1
-        os.environ[MOCKING_VARIABLE] = "1"
-        try:
-            with mocks.active():
-                yield
-        finally:
-            self._mocked_cases -= 1
-            if not self._mocked_cases:
-                os.environ.pop(MOCKING_VARIABLE, None)
-            _stop_for(mocks.strays)
-            if mocks.undecorated:
-                raise undecorated(", ".join(sorted(mocks.undecorated)))
-
-    async def _release(self, remote: _Remote, ticket: str, session_id: str) -> None:
+    async def _release(self, remote: _Remote, session_id: str) -> None:
         with suppress(_Unreachable):  # an agent that has gone down fails its own case
-            ended = await remote.ask("DELETE", ticket)
+            ended = await remote.ask("DELETE", session_id)
             self.proxied_calls[session_id] += ended["calls"]
-            _stop_for(ended["strays"])
+            stop_for_strays(ended["strays"])
 
 
 def undecorated(tool: str) -> UserError:
@@ -129,12 +103,12 @@ def undecorated(tool: str) -> UserError:
     )
 
 
-def _stop_for(strays: Iterable[str]) -> None:
+def stop_for_strays(strays: Iterable[str]) -> None:
     if names := ", ".join(sorted(strays)):
         raise UserError(
             f"{names} was called without its case's context, so the results would be wrong: pass "
-            "the context on to that thread or MCP call (see docs/mocks.md); an MCP proxy can do "
-            "without it at --concurrency 1"
+            "the context on to that thread, process or MCP call (see docs/mocks.md); an MCP "
+            "proxy can do without it at --concurrency 1"
         )
 
 
@@ -142,21 +116,23 @@ def _stop_for(strays: Iterable[str]) -> None:
 async def open_delivery(
     specs: Iterable[Mapping[str, Any]],
     *,
+    decorated: Iterable[str] = (),
+    env: Mapping[str, str] = os.environ,
     agent_url: str | None = None,
     headers: Mapping[str, str] | None = None,
     proxies: Sequence[str] = (),
 ) -> AsyncIterator[Delivery]:
     """Check, without running the agent, that these mocks will stand in for its tools."""
     mocked = [parse_spec(spec) for spec in specs]
-    secret = os.environ.get(SECRET_VARIABLE, "")
+    secret = env.get(SECRET_VARIABLE, "")
     if (proxies or (agent_url and mocked)) and not secret:
         raise UserError(
             f"{'mocks cannot be guaranteed' if mocked else 'the proxy cannot tell cases apart'}: "
             f"set {SECRET_VARIABLE} to the same value here and for the agent or MCP proxy "
             "(see docs/mocks.md)"
         )
-    delivery = Delivery(in_process=agent_url is None)
-    delivery.mockable = mockable = set(decorated_tools() if delivery.in_process else ())
+    delivery = Delivery(is_function=agent_url is None)
+    delivery.mockable = mockable = set(decorated)
     async with AsyncExitStack() as stack:
 
         async def remote(url: str, headers: Mapping[str, str]) -> _Remote:

@@ -6,9 +6,10 @@ from typing import Any
 
 import pydantic_core
 
-from spanjury.masking import mask
+from spanjury.masking import mask_values
 from spanjury.values import same_json, to_json, well_formed
 from spanjury_collector.errors import UserError
+from spanjury_collector.files import write_file
 from spanjury_evaluator.mocks.files import TOOL_DEFINITIONS, read_entries
 
 
@@ -27,7 +28,7 @@ class Recording:
         self._save()
 
     def add(self, name: str, session: str, tool: str, arguments: object, outcome: object) -> None:
-        arguments, outcome = json.loads(mask(well_formed(to_json([arguments, outcome]))))
+        arguments, outcome = mask_values(json.loads(well_formed(to_json([arguments, outcome]))))
         if self._sessions.get(name) != session:
             self._sessions[name] = session
             self._entries[name] = {"tools": {}}
@@ -42,9 +43,4 @@ class Recording:
 
     def _save(self) -> None:
         """After every call, and whole or not at all: agents often kill their MCP servers."""
-        draft = self._file.with_name(f".{self._file.name}.part")
-        try:
-            draft.write_bytes(pydantic_core.to_json(self._entries, indent=2))
-            draft.replace(self._file)
-        except OSError as error:
-            raise UserError(f"cannot write {self._file}: {error.strerror}") from None
+        write_file(self._file, pydantic_core.to_json(self._entries, indent=2))

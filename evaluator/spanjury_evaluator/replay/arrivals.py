@@ -5,9 +5,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import spanjury
-from spanjury_collector.errors import StoreUnavailable
 from spanjury_collector.store import Store
+from spanjury_evaluator.replay.inbox import Inbox
 from spanjury_evaluator.traces.model import EvalTrace
 from spanjury_evaluator.traces.rebuild import read_traces
 from spanjury_evaluator.traces.rules import TraceRules
@@ -24,8 +23,8 @@ class _Wait:
 
 
 class Arrivals:
-    def __init__(self, store: Store, rules: TraceRules) -> None:
-        self._store, self._rules = store, rules
+    def __init__(self, store: Store, rules: TraceRules, inbox: Inbox) -> None:
+        self._store, self._rules, self._inbox = store, rules, inbox
         self._waits: dict[str, _Wait] = {}
         self._poller: asyncio.Task[None] | None = None
 
@@ -60,7 +59,5 @@ class Arrivals:
                     wait.future.set_result(trace)
 
     def _read(self, session_ids: list[str]) -> dict[str, EvalTrace]:
-        # A lost leaf span would look like a call that the agent never made.
-        if not spanjury.flush(60):
-            raise StoreUnavailable("the agent's spans could not be stored")
+        self._inbox.flush()
         return read_traces(self._store, session_ids, self._rules)

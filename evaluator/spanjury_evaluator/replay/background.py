@@ -7,7 +7,7 @@ import threading
 import time
 
 from spanjury_collector.errors import UserError
-from spanjury_collector.home import make_home
+from spanjury_collector.home import private_folder
 from spanjury_collector.store import Store, open_store
 from spanjury_evaluator.garbage import collect_rarely
 from spanjury_evaluator.replay.plan import plan_run
@@ -16,6 +16,7 @@ from spanjury_evaluator.replay.runner import Progress
 from spanjury_evaluator.replay.tasks import draft_run, resume
 from spanjury_evaluator.runs.aggregate import summarize
 from spanjury_evaluator.runs.archive import Archive, Pointer
+from spanjury_evaluator.runs.masking import masked
 from spanjury_evaluator.runs.model import Run, Worker, now
 from spanjury_evaluator.settings import Settings
 
@@ -26,9 +27,8 @@ def submit(store: Store, request: RunRequest, settings: Settings) -> Run:
     """Start a run that outlives its caller. What it prints goes to `logs/` in the home."""
     archive = Archive(store)
     run, results = draft_run(store, plan_run(request, settings))
-    archive.save_results(run.id, results)
-    logs = make_home() / "logs"
-    logs.mkdir(exist_ok=True)
+    archive.save_results(run.id, [masked(result) for result in results])
+    logs = private_folder("logs")
     with (logs / f"{run.id}.log").open("wb") as log:
         child = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, run.id],
@@ -77,7 +77,7 @@ def _work(run_id: str) -> None:
             archive = Archive(store)
             stopped = {"status": "stopped", "message": str(error), "worker": None}
             archive.save(archive.find(run_id).model_copy(update={**stopped, "updated_at": now()}))
-    os._exit(0)  # a timed-out agent may have left threads that will never end
+    os._exit(0)  # a metric's module may have left threads that will never end
 
 
 if __name__ == "__main__":

@@ -1,22 +1,23 @@
 """Setting up everything that a replay needs around the agent, and taking it down again."""
 
-import asyncio
-import inspect
 import os
+import shutil
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import (
-    AsyncExitStack,
-    ExitStack,
-    asynccontextmanager,
-    closing,
-    contextmanager,
-    suppress,
-)
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
-from spanjury.testing import redirect
+from spanjury._replay.address import socket_folder
+from spanjury._replay.agent import Agent, function_agent
+from spanjury._replay.host import Host
+from spanjury._replay.player import OpenCase, Player
+from spanjury._replay.ready import ready_hook
+from spanjury._replay.reporter import Reporter
+from spanjury._replay.wire import Attempt, Script
+from spanjury._setup import diverted
+from spanjury.mocks import decorated_tools
 from spanjury_collector.errors import PortInUse, UserError
 from spanjury_collector.store import Store
 from spanjury_evaluator.cases.files import mock_files
@@ -24,101 +25,115 @@ from spanjury_evaluator.cases.model import Case
 from spanjury_evaluator.mocks.delivery import open_delivery
 from spanjury_evaluator.mocks.files import load_mocks
 from spanjury_evaluator.phrases import listing
-from spanjury_evaluator.replay.agent import Agent, function_agent
-from spanjury_evaluator.replay.conversation import Player
+from spanjury_evaluator.replay.attempts import CasePlayer, Connection
+from spanjury_evaluator.replay.inbox import Inbox
 from spanjury_evaluator.replay.plan import Plan
-from spanjury_evaluator.replay.workers import Starved, Workers
-from spanjury_evaluator.targets import is_url, load_target
+from spanjury_evaluator.replay.supervisor import Supervisor
+from spanjury_evaluator.targets import is_url, load_target, setup_errors
 
-READY_POLL_SECONDS = 0.05
 PORT_POLL_SECONDS = 0.5
 
 
-@contextmanager
-def reach_agent(store: Store, plan: Plan, function: Callable[..., Any] | None) -> Iterator[Agent]:
-    """The agent, with its environment set and its spans going to the store."""
-    setup, target = plan.setup, plan.setup.target or ""
-    is_remote = function is None and is_url(target)
-    listens = bool(plan.request.mcp_proxies) or (is_remote and setup.http.traced)
-    with _environment(setup.env), ExitStack() as stack:
-        # Set to silence a library's own telemetry, which stays off: our provider is made first.
-        with _environment({"OTEL_SDK_DISABLED": "false"}):
-            stack.enter_context(redirect(store.ingest))
-        if listens:
-            stack.enter_context(_taking_spans(store))
-        if not is_remote:
-            yield function_agent(
-                function or load_target(target, plan.folder), setup.arguments, target
-            )
-            return
-        from spanjury_evaluator.replay.http_agent import HttpAgent
+@dataclass(frozen=True)
+class ReachedAgent:
+    connection: Connection
+    inbox: Inbox
+    url: str | None = None
+    headers: dict[str, str] = field(default_factory=dict)
 
-        remote = HttpAgent(target, setup.http, setup.arguments)
-        remote.check_listening()
-        yield Agent(remote.reply, is_async=True, url=target, headers=remote.headers)
+
+@dataclass(frozen=True)
+class _InProcess:
+    """A live function, or the client of an HTTP agent."""
+
+    player: Player
+    tools: frozenset[str] = frozenset()
+
+    async def load(self) -> set[str]:
+        return set(self.tools)
+
+    async def play(self, script: Script, *, alone: bool) -> Attempt:
+        return await self.player.play(script)
+
+
+@contextmanager
+def reach_agent(
+    store: Store, plan: Plan, run_id: str, function: Callable[..., Any] | None
+) -> Iterator[ReachedAgent]:
+    """The agent, with its spans going to the store. A worker may still be loading it."""
+    setup, target, inbox = plan.setup, plan.setup.target or "", Inbox(store)
+    is_remote = function is None and is_url(target)
+    if plan.request.python and (function or is_remote):
+        raise UserError("`python` is for an agent named as file.py:function or module:function")
+    with setup_errors(), ExitStack() as stack:
+        stack.callback(_store_the_rest, inbox)
+        if plan.request.mcp_proxies or (is_remote and setup.http.traced):
+            stack.enter_context(_taking_spans(store))
+        if not function and not is_remote:
+            yield ReachedAgent(stack.enter_context(closing(Supervisor(plan, run_id, inbox))), inbox)
+            return
+        stack.enter_context(diverted(Reporter(inbox.take), instrument=not is_remote))
+        cases: dict[str, OpenCase] = {}
+        if function:
+            agent, tools = function_agent(function, setup.arguments, target), decorated_tools()
+            stack.callback(shutil.rmtree, folder := socket_folder(), ignore_errors=True)
+            stack.enter_context(Host(Path(folder) / "host", inbox.take, cases).serving())
+        else:
+            agent, tools = _http_agent(plan), frozenset()
+        ready = ready_hook(setup.ready, lambda name: load_target(name, plan.folder), agent.headers)
+        player = Player(agent, run_id, plan.limits.timeout, ready, cases)
+        connection = _InProcess(stack.enter_context(closing(player)), tools)
+        yield ReachedAgent(connection, inbox, agent.url, dict(agent.headers))
 
 
 @asynccontextmanager
 async def open_player(
-    agent: Agent, plan: Plan, run_id: str, cases: Sequence[Case]
-) -> AsyncIterator[Player]:
-    setup, mocks = plan.setup, _mocks_by_case(plan, cases)
-    async with AsyncExitStack() as stack:
-        workers = stack.enter_context(closing(Workers()))
-        delivering = open_delivery(
-            list(mocks.values()),
-            agent_url=agent.url,
-            headers=agent.headers,
-            proxies=plan.request.mcp_proxies,
-        )
-        delivery = await stack.enter_async_context(delivering)
-        ready = _readiness(setup.ready, plan, agent, workers) if setup.ready else None
-        yield Player(agent, run_id, plan.limits, workers, delivery, mocks, ready, setup.biz_code)
+    agent: ReachedAgent, plan: Plan, cases: Sequence[Case]
+) -> AsyncIterator[CasePlayer]:
+    mocks = _mocks_by_case(plan, cases)
+    with setup_errors():
+        tools = await agent.connection.load()
+    async with open_delivery(
+        list(mocks.values()),
+        decorated=tools,
+        env=os.environ | plan.setup.env,
+        agent_url=agent.url,
+        headers=agent.headers,
+        proxies=plan.request.mcp_proxies,
+    ) as delivery:
+        biz_code = plan.setup.biz_code
+        yield CasePlayer(agent.connection, agent.inbox, plan.limits, delivery, mocks, biz_code)
+
+
+def _http_agent(plan: Plan) -> Agent:
+    from spanjury_evaluator.replay.http_agent import HttpAgent
+
+    setup, url = plan.setup, plan.setup.target or ""
+    remote = HttpAgent(url, setup.http, setup.arguments, os.environ | setup.env)
+    remote.check_listening()
+    return Agent(remote.reply, is_async=True, url=url, headers=remote.headers)
+
+
+def _store_the_rest(inbox: Inbox) -> None:
+    with suppress(UserError):  # no result rests on these spans
+        inbox.flush()
 
 
 def _mocks_by_case(plan: Plan, cases: Sequence[Case]) -> dict[str, Any]:
     """A mocked case with no mock data gets empty mocks, under which no tool runs."""
     mocked = [case for case in cases if case.mocked]
     named = [case for case in mocked if case.mock_data_id and case.mocks is None]
-    request = plan.request
-    given = [*request.mocks, *(plan.folder / path for path in plan.setup.mocks)]
-    library = load_mocks(given or mock_files(request.datasets)) if named else {}
+    given = [
+        *map(plan.find, plan.request.mocks),
+        *(plan.folder / each for each in plan.setup.mocks),
+    ]
+    datasets = [plan.find(path) for path in plan.datasets]
+    library = load_mocks(given or mock_files(datasets)) if named else {}
     if lacking := [
         f"{c.mock_data_id} (case {c.id})" for c in named if c.mock_data_id not in library
     ]:
         raise UserError(f"no mock file beside the datasets or in --mocks has {listing(lacking)}")
     return {c.id: c.mocks or library.get(c.mock_data_id or "", {}) for c in mocked}
-
-
-def _readiness(
-    hook: str, plan: Plan, agent: Agent, workers: Workers
-) -> Callable[[str], Awaitable[None]]:
-    """Wait until a URL answers 200, or a function returns true, for the session."""
-
-    async def url_is_ready(session_id: str) -> bool:
-        import httpx2
-
-        from spanjury_evaluator.http_client import client_for
-
-        url = hook.replace("{{session_id}}", quote(session_id))
-        with suppress(httpx2.TransportError):
-            async with client_for(url) as client:
-                return (await client.get(url, headers=agent.headers)).status_code == 200
-        return False
-
-    check = url_is_ready if is_url(hook) else load_target(hook, plan.folder)
-    call: Any = workers.run if inspect.iscoroutinefunction(check) else workers.call
-
-    async def wait(session_id: str) -> None:
-        try:
-            while not await call(lambda: check(session_id)):
-                await asyncio.sleep(READY_POLL_SECONDS)
-        except Starved:
-            raise
-        except Exception as error:
-            raise UserError(f"the readiness hook {hook} failed: {error!r}") from error
-
-    return wait
 
 
 @contextmanager
@@ -145,17 +160,3 @@ def _taking_spans(store: Store) -> Iterator[None]:
             ended.set()
             if waiter.is_alive():
                 waiter.join()
-
-
-@contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value

@@ -12,13 +12,13 @@ import httpx2
 import jmespath
 from jmespath.exceptions import JMESPathError
 
+from spanjury._replay.agent import Message
+from spanjury._replay.wire import SetupError
 from spanjury.masking import mask
 from spanjury.mock_wire import ERROR_HEADER
 from spanjury.values import to_text
-from spanjury_collector.errors import UserError
 from spanjury_evaluator.http_client import client_for
 from spanjury_evaluator.metrics.text import clip
-from spanjury_evaluator.replay.agent import Message
 from spanjury_evaluator.replay.settings import HttpSettings
 from spanjury_evaluator.variables import with_variables
 
@@ -41,7 +41,10 @@ SETUP_STATUSES = {301, 302, 401, 403, 404, 405, 415}
 
 
 class HttpAgent:
-    def __init__(self, url: str, settings: HttpSettings, arguments: Mapping[str, Any]) -> None:
+    def __init__(
+        self, url: str, settings: HttpSettings, arguments: Mapping[str, Any], env: Mapping[str, str]
+    ) -> None:
+        self._env = env
         self._url, self._settings, self._arguments = url, settings, arguments
         self._body = PLAIN_BODY if settings.body is None else settings.body
         if settings.model or url.rstrip("/").endswith(("/chat/completions", "/v1")):
@@ -53,7 +56,7 @@ class HttpAgent:
                 settings.answer or f"not_null({', '.join(ANSWER_PATHS)})"
             )
         except JMESPathError:
-            raise UserError(f"http.answer is not a JMESPath: {settings.answer}") from None
+            raise SetupError(f"http.answer is not a JMESPath: {settings.answer}") from None
         # An unknown placeholder fails here, before any case.
         _, self.headers, _ = self._request(Message("", "", []))
         self._client = client_for(url, timeout=None, limits=httpx2.Limits(max_connections=None))
@@ -66,7 +69,7 @@ class HttpAgent:
                 port = url.port or (443 if url.scheme == "https" else 80)
                 socket.create_connection((url.host, port), timeout=10).close()
         except OSError as error:
-            raise UserError(f"cannot reach the agent at {mask(self._url)}: {error}") from None
+            raise SetupError(f"cannot reach the agent at {mask(self._url)}: {error}") from None
 
     async def reply(self, message: Message) -> str | AsyncIterator[str]:
         url, headers, body = self._request(message)
@@ -77,7 +80,7 @@ class HttpAgent:
             return self._events(response)
         text = await _read(response)
         if refusal := response.headers.get(ERROR_HEADER):
-            raise UserError(f"the agent refused its mocks: {refusal}")
+            raise SetupError(f"the agent refused its mocks: {refusal}")
         if not response.is_success:
             raise self._refusal(response.status_code, text)
         answer = self._pick(text) if "json" in kind or self._settings.answer else text
@@ -99,12 +102,12 @@ class HttpAgent:
             url = PLACEHOLDER.sub(lambda name: quote(_as_text(values[name[1]]), safe=""), self._url)
             ids = {**self._arguments, "session_id": message.session_id}
             headers = {
-                key: str(fill(with_variables(text, "http.headers"), ids))
+                key: str(fill(with_variables(text, "http.headers", self._env), ids))
                 for key, text in self._settings.headers.items()
             }
             return url, headers | dict(message.headers), fill(self._body, values)
         except KeyError as error:
-            raise UserError(f"the request template cannot use {{{{{error.args[0]}}}}}") from None
+            raise SetupError(f"the request template cannot use {{{{{error.args[0]}}}}}") from None
 
     async def _events(self, response: httpx2.Response) -> AsyncIterator[str]:
         last, answered = "", False
@@ -138,14 +141,14 @@ class HttpAgent:
         if status in PASSING_STATUSES:
             return ConnectionError(said)
         if status in SETUP_STATUSES and not self._has_answered:
-            return UserError(f"the agent at {mask(self._url)} refused the request: {said}")
+            return SetupError(f"the agent at {mask(self._url)} refused the request: {said}")
         return RuntimeError(said)
 
     def _no_answer(self, text: str) -> Exception:
         said = f"no answer in the agent's reply {_excerpt(text)}"
         if self._has_answered:
             return RuntimeError(said)
-        return UserError(f"{said}; set http.answer in spanjury.yaml to the answer's path")
+        return SetupError(f"{said}; set http.answer in spanjury.yaml to the answer's path")
 
 
 def fill(template: Any, values: Mapping[str, Any]) -> Any:

@@ -1,15 +1,19 @@
 """Replaying a case and reading back what the agent did."""
 
+import asyncio
 import logging
 from collections.abc import Sequence
 
+from spanjury._replay.wire import Attempt
+from spanjury.masking import mask
 from spanjury.mock_wire import REFUSED
 from spanjury_collector.errors import UserError
 from spanjury_collector.store import Store
 from spanjury_evaluator.cases.model import Case
 from spanjury_evaluator.mocks.delivery import undecorated
 from spanjury_evaluator.replay.arrivals import Arrivals
-from spanjury_evaluator.replay.conversation import Attempt, Player
+from spanjury_evaluator.replay.attempts import RETRIED, CasePlayer
+from spanjury_evaluator.replay.inbox import CUT_SHORT
 from spanjury_evaluator.replay.plan import Plan
 from spanjury_evaluator.runs.measures import measure
 from spanjury_evaluator.runs.model import CaseResult
@@ -29,64 +33,84 @@ NO_PROXY_SPANS = (
     "The MCP proxy's spans did not come within %g s. Start it with OTEL_EXPORTER_OTLP_ENDPOINT, "
     "and any token, of this home's collector."
 )
+UNPLACED = (
+    "%s ran in a child process that no open case had started, so the cases that were in play "
+    "cannot be scored on their calls. Hand that process each case's context (see docs/mocks.md)."
+)
 
 
 class Observer:
-    def __init__(self, store: Store, plan: Plan, player: Player) -> None:
+    def __init__(self, store: Store, plan: Plan, player: CasePlayer) -> None:
         self._player, self._prices = player, plan.settings.prices
-        self._arrivals = Arrivals(store, plan.settings.traces)
-        self._spans_come_late = player.agent.url is not None and plan.setup.http.traced
+        self._arrivals = Arrivals(store, plan.settings.traces, player.inbox)
+        self._spans_come_late = not player.delivery.is_function and plan.setup.http.traced
         self._warned: set[str] = set()
 
-    async def observe(self, pending: CaseResult) -> tuple[CaseResult, EvalTrace]:
-        """The result with its stored trace, and that trace with the words as they were said.
+    async def observe(self, pending: CaseResult) -> CaseResult:
+        """The result with its trace, which has the words as they were said.
 
         Stored spans have credentials masked, which must not hide from a metric that one leaked.
         """
-        *earlier, last = await self._player.play(pending.case)
-        trace = await self._trace(last)
-        delivery = self._player.delivery
-        _check_tools(trace, pending.case.mocked, delivery.mockable)
-        if delivery.in_process and trace.complete:
-            trace = _with_silence_known(trace, pending.case, delivery.mockable)
+        case, delivery = pending.case, self._player.delivery
+        *earlier, last = attempts = await self._player.play(case)
+        trace = _with_outcomes_unknown(await self._trace(last), CUT_SHORT)
+        # Read after the last, since a remote agent may still have been working on these.
+        before = await asyncio.gather(*map(self._earlier_trace, earlier))
+        for each in (*before, trace):
+            _check_tools(each, case.mocked, delivery.mockable)
+        if unplaced := [tool for attempt in attempts for tool in attempt.unplaced]:
+            self._warn(UNPLACED, unplaced[0])
+            trace = trace.model_copy(update={"complete": False})
+        if delivery.is_function and trace.complete:
+            trace = _with_silence_known(trace, case, delivery.mockable)
+        if before:
+            trace = trace.model_copy(update={"earlier_attempts": tuple(before)})
         changes = {
             "session_id": last.session_id,
-            "trace": trace,
-            "retries": len(earlier),
-            "retried_usd": await self._spend(earlier),
+            "trace": _as_said(trace, case, last),
+            "retries": sum(attempt.ending in RETRIED for attempt in earlier),
+            "retried_usd": self._spend(before),
         }
-        return pending.model_copy(update=changes), _as_said(trace, last)
+        return pending.model_copy(update=changes)
+
+    async def _earlier_trace(self, attempt: Attempt) -> EvalTrace:
+        trace = await self._trace(attempt)
+        return _with_outcomes_unknown(trace, CUT_SHORT, trace.turns[-1].error)
 
     async def _trace(self, attempt: Attempt) -> EvalTrace:
         proxied = self._player.delivery.proxied_calls.pop(attempt.session_id, 0)
 
         def is_whole(trace: EvalTrace) -> bool:
-            if not trace.complete or len(trace.turns) < len(attempt.turns):
+            if not trace.complete or len(trace.turns) < len(attempt.answers):
                 return False
             has_roots = not self._spans_come_late or all(map(_has_its_own_root, trace.turns))
             return has_roots and len(trace.tool_calls) >= proxied
 
-        seconds = 0 if isinstance(attempt.error, TimeoutError) else self._player.limits.trace_wait
+        is_cut_off = attempt.was_lost or attempt.ending in ("timed_out", "starved", "disturbed")
+        seconds = 0 if is_cut_off else self._player.limits.trace_wait
         trace = await self._arrivals.wait(attempt.session_id, is_whole, seconds)
-        if trace and len(trace.turns) == len(attempt.turns):
+        if attempt.was_lost:
+            return _ending_in_its_error(trace, attempt)
+        if trace and len(trace.turns) == len(attempt.answers):
             if seconds and len(trace.tool_calls) < proxied:
                 self._warn(NO_PROXY_SPANS, seconds)
                 return trace.model_copy(update={"complete": False})
             if seconds and self._spans_come_late and not attempt.error and not is_whole(trace):
                 self._warn(NO_ROOT if any(t.traced for t in trace.turns) else NO_SPANS, seconds)
+                if not all(turn.traced for turn in trace.turns):
+                    return trace.model_copy(update={"complete": False})
             return trace
-        turns = [
-            Turn(error=turn.error and repr(turn.error), traced=False) for turn in attempt.turns
-        ]
+        turns = [Turn(traced=False) for _ in attempt.answers[1:]]
+        turns.append(Turn(error=attempt.error and mask(attempt.error), traced=False))
         return EvalTrace(session_id=attempt.session_id, complete=False, turns=tuple(turns))
 
-    def _warn(self, message: str, seconds: float) -> None:
+    def _warn(self, message: str, fact: object) -> None:
         if message not in self._warned:
             self._warned.add(message)
-            logging.getLogger(__name__).warning(message, seconds)
+            logging.getLogger(__name__).warning(message, fact)
 
-    async def _spend(self, attempts: Sequence[Attempt]) -> float | None:
-        costs = [measure(await self._trace(attempt), self._prices).cost for attempt in attempts]
+    def _spend(self, traces: Sequence[EvalTrace]) -> float | None:
+        costs = [measure(trace, self._prices).cost for trace in traces]
         priced = [request["usd"] for cost in costs for request in cost if "usd" in request]
         return sum(priced) if priced else None
 
@@ -109,10 +133,34 @@ def _with_silence_known(trace: EvalTrace, case: Case, watched: set[str]) -> Eval
     return trace.model_copy(update={"turns": turns})
 
 
-def _as_said(trace: EvalTrace, attempt: Attempt) -> EvalTrace:
+def _ending_in_its_error(trace: EvalTrace | None, attempt: Attempt) -> EvalTrace:
+    """A worker may be lost while no turn's span is open."""
+    trace = trace or EvalTrace(session_id=attempt.session_id, complete=False)
+    *turns, last = trace.turns or [Turn(traced=False)]
+    last = last.model_copy(update={"error": last.error or attempt.error})
+    return trace.model_copy(update={"turns": (*turns, last)})
+
+
+def _with_outcomes_unknown(trace: EvalTrace, *errors: str | None) -> EvalTrace:
+    """A call that one of these errors cut short may have taken effect, so it did not just fail."""
+    if not any(call.error and call.error in errors for call in trace.tool_calls):
+        return trace
     turns = []
-    for turn, call in zip(trace.turns, attempt.turns, strict=True):
-        asked, answered = call.message.text, turn.output if call.error else call.answer
+    for turn in trace.turns:
+        calls = tuple(
+            call.model_copy(update={"ok": None}) if call.error and call.error in errors else call
+            for call in turn.tool_calls
+        )
+        turns.append(turn.model_copy(update={"tool_calls": calls}))
+    return trace.model_copy(update={"turns": tuple(turns)})
+
+
+def _as_said(trace: EvalTrace, case: Case, attempt: Attempt) -> EvalTrace:
+    if attempt.was_lost:
+        return trace
+    turns = []
+    for turn, asked, answer in zip(trace.turns, case.messages, attempt.answers, strict=False):
+        answered = turn.output if turn.error else answer
         if (asked, answered) != (turn.input, turn.output):
             turn = turn.model_copy(update={"input": asked, "output": answered})
         turns.append(turn)

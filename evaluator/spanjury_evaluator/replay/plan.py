@@ -31,6 +31,7 @@ class Plan:
     setup: Setup
     folder: Path  # where the agent's file or module is looked for
     extra_metrics: tuple[Metric, ...]
+    cwd: Path  # the agent's working folder, where the request's relative paths start
     cases: tuple[Case, ...] = ()
 
     @property
@@ -46,6 +47,10 @@ class Plan:
         given = self.request.model_dump(include={"concurrency", "timeout", "retries"})
         changes = {name: value for name, value in given.items() if value is not None}
         return self.settings.replay.model_copy(update=changes)
+
+    def find(self, path: Path) -> Path:
+        """One of the request's paths, as it is reached from our own working folder."""
+        return path if self.cwd == Path.cwd() else self.cwd / path
 
     def scorer(self, judge: "Judge | None") -> Scorer:
         request = self.request
@@ -99,7 +104,7 @@ def resolve(
         "datasets": request.datasets or tuple(folder / path for path in setup.datasets),
     }
     metrics = (*load_metrics(settings.metrics, settings.folder), *extra)
-    plan = Plan(request.model_copy(update=filled), settings, setup, folder, metrics)
+    plan = Plan(request.model_copy(update=filled), settings, setup, folder, metrics, cwd)
     plan.scorer(None)  # an unknown metric fails here
     return plan
 

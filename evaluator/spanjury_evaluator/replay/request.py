@@ -13,6 +13,7 @@ class RunRequest(Section):
     """Whatever is left unset comes from `spanjury.yaml`."""
 
     agent: str | None = None  # a name in spanjury.yaml, module:function, file.py:function or a URL
+    python: Path | None = None  # the agent's interpreter; by default its project's, or else ours
     graph: str | None = None
     variant: str | None = None
     datasets: tuple[Path, ...] = ()

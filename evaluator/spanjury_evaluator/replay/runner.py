@@ -5,21 +5,23 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.judges.judge import Judge, open_judge
 from spanjury_evaluator.metrics.scoring import Scorer
-from spanjury_evaluator.replay.agent import Agent
 from spanjury_evaluator.replay.plan import Plan
 from spanjury_evaluator.runs.aggregate import summarize
 from spanjury_evaluator.runs.archive import Archive
+from spanjury_evaluator.runs.masking import masked
 from spanjury_evaluator.runs.model import CaseResult, FullRun, JudgeRecord, Run, RunStatus, now
 from spanjury_evaluator.runs.results import finish
 
 if TYPE_CHECKING:
+    from spanjury_evaluator.replay.connect import ReachedAgent
     from spanjury_evaluator.replay.observer import Observer
 
+Function = Callable[..., Any]
 Progress = Callable[[Run], None]
 
 SAVE_SECONDS = 1.0
@@ -28,7 +30,7 @@ BACKLOG = 500
 
 
 class Runner:
-    """`results` are by position. `agent` is None where every pending result has its trace."""
+    """`results` are by position. `function` is the agent, where it was given live."""
 
     def __init__(
         self,
@@ -36,77 +38,107 @@ class Runner:
         plan: Plan,
         run: Run,
         results: list[CaseResult],
-        agent: Agent | None,
+        function: Function | None,
         progress: Progress | None,
     ) -> None:
         self.archive, self.plan, self.run, self.results = archive, plan, run, results
-        self.agent, self.progress = agent, progress
+        self.function, self.progress = function, progress
         self.stop = threading.Event()
         self._judge: Judge | None = None
         self._earlier_judge = run.judge  # what a resumed run has spent so far
         self._observer: Observer | None = None
         self._unsaved: dict[int, CaseResult] = {}
         self._next_summary = 0.0
+        self._is_stored = self._is_set_up = False
 
     async def work(self) -> FullRun:
         """Faults in the set-up raise. Later ones stop the run, which can then be resumed."""
         settings = self.plan.settings
         async with AsyncExitStack() as stack:
+            agent = self._reach_agent(stack)  # first, so that it loads while the judge does
             judging = open_judge(
                 settings.judge, settings.prices, model=self.plan.request.judge_model
             )
             self._judge = await stack.enter_async_context(judging)
             scorer = self.plan.scorer(self._judge)
-            self._observer = await self._open_observer(stack)
-            self._begin(scorer)
-            status, message = await self._supervise(scorer)
+            self._check_unchanged(scorer)
+            working = asyncio.create_task(self._set_up_and_score(stack, agent, scorer))
+            status, message = await self._supervise(working, scorer)
+        if status == "stopped" and not self._is_set_up:
+            if self._is_stored:
+                self._save({}, status=status, message=message, worker=None)
+            raise UserError(message)
+        self._begin(scorer)
         waiting = {r.position: r for r in self.results if r.status == "pending" and r.trace}
         ending = {"status": status, "message": message, "worker": None}
         origin = None if status == "done" else self.run.origin  # exports need not show our paths
         self._save(waiting | self._unsaved, origin=origin, **ending)
-        return FullRun(**dict(self.run), cases=tuple(self.results))
+        return FullRun(**dict(self.run), cases=tuple(map(_as_stored, self.results)))
 
-    async def _open_observer(self, stack: AsyncExitStack) -> "Observer | None":
-        if self.agent is None:
+    def _reach_agent(self, stack: AsyncExitStack) -> "ReachedAgent | None":
+        if all(result.trace for result in self.results):
             return None
-        from spanjury_evaluator.replay.connect import open_player
-        from spanjury_evaluator.replay.observer import Observer
+        from spanjury_evaluator.replay.connect import reach_agent
 
-        cases = [result.case for result in self.results if result.trace is None]
-        opening = open_player(self.agent, self.plan, self.run.id, cases)
-        return Observer(self.archive.store, self.plan, await stack.enter_async_context(opening))
+        reaching = reach_agent(self.archive.store, self.plan, self.run.id, self.function)
+        return stack.enter_context(reaching)
+
+    async def _set_up_and_score(
+        self, stack: AsyncExitStack, agent: "ReachedAgent | None", scorer: Scorer
+    ) -> None:
+        if agent:
+            from spanjury_evaluator.replay.connect import open_player
+            from spanjury_evaluator.replay.observer import Observer
+
+            cases = [result.case for result in self.results if result.trace is None]
+            player = await stack.enter_async_context(open_player(agent, self.plan, cases))
+            self._observer = Observer(self.archive.store, self.plan, player)
+        self._begin(scorer)
+        self._is_set_up = True
+        await self._score_pending(scorer)
+
+    def _check_unchanged(self, scorer: Scorer) -> None:
+        same_judge = _model(self.run.judge) == _model(self._judge_record())
+        is_resumed = _count_finished(self.results) > 0
+        if is_resumed and not (same_judge and self.run.metrics == _versions(scorer)):
+            raise UserError(f"run {self.run.id} began with another judge or other metrics")
 
     def _begin(self, scorer: Scorer) -> None:
-        metrics = {metric.name: metric.version for metric in scorer.metrics}
-        is_resumed = _count_finished(self.results) > 0
-        same_judge = _model(self.run.judge) == _model(self._judge_record())
-        if is_resumed and not (same_judge and self.run.metrics == metrics):
-            raise UserError(f"run {self.run.id} began with another judge or other metrics")
-        unsaved = {} if is_resumed else dict(enumerate(self.results))
+        """Store the run. One whose set-up fails at once is never stored."""
+        if self._is_stored:
+            return
+        unsaved = {} if _count_finished(self.results) else dict(enumerate(self.results))
+        metrics = _versions(scorer)
         self._save(unsaved, basis=scorer.basis, metrics=metrics, status="running", message=None)
+        self._is_stored = True
 
-    async def _supervise(self, scorer: Scorer) -> tuple[RunStatus, str | None]:
-        scoring = asyncio.create_task(self._score_pending(scorer))
+    async def _supervise(
+        self, working: asyncio.Task[None], scorer: Scorer
+    ) -> tuple[RunStatus, str | None]:
+        """A run whose agent is still loading also saves itself, and can be cancelled."""
         next_save = time.monotonic() + SAVE_SECONDS
         try:
-            while not scoring.done() and not self.stop.is_set():
-                await asyncio.wait([scoring], timeout=0.1)
-                if self.progress:
+            while not working.done() and not self.stop.is_set():
+                await asyncio.wait([working], timeout=0.1)
+                if self.progress and self._is_set_up:
                     finished = _count_finished(self.results)
                     self.progress(self.run.model_copy(update={"finished": finished}))
-                if time.monotonic() >= next_save and not scoring.done():
+                if time.monotonic() >= next_save and not working.done():
+                    self._begin(scorer)
                     await self._checkpoint()
                     next_save = time.monotonic() + SAVE_SECONDS
         finally:
-            scoring.cancel()
-            await asyncio.wait([scoring])
-        if scoring.cancelled():
+            working.cancel()
+            await asyncio.wait([working])
+        if working.cancelled():
             return "cancelled", None
-        if isinstance(faults := scoring.exception(), ExceptionGroup):
-            if isinstance(faults.exceptions[0], UserError):
-                return "stopped", str(faults.exceptions[0])
-            raise faults.exceptions[0]
-        return "done", None
+        if (fault := working.exception()) is None:
+            return "done", None
+        if isinstance(fault, ExceptionGroup):
+            fault = fault.exceptions[0]
+        if isinstance(fault, UserError):
+            return "stopped", str(fault)
+        raise fault
 
     async def _checkpoint(self) -> None:
         unsaved, self._unsaved = self._unsaved, {}
@@ -123,12 +155,12 @@ class Runner:
                 task.add_done_callback(lambda _: room.release())
 
     async def _score(self, result: CaseResult, scorer: Scorer) -> None:
-        if (trace := result.trace) is None:
+        if result.trace is None:
             assert self._observer
-            result, trace = await self._observer.observe(result)
-            if trace is result.trace:  # a resumed run then need not ask the agent again
-                self.results[result.position] = result
-        self._keep(await finish(result, trace, scorer, self.plan.settings.prices))
+            # Kept before it is scored, so that a resumed run need not ask the agent again.
+            result = self.results[result.position] = await self._observer.observe(result)
+        assert result.trace
+        self._keep(await finish(result, result.trace, scorer, self.plan.settings.prices))
 
     def _keep(self, result: CaseResult) -> None:
         self.results[result.position] = self._unsaved[result.position] = result
@@ -137,16 +169,30 @@ class Runner:
         results = list(self.results)
         if "status" in changes or time.monotonic() >= self._next_summary:
             started = time.monotonic()
-            changes["summary"] = summarize(results)
+            changes["summary"] = summarize(list(map(_without_old_verdicts, results)))
             # A long run's summary is slow, so it may take only a small share of the time.
             self._next_summary = started + 50 * (time.monotonic() - started)
         progress = {"finished": _count_finished(results), "judge": self._judge_record()}
         self.run = self.run.model_copy(update={**changes, **progress, "updated_at": now()})
-        self.archive.save_results(self.run.id, list(unsaved.values()))
+        self.archive.save_results(self.run.id, list(map(_as_stored, unsaved.values())))
         self.archive.save(self.run)
 
     def _judge_record(self) -> JudgeRecord | None:
         return self._judge.record().after(self._earlier_judge) if self._judge else None
+
+
+def _as_stored(result: CaseResult) -> CaseResult:
+    return masked(_without_old_verdicts(result)) if result.status == "pending" else result
+
+
+def _without_old_verdicts(result: CaseResult) -> CaseResult:
+    """A result that waits to be scored again brings its verdicts, which are not this run's."""
+    is_waiting = result.status == "pending" and result.verdicts
+    return result.model_copy(update={"verdicts": {}}) if is_waiting else result
+
+
+def _versions(scorer: Scorer) -> dict[str, int]:
+    return {metric.name: metric.version for metric in scorer.metrics}
 
 
 def _model(judge: JudgeRecord | None) -> str | None:

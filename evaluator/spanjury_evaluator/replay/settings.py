@@ -24,6 +24,7 @@ class Setup(Section):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     target: str | None = None
+    python: Path | None = None  # its interpreter, or its environment's folder
     biz_code: str | None = None
     datasets: tuple[Path, ...] = ()
     mocks: tuple[Path, ...] = ()

@@ -2,12 +2,13 @@
 
 import asyncio
 import hashlib
+import logging
 import signal
 import subprocess
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack, chdir, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,16 +17,16 @@ from spanjury.masking import mask
 from spanjury_collector.errors import UserError
 from spanjury_collector.store import Store
 from spanjury_evaluator.cases.files import fingerprint
+from spanjury_evaluator.replay.lock import StillRunning, locked
 from spanjury_evaluator.replay.plan import Plan, plan_run, resolve
 from spanjury_evaluator.replay.request import RunRequest, parse_request
-from spanjury_evaluator.replay.runner import Progress, Runner
+from spanjury_evaluator.replay.runner import Function, Progress, Runner
 from spanjury_evaluator.runs.archive import Archive
+from spanjury_evaluator.runs.masking import with_secrets
 from spanjury_evaluator.runs.model import CaseResult, FullRun, Origin, Run, Worker
 from spanjury_evaluator.settings import Settings, load_settings
 from spanjury_evaluator.traces.model import EvalTrace
 from spanjury_evaluator.traces.rebuild import read_traces
-
-Function = Callable[..., Any]
 
 
 def execute(
@@ -35,24 +36,38 @@ def execute(
 
 
 def execute_plan(
-    store: Store, plan: Plan, progress: Progress | None = None, function: Function | None = None
+    store: Store,
+    plan: Plan,
+    progress: Progress | None = None,
+    function: Function | None = None,
+    *,
+    archive: Archive | None = None,
 ) -> FullRun:
-    return _work(Archive(store), plan, *draft_run(store, plan), progress, function)
+    return _work(archive or Archive(store), plan, *draft_run(store, plan), progress, function)
 
 
 def resume(store: Store, reference: str, progress: Progress | None = None) -> FullRun:
     """Carry on with the cases that a run has not finished, in the folder where it began."""
     archive = Archive(store)
+    run_id = _unattended(archive, reference).id
+    with locked(run_id):
+        run = _unattended(archive, run_id)  # as whoever last held the lock left it
+        if run.status == "done":
+            logging.getLogger(__name__).warning("Run %s is already done.", run.id)
+            return archive.full(run)
+        if run.status != "running":
+            archive.cancellations.remove(run.id)
+        plan = plan_of(run, settings_of(run))
+        datasets = [plan.find(path) for path in plan.datasets]
+        results = with_secrets(archive.results(run.id, traces=True), datasets)
+        return _work(archive, plan, run, results, progress)
+
+
+def _unattended(archive: Archive, reference: str) -> Run:
     run = archive.find(reference)
     if run.status == "running" and run.worker not in (None, Worker.here()):
-        raise UserError(f"run {run.id} is still running")
-    if run.status == "done":
-        return archive.full(run)
-    if run.status != "running":
-        archive.cancellations.remove(run.id)
-    results = archive.results(run.id, traces=True)
-    with chdir(_origin(run).folder):
-        return _work(archive, _plan_of(run, settings_of(run)), run, results, progress)
+        raise StillRunning(run.id)
+    return run
 
 
 def settings_of(run: Run) -> Settings:
@@ -79,8 +94,9 @@ def rescore(
     old = archive.find(reference)
     if old.kind == "sample" or old.finished < old.planned:
         raise UserError(f"only a finished replay can be scored again, and {old.id} is not one")
-    plan = _plan_of(old, settings, {"judge_model": None, "name": None, **changes})
-    kept = {"id", "position", "repeat", "retries", "retried_usd", "session_id", "case", "trace"}
+    plan = plan_of(old, settings, {"judge_model": None, "name": None, **changes})
+    kept = {"id", "position", "repeat", "retries", "retried_usd", "session_id", "trace"}
+    kept |= {"case", "case_hash", "verdicts"}  # a verdict stands where a mask now hides the answer
     results = [
         CaseResult(**{name: value for name, value in result if name in kept})
         for result in archive.results(old.id, traces=True)
@@ -131,17 +147,17 @@ def _new_run(plan: Plan, planned: int) -> Run:
             "request": request.model_dump(mode="json", exclude_defaults=True) | {"agent": agent},
             "replay": plan.limits.model_dump(),
         },
-        origin=Origin(folder=Path.cwd(), settings_file=plan.settings.file),
+        origin=Origin(folder=plan.cwd, settings_file=plan.settings.file),
         planned=planned,
     )
 
 
-def _plan_of(run: Run, settings: Settings, changes: dict[str, Any] | None = None) -> Plan:
+def plan_of(run: Run, settings: Settings, changes: dict[str, Any] | None = None) -> Plan:
     request = parse_request(run.settings.get("request", {}) | (changes or {}))
     if changes:  # no agent is called, so it need not be in this folder's settings
         unnamed = {"agent": None, "graph": None, "variant": None, "recorded": True, "repeats": 1}
         return replace(resolve(request.model_copy(update=unnamed), settings), request=request)
-    return resolve(request, settings)
+    return resolve(request, settings, cwd=_origin(run).folder)
 
 
 def _work(
@@ -153,15 +169,10 @@ def _work(
     function: Function | None = None,
 ) -> FullRun:
     """The event loop has a thread of its own: the caller may have one running, or press Ctrl-C."""
-    with ExitStack() as stack:
-        agent = None
-        if any(result.trace is None for result in results):
-            from spanjury_evaluator.replay.connect import reach_agent
-
-            agent = stack.enter_context(reach_agent(archive.store, plan, function))
-        run = run.model_copy(update={"worker": Worker.here()})
-        runner = Runner(archive, plan, run, results, agent, progress)
-        outcome = stack.enter_context(ThreadPoolExecutor(1)).submit(asyncio.run, runner.work())
+    run = run.model_copy(update={"worker": Worker.here()})
+    runner = Runner(archive, plan, run, results, function, progress)
+    with ThreadPoolExecutor(1) as thread:
+        outcome = thread.submit(asyncio.run, runner.work())
         try:
             with _terminating_like_ctrl_c():
                 wait([outcome])

@@ -4,6 +4,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
+from typing import Protocol
 
 from opentelemetry.context import Context, attach
 from opentelemetry.instrumentation.utils import suppress_instrumentation
@@ -14,6 +15,16 @@ from spanjury._export.destinations import Destination
 from spanjury._export.logs import sdk
 
 Item = ReadableSpan | sdk.ReadableLogRecord
+
+
+class Outlet(Protocol):
+    """Where the pipeline puts what it has scrubbed."""
+
+    @property
+    def unsent(self) -> int: ...
+    def started(self, span: ReadableSpan) -> None: ...
+    def put(self, item: Item) -> None: ...
+    def flush(self, timeout: float | None) -> bool: ...
 
 
 def _setting(name: str, default: int) -> int:
@@ -43,6 +54,9 @@ class Outbox:
     @property
     def unsent(self) -> int:
         return self._accepted - self._handled + self._lost
+
+    def started(self, span: ReadableSpan) -> None:
+        """OTLP carries only spans that have ended."""
 
     def put(self, item: Item) -> None:
         with self._progress:

@@ -12,7 +12,7 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from spanjury._context import log, session_attributes
 from spanjury._export.logs import sdk
-from spanjury._export.outbox import Outbox
+from spanjury._export.outbox import Outbox, Outlet
 from spanjury._export.scrub import Scrubber
 from spanjury.mocks import halt_real_tool, note_real_tool
 
@@ -22,7 +22,7 @@ EXIT_SECONDS = 3.0
 class Pipeline(SpanProcessor, sdk.LogRecordProcessor):
     def __init__(self) -> None:
         self.outbox: Outbox | None = None
-        self.redirects: list[Outbox] = []
+        self.redirects: list[Outlet] = []
         self._after_span: Callable[[], None] | None = self._prepare_process
         self._forked = self._exited = False
         atexit.register(self._exit)
@@ -35,12 +35,14 @@ class Pipeline(SpanProcessor, sdk.LogRecordProcessor):
         return Scrubber.configured()
 
     @property
-    def current(self) -> Outbox | None:
+    def current(self) -> Outlet | None:
         return self.redirects[-1] if self.redirects else self.outbox
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         if attributes := session_attributes(parent_context):
             span.set_attributes(attributes)
+        if self.redirects and span.context.trace_flags.sampled:
+            self.redirects[-1].started(span)
         halt_real_tool(span)
 
     def on_end(self, span: ReadableSpan) -> None:

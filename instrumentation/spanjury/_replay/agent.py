@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from spanjury._replay.wire import SetupError
 from spanjury.answers import find_text
 from spanjury.values import to_text
-from spanjury_collector.errors import UserError
 
 # The openai, anthropic, httpx and requests clients derive theirs from no common class.
 TRANSPORT_ERRORS = {
@@ -42,7 +42,7 @@ class Agent:
 
 def function_agent(function: Any, arguments: Mapping[str, Any], name: str) -> Agent:
     if not callable(function):
-        raise UserError(f"the agent {name} is a {type(function).__name__}, not a function")
+        raise SetupError(f"the agent {name} is a {type(function).__name__}, not a function")
     signature = inspect.signature(function)
     first, *others = [*signature.parameters] or [""]
     wanted = [key for key in ("session_id", "history", "biz_code") if key in signature.parameters]
@@ -58,7 +58,7 @@ def function_agent(function: Any, arguments: Mapping[str, Any], name: str) -> Ag
     try:
         bind(signature.bind, Message("", "", []))
     except TypeError as error:
-        raise UserError(f"cannot call the agent {name} with the user's text: {error}") from None
+        raise SetupError(f"cannot call the agent {name} with the user's text: {error}") from None
     is_async = any(
         inspect.iscoroutinefunction(candidate) or inspect.isasyncgenfunction(candidate)
         for candidate in (function, inspect.unwrap(function), type(function).__call__)
@@ -76,7 +76,9 @@ def answer_in(reply: object) -> str:
     if kind.__repr__ is not object.__repr__:
         return to_text(reply)
     if kind.__str__ is object.__str__:
-        raise UserError(f"the agent returned a {kind.__name__} with no text in it; return its text")
+        raise SetupError(
+            f"the agent returned a {kind.__name__} with no text in it; return its text"
+        )
     return str(reply)
 
 

@@ -18,7 +18,7 @@ class Starved(Exception):
     """The call ran out of time because another one was blocking the event loop."""
 
 
-class Workers:
+class AgentThreads:
     """Blocking calls get a daemon thread each, which is left behind if the call times out.
 
     Coroutines share one event loop, as their clients and locks expect. Once one is found to block
@@ -88,7 +88,11 @@ def _start_thread() -> "queue.SimpleQueue[Callable[[], None] | None]":
 
 def _serve(loop: asyncio.AbstractEventLoop) -> None:
     with asyncio.Runner(loop_factory=lambda: loop):
-        loop.run_forever()
+        while True:
+            try:
+                return loop.run_forever()
+            except (SystemExit, KeyboardInterrupt):
+                continue  # one task raised it, and whoever awaits that task gets it too
 
 
 async def _responds(loop: asyncio.AbstractEventLoop) -> bool:

@@ -2,24 +2,22 @@
 
 import inspect
 import json
+import math
 import threading
 import time
 from collections.abc import AsyncIterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 from opentelemetry import baggage, trace
-from opentelemetry.baggage.propagation import W3CBaggagePropagator
 from opentelemetry.context import Context
-from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-import spanjury
 from spanjury import attributes
-from spanjury.mocks import Halted
+from spanjury._context import context_headers, session
+from spanjury._replay.agent import Agent, Message, answer_in
+from spanjury._replay.threads import AgentThreads
 from spanjury.values import well_formed
-from spanjury_evaluator.replay.agent import Agent, Message, answer_in
-from spanjury_evaluator.replay.workers import Workers
 
 MAX_ANSWER_CHARACTERS = 4_000_000
 
@@ -35,6 +33,7 @@ class TurnCall:
         self._span: trace.Span = trace.INVALID_SPAN
         self._started = time.perf_counter()
         self._ending = threading.Lock()
+        self._deadline, self._late = math.inf, TimeoutError()
         self.error: BaseException | None = None
 
     @property
@@ -45,11 +44,13 @@ class TurnCall:
     def trace_id(self) -> int:
         return self._span.get_span_context().trace_id
 
-    async def make(self, workers: Workers) -> None:
+    async def make(self, threads: AgentThreads, seconds: float, late: TimeoutError) -> None:
+        """A call that holds the interpreter outruns any timer, so its answer may still be late."""
+        self._deadline, self._late = time.monotonic() + seconds, late
         if self._agent.is_async:
-            await workers.run(self._call_async)
-        elif (pending := await workers.call(self._call_blocking)) is not None:
-            await workers.run(lambda: self._call_async(pending))
+            await threads.run(self._call_async)
+        elif (pending := await threads.call(self._call_blocking)) is not None:
+            await threads.run(lambda: self._call_async(pending))
 
     def end(self, error: BaseException | None = None) -> None:
         """Close the span. The first to call wins: the agent, or the time-out."""
@@ -57,10 +58,11 @@ class TurnCall:
             return
         if self._span is trace.INVALID_SPAN:
             self._start()
+        if error is None and time.monotonic() > self._deadline:
+            error = self._late
         ended, self.error = time.time_ns(), error
         if error is not None:
-            said = well_formed(f"{type(error).__name__}: {error}")
-            self._span.set_status(trace.StatusCode.ERROR, said.removesuffix(": "))
+            self._span.set_status(trace.StatusCode.ERROR, describe(error))
         if error is None or self._chunks:
             self._span.set_attribute("gen_ai.output.messages", _said("assistant", self.answer))
         self._span.end(ended)
@@ -111,10 +113,10 @@ class TurnCall:
     def _inside_turn(self) -> Iterator[None]:
         if self._span is trace.INVALID_SPAN:
             self._start()
-        with spanjury.session(self.message.session_id), trace.use_span(self._span):
+        with session(self.message.session_id), trace.use_span(self._span):
             try:
                 yield
-            except (Exception, SystemExit, Halted, BaseExceptionGroup) as error:
+            except BaseException as error:
                 self.end(error)
 
     def _start(self) -> None:
@@ -133,10 +135,14 @@ class TurnCall:
             return self.message
         context = baggage.set_baggage(attributes.SESSION_ID, self.message.session_id)
         context = baggage.set_baggage(attributes.RUN_ID, self._run_id, context)
-        headers = dict(self.message.headers)
-        TraceContextTextMapPropagator().inject(headers, context)
-        W3CBaggagePropagator().inject(headers, context)
-        return replace(self.message, headers=headers)
+        return replace(self.message, headers={**self.message.headers, **context_headers(context)})
+
+
+def describe(error: BaseException) -> str:
+    said = type(error).__name__
+    with suppress(Exception):  # its `__str__` may raise
+        said = f"{said}: {error}".removesuffix(": ")
+    return well_formed(said)
 
 
 def _said(role: str, text: str) -> str:

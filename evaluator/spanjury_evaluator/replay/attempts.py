@@ -1,0 +1,93 @@
+"""Playing a case until one attempt stands: after retries, and after faults of other cases."""
+
+import asyncio
+import logging
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from spanjury._replay.wire import Attempt, Script
+from spanjury_collector.errors import UserError
+from spanjury_evaluator.cases.model import Case
+from spanjury_evaluator.mocks.delivery import Delivery, stop_for_strays, undecorated
+from spanjury_evaluator.mocks.files import parse_spec
+from spanjury_evaluator.replay.inbox import Inbox
+from spanjury_evaluator.replay.settings import ReplaySettings
+from spanjury_evaluator.targets import setup_errors
+
+RETRIED = ("timed_out", "transport_error")
+
+
+class Connection(Protocol):
+    """A way to the agent: through a worker, or from this process."""
+
+    async def load(self) -> set[str]:
+        """Wait for the agent, and give the names of its decorated tools."""
+
+    async def play(self, script: Script, *, alone: bool) -> Attempt: ...
+
+
+@dataclass
+class CasePlayer:
+    connection: Connection
+    inbox: Inbox
+    limits: ReplaySettings
+    delivery: Delivery
+    mocks: Mapping[str, Any]  # by case id
+    biz_code: str | None
+
+    def __post_init__(self) -> None:
+        self._slots = asyncio.Semaphore(self.limits.concurrency)
+        self._fault: UserError | None = None
+        self._reported: set[str | None] = set()
+
+    async def play(self, case: Case) -> list[Attempt]:
+        """Every attempt at the case that reached the agent. The last one gives the answer."""
+        attempts: list[Attempt] = []
+        alone, retries = False, 0
+        while True:
+            attempt = await self._attempt_in_turn(case, alone)
+            if attempt.ending == "unsent":
+                continue
+            attempts.append(attempt)
+            alone = alone or attempt.was_lost or attempt.ending == "disturbed"
+            if attempt.ending == "disturbed":
+                self._report(attempt.error)
+            elif attempt.ending != "starved":
+                if attempt.ending not in RETRIED or retries == self.limits.retries:
+                    return attempts
+                retries += 1
+                await asyncio.sleep(self.limits.retry_delay)
+
+    async def _attempt_in_turn(self, case: Case, alone: bool) -> Attempt:
+        """Once a fault in the set-up is known, no further case reaches the agent."""
+        async with self._slots:
+            if self._fault:
+                raise self._fault
+            try:
+                with setup_errors():
+                    return await self._attempt(case, alone)
+            except UserError as error:
+                self._fault = error
+                raise
+
+    async def _attempt(self, case: Case, alone: bool) -> Attempt:
+        session_id, mocks = f"eval-{uuid.uuid4().hex[:20]}", self.mocks.get(case.id)
+        script = Script(session_id, list(case.messages), case.biz_code or self.biz_code)
+        if mocks is not None and self.delivery.is_function:
+            script.mocks, script.mockable = parse_spec(mocks), list(self.delivery.mockable)
+        async with self.delivery.case(session_id, mocks, case.id) as script.headers:
+            attempt = await self.connection.play(script, alone=alone)
+        self.inbox.end_children(attempt)
+        if attempt.undecorated:
+            raise undecorated(", ".join(attempt.undecorated))
+        stop_for_strays(attempt.strays)
+        return attempt
+
+    def _report(self, error: str | None) -> None:
+        """The fault may never recur in a case that plays alone, and would then go unseen."""
+        if error not in self._reported:
+            self._reported.add(error)
+            message = "Playing cases again one at a time, to find which caused this: %s"
+            logging.getLogger(__name__).warning(message, error)

@@ -1,0 +1,30 @@
+"""Only one process works on a run at a time."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from hashlib import sha256
+
+from spanjury_collector.errors import UserError
+from spanjury_collector.home import private_folder
+
+
+class StillRunning(UserError):
+    def __init__(self, run_id: str) -> None:
+        super().__init__(f"run {run_id} is still running: another process is playing its cases")
+
+
+@contextmanager
+def locked(run_id: str) -> Iterator[None]:
+    """The system lets go of the lock when its process ends, however it ends."""
+    folder = private_folder("locks")
+    # An imported run's id may be any text. The file stays, or two could each lock one.
+    with (folder / sha256(run_id.encode()).hexdigest()[:16]).open("w") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise StillRunning(run_id) from None
+        try:
+            yield
+        finally:
+            fcntl.flock(file, fcntl.LOCK_UN)

@@ -1,0 +1,1 @@
+"""The agent's side of a replay. It runs in the agent's environment, so it needs only the SDK."""
