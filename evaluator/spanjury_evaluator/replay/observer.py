@@ -18,6 +18,7 @@ from spanjury_evaluator.replay.plan import Plan
 from spanjury_evaluator.runs.measures import measure
 from spanjury_evaluator.runs.model import CaseResult
 from spanjury_evaluator.traces.model import EvalTrace, Turn
+from spanjury_evaluator.traces.steps import AnyStep
 
 NO_SPANS = (
     "No span of the agent came within %g s. Have it continue the request's `traceparent` and "
@@ -53,7 +54,9 @@ class Observer:
         """
         case, delivery = pending.case, self._player.delivery
         *earlier, last = attempts = await self._player.play(case)
-        trace = _with_outcomes_unknown(await self._trace(last), CUT_SHORT)
+        trace = await self._trace(last)
+        if any(step.error == CUT_SHORT for turn in trace.turns for step in turn.steps):
+            trace = _with_outcomes_unknown(trace, CUT_SHORT)
         # Read after the last, since a remote agent may still have been working on these.
         before = await asyncio.gather(*map(self._earlier_trace, earlier))
         for each in (*before, trace):
@@ -143,15 +146,14 @@ def _ending_in_its_error(trace: EvalTrace | None, attempt: Attempt) -> EvalTrace
 
 def _with_outcomes_unknown(trace: EvalTrace, *errors: str | None) -> EvalTrace:
     """A call that one of these errors cut short may have taken effect, so it did not just fail."""
-    if not any(call.error and call.error in errors for call in trace.tool_calls):
-        return trace
-    turns = []
-    for turn in trace.turns:
-        calls = tuple(
-            call.model_copy(update={"ok": None}) if call.error and call.error in errors else call
-            for call in turn.tool_calls
+
+    def reviewed(step: AnyStep) -> AnyStep:
+        is_cut_short = step.kind == "tool" and step.error and step.error in errors
+        return (
+            step.model_copy(update={"outcome": "unknown", "error": None}) if is_cut_short else step
         )
-        turns.append(turn.model_copy(update={"tool_calls": calls}))
+
+    turns = (t.model_copy(update={"steps": tuple(map(reviewed, t.steps))}) for t in trace.turns)
     return trace.model_copy(update={"turns": tuple(turns)})
 
 

@@ -29,6 +29,7 @@ from spanjury._replay.wire import (
     SetupError,
     encode,
 )
+from spanjury.masking.masks import current_key
 from spanjury_evaluator.replay.inbox import Inbox
 from spanjury_evaluator.replay.interpreters import activating, is_ours, lacks_sdk
 from spanjury_evaluator.replay.plan import Plan
@@ -83,6 +84,7 @@ class WorkerProcess:
                 "arguments": setup.arguments,
                 "ready": setup.ready,
                 "run_id": run_id,
+                "mask_key": current_key().hex(),  # so that its masks compare with ours
                 "timeout": self._timeout,
                 # A caller of `evaluate` may name any module that it could import itself.
                 "path": [os.fspath(entry) for entry in sys.path] if is_ours(python) else None,

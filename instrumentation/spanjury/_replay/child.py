@@ -18,6 +18,7 @@ from spanjury._replay.address import Ticket
 from spanjury._replay.reporter import Reporter
 from spanjury._replay.wire import Channel, Frame, encode
 from spanjury._setup import tracing_everything
+from spanjury.masking.masks import use_key
 from spanjury.mock_wire import CASE
 from spanjury.mocks import Halted, MockedError, NoMock
 from spanjury.values import plain
@@ -45,6 +46,10 @@ class Parent:
     ) -> Any:
         return self._ask("answer", tool, arguments=plain(arguments), defaults=plain(defaults))
 
+    def mask_key(self) -> bytes | None:
+        reply = self._exchange(Frame.MESSAGE, encode({"ask": "mask_key"}))
+        return bytes.fromhex(reply["value"]) if reply else None
+
     def send(self, kind: Frame, payload: bytes) -> None:
         self._exchange(kind, payload)
 
@@ -70,15 +75,17 @@ class Parent:
         return None
 
 
-def report_to(ticket: Ticket) -> None:
+def report_to(ticket: Ticket) -> Parent:
     mocks.parent = parent = Parent(ticket)
     pipeline().redirects[:] = [Reporter(parent.send, in_child=True)]
+    return parent
 
 
 def join(ticket: Ticket) -> None:
     """Make the rest of this process a part of the ticket's case."""
     _trace_everything()
-    report_to(ticket)
+    if key := report_to(ticket).mask_key():
+        use_key(key)
     attach(context_from(ticket.context))
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from spanjury._replay import launching
 from spanjury._replay.player import OpenCase
 from spanjury._replay.wire import Channel, Frame, Send
+from spanjury.masking.masks import current_key
 from spanjury.mocks import MockedError, NoMock
 
 
@@ -48,7 +49,11 @@ class Host:
                     self._send(kind, payload)
                     child.tell()
 
-    def _reply(self, ask: str, session: str | None, tool: str, **call: Any) -> dict[str, Any]:
+    def _reply(
+        self, ask: str, session: str | None = None, tool: str = "", **call: Any
+    ) -> dict[str, Any]:
+        if ask == "mask_key":
+            return {"value": current_key().hex()}
         case = self.cases.get(session or "")
         mocks = case and case.mocks
         try:

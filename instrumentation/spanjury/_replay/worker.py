@@ -30,6 +30,7 @@ from spanjury._replay.wire import (
     SetupError,
 )
 from spanjury._setup import diverted
+from spanjury.masking.masks import use_key
 from spanjury.mocks import decorated_tools
 
 
@@ -44,6 +45,7 @@ def serve(connection: socket.socket, address: Path) -> None:
         return
     job = json.loads(first[1])
     sys.path[:] = job["path"] or sys.path
+    use_key(bytes.fromhex(job["mask_key"]))
     cases: dict[str, OpenCase] = {}
     with diverted(Reporter(channel.send)), Host(address, channel.send, cases).serving():
         os.environ[VARIABLE] = str(Ticket(str(address)))
