@@ -76,7 +76,7 @@ class _Tools:
             raise UserError(f"the session has {len(trace.turns)} turns")
         turns = [
             {"turn": number}
-            | each.model_dump(exclude_defaults=True, exclude=None if turn else {"history"})
+            | each.model_dump(exclude_defaults=True, exclude=None if turn else {"history", "steps"})
             for number, each in enumerate(trace.turns, 1)
             if turn in (None, number)
         ]

@@ -9,7 +9,7 @@ from spanjury_dashboard.ui.links import href, offset
 from spanjury_dashboard.ui.views import go, notice, show
 from spanjury_dashboard.ui.widgets import select
 from spanjury_evaluator.metrics.scopes import SCOPES
-from spanjury_evaluator.runs.exchange import import_run, parse_run
+from spanjury_evaluator.runs.exchange import import_runs, parse_run
 
 SIZE = 20
 
@@ -41,5 +41,7 @@ def _import() -> None:
         except UserError as error:
             notice(str(error))
         else:
-            import_run(data.archive(), run)
-            go(href("/run", id=run.id))
+            if import_runs(data.archive(), [run]):
+                go(href("/run", id=run.id))
+            else:
+                notice(_("The stored run is the same, newer or more finished, so it was kept."))

@@ -110,6 +110,15 @@ def parts_on(case: Case, trace: EvalTrace, number: int, *fields: str) -> list[Pa
     return known[fields].get(number, [])
 
 
+def before_retries(part: Part, trace: EvalTrace) -> list[Part]:
+    """The same part in each attempt that was retried, as far as that attempt got."""
+    reached = (
+        {number: attempt.turns[number - 1] for number in part.turns if number <= len(attempt.turns)}
+        for attempt in trace.earlier_attempts
+    )
+    return [Part(part.labels, turns) for turns in reached if turns]
+
+
 def labels_on(case: Case, trace: EvalTrace, number: int) -> list[Expectations]:
     """The labels that cover a turn: the case's, and then its own."""
     return [case, *aligned(case, trace).labels_by_turn.get(number, ())]

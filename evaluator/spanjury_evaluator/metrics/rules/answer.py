@@ -2,7 +2,7 @@
 
 from spanjury.masking import MASK
 from spanjury_evaluator.cases.model import Case
-from spanjury_evaluator.metrics.labels import Part, parts_on
+from spanjury_evaluator.metrics.labels import Part, before_retries, parts_on
 from spanjury_evaluator.metrics.rules.base import failed, passed, rule, share, unscored
 from spanjury_evaluator.metrics.sentences import say
 from spanjury_evaluator.metrics.text import clip, contains, fold, listing
@@ -43,7 +43,8 @@ def expected_content(part: Part, case: Case, trace: EvalTrace) -> Verdict:
         return NO_ANSWER
     if part.turn.error and part.turn.output is None:
         return failed("no_answer", "There was no answer.")
-    for number, turn in part.turns.items() if part.labels.expected_not_contains else ():
+    attempts = [part, *before_retries(part, trace)] if part.labels.expected_not_contains else []
+    for number, turn in (each for attempt in attempts for each in attempt.turns.items()):
         answer = fold(turn.output or "")
         if said := [text for text in part.labels.expected_not_contains if contains(answer, text)]:
             reason = say("The answer has {texts}, which it must not.", texts=listing(said))

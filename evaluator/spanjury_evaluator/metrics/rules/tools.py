@@ -6,7 +6,7 @@ from typing import Any
 
 from spanjury.masking import MASK, mask_values, without_digests
 from spanjury_evaluator.cases.model import Case
-from spanjury_evaluator.metrics.labels import Part
+from spanjury_evaluator.metrics.labels import Part, before_retries
 from spanjury_evaluator.metrics.rules.answer import answer_holds
 from spanjury_evaluator.metrics.rules.arguments import as_named, first_difference, right_values
 from spanjury_evaluator.metrics.rules.base import (
@@ -20,7 +20,13 @@ from spanjury_evaluator.metrics.rules.base import (
     share,
     unscored,
 )
-from spanjury_evaluator.metrics.rules.calls import Pair, identity, in_order, pair_calls
+from spanjury_evaluator.metrics.rules.calls import (
+    Pair,
+    held_against,
+    identity,
+    in_order,
+    pair_calls,
+)
 from spanjury_evaluator.metrics.sentences import Said, joined, say
 from spanjury_evaluator.metrics.text import clip, show
 from spanjury_evaluator.metrics.verdict import Verdict
@@ -102,8 +108,21 @@ def _broke(pair: Pair) -> bool:
     return pair.call is not None and pair.call.ok is False and not pair.call.mocked
 
 
+def _fault_before_a_retry(part: Part, case: Case, trace: EvalTrace) -> Verdict | None:
+    """A retry undoes no call. One that an attempt did not get to, or that failed, is no fault."""
+    for pair in (p for earlier in before_retries(part, trace) for p in pair_calls(earlier, case)):
+        is_wrong = pair.outcome in ("wrong_arguments", "extra", "repeated")
+        if is_wrong and pair.call and held_against(pair.call):
+            reason = say("In an attempt that was retried: {fault}", fault=_describe(pair))
+            place = {"turns": {pair.turn: False}, "detail": {"calls": [pair.as_json()]}}
+            return failed(_KINDS[pair.outcome], reason, None, **place)
+    return None
+
+
 @rule("expected_tool_calls")
 def tool_call_accuracy(part: Part, case: Case, trace: EvalTrace) -> Verdict:
+    if fault := _fault_before_a_retry(part, case, trace):
+        return fault
     if not observed(trace):
         return UNTRACED
     pairs = pair_calls(part, case)
