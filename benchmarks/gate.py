@@ -1,13 +1,16 @@
 """How often the default gate stops a simulated agent. Seeded, so every machine gets the same rates.
 
-A simulated case has its own chance of passing, size and speed. A run draws the pass, 18 more
-quality metrics, five costs and three latencies for each case. Metrics are independent of each
-other, which is the hardest case for a limit on all false alarms together.
+A simulated case has its own chance of passing, size and speed. Each trial draws a baseline and a
+new run, and puts them through the real gate twice: as stored runs, and as `spanjury run` does,
+with its recheck. With every metric, a run also draws 18 more quality metrics, five costs and three
+latencies. Those are independent of each other, which is the hardest case for false alarms.
 """
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
 from random import Random
 
 import msgspec
@@ -15,69 +18,116 @@ import msgspec
 from benchmarks.harness import Row, main
 from spanjury_evaluator.analysis.gate import gate
 from spanjury_evaluator.analysis.outcomes import Amounts, Mark, Outcome, RunOutcomes
+from spanjury_evaluator.analysis.replaying import rechecks
 from spanjury_evaluator.analysis.settings import GateSettings
-from spanjury_evaluator.runs.model import Run
+from spanjury_evaluator.cases.model import Case
+from spanjury_evaluator.runs.model import CaseResult, CaseStatus, FullRun, Run
 from spanjury_evaluator.runs.summary import Summary
 
 METRICS = tuple(f"metric_{number}" for number in range(18))
 PASS, FAIL, BLOCKED = Mark("pass"), Mark("fail"), Mark("blocked")
-POWER = 0.8
-
-# Each gives one case's chance of passing. The first three agents pass 85% of their cases.
-AGENTS: dict[str, Callable[[Random], float]] = {
-    "deterministic": lambda random: float(random.random() < 0.85),
-    "noisy": lambda random: random.betavariate(0.425, 0.075),  # 8.5% of cases flip between runs
-    "very noisy": lambda random: 0.85,  # 25.5% flip
-    "coin toss": lambda random: 0.5,
+PLAYED = {
+    status: CaseResult(id="", position=0, status=status, case=Case(id="c", user_input="?"))
+    for status in ("pass", "fail")
 }
+SETTINGS = GateSettings()
+
+
+def _steady(random: Random) -> float:
+    return float(random.random() < 0.85)
+
+
+# Each gives the chance of passing of the case with this number.
+AGENTS: dict[str, Callable[[Random, int], float]] = {
+    "deterministic": lambda random, number: _steady(random),
+    "3 flaky cases": lambda random, number: random.random() if number < 3 else _steady(random),
+    "a tenth flaky": lambda random, number: _steady(random) if number % 10 else random.random(),
+    "a tenth rarely pass": lambda random, number: _steady(random) if number % 10 else 0.1,
+    "noisy": lambda random, number: random.betavariate(0.425, 0.075),  # 8.5% flip between runs
+    "very noisy": lambda random, number: 0.85,  # 25.5% flip
+    "coin toss": lambda random, number: 0.5,
+}
+
+
+@dataclass(frozen=True)
+class Rates:
+    stored: float  # the share of trials that the gate stops with no recheck
+    run: float  # and with it
+    plays: float  # extra plays, on average
 
 
 @dataclass(frozen=True)
 class Simulation:
     agent: str
     cases: int
+    trials: int
+    broken: int = 0  # cases that were likely to pass, and that a fault makes fail for good
+    fixed: int = 0  # cases that always failed, and now always pass
     repeats: int = 1
     group_size: int = 1  # variants of one case, which pass or fail together
-    every_metric: bool = True  # False: only the pass, which is all that a drop changes
+    every_metric: bool = False
 
-    def alarm_rate(self, trials: int, drop: float = 0.0) -> float:
-        """The share of trials that the gate stops, when the pass rate falls by `drop`."""
-        random = Random(f"{self}{drop}")
-        stopped = 0
-        for _ in range(trials):
-            count = self.cases // self.group_size
-            chances = [AGENTS[self.agent](random) for _ in range(count)]
-            sizes = [random.lognormvariate(0, 0.7) for _ in chances]
-            # A fault breaks some cases for good, and leaves the others as they were.
-            passing = sum(chances) or 1
-            broken = set(random.sample(range(count), min(round(drop * count**2 / passing), count)))
-            after = [0.0 if case in broken else chance for case, chance in enumerate(chances)]
-            base, new = self._run(random, chances, sizes), self._run(random, after, sizes)
-            stopped += not gate(new, GateSettings(), base).passed
-        return stopped / trials
+    def rates(self) -> Rates:
+        random, totals = Random(repr(self)), Counter[str]()
+        for _ in range(self.trials):
+            totals.update(self._trial(random))
+        return Rates(**{name: total / self.trials for name, total in totals.items()})
 
-    def detected_drop(self, trials: int) -> float:
-        """The smallest fall in points that is stopped in 80% of trials, to 0.1 by bisection."""
-        low, high = 0, 512
-        while high - low > 1:
-            middle = (low + high) // 2
-            found = self.alarm_rate(trials, middle / 1000) >= POWER
-            low, high = (low, middle) if found else (middle, high)
-        return high / 10
+    def _trial(self, random: Random) -> dict[str, int]:
+        before, after = self._chances(random)
+        sizes = [random.lognormvariate(0, 0.7) for _ in before]
+        base, new = self._run(random, before, sizes), self._run(random, after, sizes)
+
+        def play(positions: Sequence[int]) -> FullRun:
+            statuses = (_status(random, after[at // self.group_size]) for at in positions)
+            return FullRun(status="done", cases=tuple(PLAYED[status] for status in statuses))
+
+        stored = not gate(new, SETTINGS, base).passed
+        recheck = [None, *rechecks(base, new, SETTINGS, play)][-1]
+        if recheck is None:
+            return {"stored": stored, "run": stored, "plays": 0}
+        stopped = not gate(new.with_recheck(recheck), SETTINGS, base).passed
+        return {"stored": stored, "run": stopped, "plays": recheck.total}
+
+    def _chances(self, random: Random) -> tuple[list[float], list[float]]:
+        """Each case's chance of passing, before and after the change."""
+        while True:
+            before = [AGENTS[self.agent](random, n) for n in range(self.cases // self.group_size)]
+            passing = [number for number, chance in enumerate(before) if chance >= 0.85]
+            failing = [number for number, chance in enumerate(before) if chance == 0]
+            if len(passing) >= self.broken and len(failing) >= self.fixed:
+                break
+        changed = dict.fromkeys(random.sample(passing, self.broken), 0.0)
+        changed |= dict.fromkeys(random.sample(failing, self.fixed), 1.0)
+        return before, [changed.get(number, chance) for number, chance in enumerate(before)]
 
     def _run(self, random: Random, chances: list[float], sizes: list[float]) -> RunOutcomes:
         load = random.uniform(1, 1.4)  # how busy the machine is during this run
         results = []
         for group, (chance, size) in enumerate(zip(chances, sizes, strict=True)):
             for _ in range(self.repeats):
-                status = "pass" if random.random() < chance else "fail"
+                status = _status(random, chance)
                 marks = _marks(random, status) if self.every_metric else {}
                 amounts = _amounts(random, size, load) if self.every_metric else Amounts()
-                for variant in range(self.group_size):
-                    case = msgspec.Raw(b'{"group":"%d","id":"%d"}' % (group, variant))
-                    results.append(Outcome("", 0, case, status, None, marks, amounts))
+                for number in range(group * self.group_size, (group + 1) * self.group_size):
+                    case = msgspec.Raw(b'{"group":"%d","id":"%d"}' % (group, number))
+                    results.append(Outcome("", number, case, status, None, marks, amounts))
         summary = Summary(total=self.cases, passed=self.cases)  # the gate reads only that all ran
-        return RunOutcomes(Run(id="simulated", status="done", summary=summary), results)
+        return RunOutcomes(Run(status="done", summary=summary), results)
+
+    def __str__(self) -> str:
+        facts = {
+            f"{self.broken} broken": self.broken,
+            f"{self.fixed} fixed": self.fixed,
+            f"{self.repeats} repeats": self.repeats > 1,
+            f"groups of {self.group_size}": self.group_size > 1,
+            "every metric": self.every_metric,
+        }
+        return ", ".join([self.agent, f"{self.cases} cases", *filter(facts.get, facts)])
+
+
+def _status(random: Random, chance: float) -> CaseStatus:
+    return "pass" if random.random() < chance else "fail"
 
 
 def _marks(random: Random, status: str) -> dict[str, Mark]:
@@ -99,20 +149,29 @@ def _amounts(random: Random, size: float, load: float) -> Amounts:
     return Amounts((cost,), (latency,))
 
 
+def simulations() -> Iterator[Simulation]:
+    for agent in list(AGENTS)[1:]:
+        yield from (Simulation(agent, *size) for size in ((10, 1000), (50, 1000), (200, 500)))
+    yield Simulation("noisy", 1000, 200)
+    yield Simulation("very noisy", 50, 500, repeats=3)
+    yield Simulation("very noisy", 200, 500, group_size=4)
+    yield from (Simulation(a, 50, 500, every_metric=True) for a in ("a tenth flaky", "very noisy"))
+    for cases in (10, 50, 200):
+        yield Simulation("deterministic", cases, 50, broken=1, fixed=1)
+        for agent in ("deterministic", "3 flaky cases", "a tenth flaky", "noisy", "very noisy"):
+            yield from (Simulation(agent, cases, 100, broken) for broken in (1, 3))
+
+
 def measure(quick: bool) -> Iterator[Row]:
-    trials = 20 if quick else 1000
-    sizes = (50,) if quick else (50, 200, 1000)
-    noisy = [Simulation(agent, cases) for agent in list(AGENTS)[1:] for cases in (10, *sizes)]
-    noisy += [Simulation("very noisy", 50, repeats=3), Simulation("very noisy", 200, group_size=4)]
-    for each in noisy:
-        job = (
-            f"{each.agent}, {each.cases} cases, {each.repeats} repeats, groups of {each.group_size}"
-        )
-        yield Row(f"False alarms: {job}", "%", 100 * each.alarm_rate(trials))
-    for agent in list(AGENTS)[:3]:
-        for cases in sizes:
-            drop = Simulation(agent, cases, every_metric=False).detected_drop(trials // 2)
-            yield Row(f"Drop stopped 4 times in 5: {agent}, {cases} cases", "points", drop)
+    chosen = list(simulations())
+    if quick:
+        chosen = [replace(each, trials=10) for each in chosen if each.cases == 10]
+    with ProcessPoolExecutor() as pool:
+        for each, rates in zip(chosen, pool.map(Simulation.rates, chosen), strict=True):
+            what = "Regressions stopped" if each.broken else "False alarms"
+            yield Row(f"{what}, `run`: {each}", "%", 100 * rates.run)
+            yield Row(f"{what}, stored runs: {each}", "%", 100 * rates.stored)
+            yield Row(f"Extra plays: {each}", "mean", rates.plays)
 
 
 if __name__ == "__main__":

@@ -15,25 +15,37 @@ if TYPE_CHECKING:
 def spanjury_gate() -> Callable[..., "GateResult"]:
     """Fail the test unless a run passes the gate: `spanjury_gate(run, baseline="main")`.
 
-    Keywords replace those keys of the `gate:` section of spanjury.yaml.
+    Keywords replace those keys of the `gate:` section of spanjury.yaml. If `evaluate` made the run,
+    its newly failing cases are played again to tell a regression from noise.
     """
     return _enforce
 
 
 def _enforce(run: "FullRun", **changes: Any) -> "GateResult":
     __tracebackhide__ = True
+    from spanjury_collector.store import open_store
     from spanjury_evaluator.analysis.gate import baseline_of, gate_run, gate_settings
     from spanjury_evaluator.analysis.literal import one_line
     from spanjury_evaluator.analysis.outcomes import archive_for
+    from spanjury_evaluator.analysis.replaying import gate_with_recheck, live_agents
+    from spanjury_evaluator.analysis.view import view_of
+    from spanjury_evaluator.runs.archive import Archive
     from spanjury_evaluator.settings import load_settings
 
     settings = load_settings()
     rules = gate_settings(settings.gate, changes)
     folder = Path.cwd() if "baseline" in changes else settings.folder
-    with archive_for(baseline_of(rules, folder)) as archive:
-        result = gate_run(archive, run, rules, folder)
+    if agent := live_agents.get(run.id):
+        with open_store() as store:
+            _, result = gate_with_recheck(Archive(store), run, rules, folder, agent)
+    else:
+        with archive_for(baseline_of(rules, folder)) as archive:
+            result = gate_run(archive, run, rules, folder)
+    caveats = [each.en for each in view_of(result.comparison).caveats] if result.comparison else []
     if not result.passed:
         lines = [f"{check.name}: {check.message}" for check in result.failures]
-        lines += [*result.culprits, f"See `spanjury runs show {run.id}`."]
+        lines += [*caveats, *result.culprits, f"See `spanjury runs show {run.id}`."]
         pytest.fail("\n".join(map(one_line, lines)), pytrace=False)
+    for caveat in caveats:
+        print(one_line(caveat))
     return result

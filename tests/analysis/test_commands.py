@@ -116,6 +116,11 @@ def test_the_plugin_costs_other_projects_nothing():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
+def test_a_run_with_no_gate_does_not_load_scipy(project, cli):
+    imports = cli("run", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert "pydantic" in imports and "scipy" not in imports
+
+
 def test_a_comparison_of_nothing_is_no_pass(cli, home):
     unscored = run(result(number, "unscored") for number in range(5))
     for name, each in (("none.json", unscored), ("all.json", failing(5))):

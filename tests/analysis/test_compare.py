@@ -9,7 +9,7 @@ from spanjury_evaluator.analysis.figures import show, show_change
 from spanjury_evaluator.analysis.outcomes import read_outcomes
 from spanjury_evaluator.analysis.trends import trend
 from spanjury_evaluator.analysis.variants import side_by_side
-from spanjury_evaluator.analysis.wording import headline
+from spanjury_evaluator.analysis.view import view_of
 from spanjury_evaluator.metrics.verdict import Cause
 from spanjury_evaluator.runs.model import JudgeRecord, Measures
 from tests.analysis.builders import failing, result, run
@@ -46,7 +46,11 @@ def test_swapping_the_runs_mirrors_the_result(before, after):
     there, back = compare(base, new).pass_rate, compare(new, base).pass_rate
     assert there.change == approx((len(before) - len(after)) / 30)
     assert (there.low, there.high, there.p) == approx((-back.high, -back.low, back.p))
-    assert {there.outcome, back.outcome} in ({"level"}, {"better", "worse"})
+    assert {there.outcome, back.outcome} in (
+        {"level"},
+        {"level", "inconclusive"},
+        {"better", "worse"},
+    )
     assert not compare(new, new).regression
 
 
@@ -248,7 +252,9 @@ def test_renamed_cases_pair_in_any_order_and_spelling():
 
 
 def test_a_comparison_that_shows_little_says_so():
-    assert "Only 2 of the base's 20 cases" in headline(compare(failing(20), failing(2)))
+    assert (
+        "Only 2 of the base's 20 cases" in view_of(compare(failing(20), failing(2))).caveats[0].en
+    )
     assert "says nothing about a change" in compare(same := failing(5), same).notes[0]
 
 

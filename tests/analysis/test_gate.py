@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from benchmarks.gate import Simulation
+from benchmarks.gate import AGENTS, Simulation
 from spanjury_cli.render.analysis import print_gate
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.analysis import ci
@@ -110,13 +110,18 @@ def test_any_text_is_one_code_span(text):
     ]
 
 
-@pytest.mark.parametrize("agent", ["noisy", "very noisy", "coin toss"])
+@pytest.mark.parametrize("agent", list(AGENTS)[1:])
 def test_an_unchanged_noisy_agent_is_seldom_stopped(agent):
-    assert Simulation(agent, 30).alarm_rate(400) <= 0.05
+    assert Simulation(agent, 30, 400).rates().run <= 0.05
+
+
+def test_other_metrics_add_few_false_alarms():
+    assert Simulation("very noisy", 30, 400, every_metric=True).rates().run <= 0.05
 
 
 def test_a_real_drop_in_a_noisy_agent_is_stopped():
-    assert Simulation("noisy", 200, every_metric=False).alarm_rate(50, drop=0.1) >= 0.9
+    rates = Simulation("noisy", 200, 50, broken=20).rates()
+    assert min(rates.run, rates.stored) >= 0.9
 
 
 def test_a_passing_gate_still_names_new_failures_and_no_credential(capsys):

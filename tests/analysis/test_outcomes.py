@@ -61,7 +61,7 @@ def test_stored_exported_and_in_memory_runs_read_alike(store, monkeypatch):
         result(2, "pending"),
     ]
     archive, original = Archive(store), run(results)
-    import_run(archive, run([result(2)], id=original.id))  # an older version of a row
+    archive.save_results(original.id, [result(2)])  # an older version of a row
     import_run(archive, original)
     Path("run.json").write_text(export_run(archive, original.id), "utf-8")
     full = load_run(archive, original.id)

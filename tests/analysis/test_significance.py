@@ -56,6 +56,12 @@ def test_the_share_interval_is_bonett_and_prices(ups, downs, level):
     assert found == approx((max(up - down - half, -1), min(up - down + half, 1)))
 
 
+@given(st.integers(0, 9), st.integers(0, 70), st.integers(0, 9), st.integers(0, 9))
+def test_few_passes_follow_the_beta_binomial(passes, plays, passed, failed):
+    expected = stats.betabinom.cdf(passes, plays, passed + 0.5, failed + 0.5)
+    assert significance.few_passes_p(passes, plays, passed, failed) == approx(expected)
+
+
 def test_holm_stops_at_the_first_finding_that_fails():
     assert significance.holm({"a": 0.01, "b": 0.02, "c": 0.06}, 0.05) == {"a", "b"}
     assert significance.holm({"a": 0.02, "b": 0.02, "c": 0.02}, 0.05) == set()

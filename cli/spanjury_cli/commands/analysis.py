@@ -22,6 +22,7 @@ from spanjury_cli.commands.run import (
 from spanjury_cli.help import Commands
 from spanjury_cli.output import JsonFlag, print_json, say
 from spanjury_collector.errors import UserError
+from spanjury_collector.files import write_file
 
 app = typer.Typer()
 baseline = typer.Typer(cls=Commands, help="Name the runs that others are measured against.")
@@ -42,7 +43,7 @@ def compare(
     new: Annotated[str, Argument(metavar="NEW", help="Likewise. [default: latest]")] = "latest",
     as_json: JsonFlag = False,
 ) -> None:
-    """Compare two runs case by case. Exits 1 on a regression."""
+    """Compare two runs case by case. Exits 1 on a regression, or if it is inconclusive."""
 
     from spanjury_evaluator.analysis.compare import compare
     from spanjury_evaluator.analysis.outcomes import archive_for, load_pair
@@ -60,7 +61,7 @@ def compare(
         print_comparison(comparison)
     if not comparison.regression and not comparison.pass_rate.cases:
         raise UserError("there is nothing to compare; resume or rescore the run that has no scores")
-    raise typer.Exit(int(comparison.regression))
+    raise typer.Exit(int(comparison.regression or comparison.inconclusive))
 
 
 @app.command()
@@ -222,5 +223,5 @@ def _write(path: Path, text: str) -> None:
         print(text, end="")
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, "utf-8")
+    write_file(path, text)
     say(f"Wrote {path}")

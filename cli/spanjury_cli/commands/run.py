@@ -13,6 +13,7 @@ from spanjury_collector.errors import UserError
 
 if TYPE_CHECKING:
     from spanjury_collector.store import Store
+    from spanjury_evaluator.replay.plan import Plan
     from spanjury_evaluator.replay.request import RunRequest
     from spanjury_evaluator.replay.runner import Progress
     from spanjury_evaluator.runs.model import FullRun
@@ -78,18 +79,21 @@ def run(
     as_json: JsonFlag = False,
 ) -> None:
     """Replay cases against an agent, score them and name what broke."""
-    request = request_from(context)
-    if not detach:
-        from spanjury_evaluator.replay.tasks import execute
+    from spanjury_evaluator.settings import load_settings
 
-        _carry_out(lambda store, *rest: execute(store, request, *rest), as_json)
+    request, settings = request_from(context), load_settings()
+    if not detach:
+        from spanjury_evaluator.replay.plan import plan_run
+        from spanjury_evaluator.replay.tasks import execute_plan
+
+        plan = plan_run(request, settings)
+        _carry_out(lambda store, bar: execute_plan(store, plan, bar), settings, as_json, plan)
         return
     from spanjury_collector.store import open_store
     from spanjury_evaluator.replay.background import submit
-    from spanjury_evaluator.settings import load_settings
 
     with open_store() as store:
-        started = submit(store, request, load_settings())
+        started = submit(store, request, settings)
     print_json(started) if as_json else print(started.id)
     say(f"Follow it with `spanjury runs show {started.id} --wait`.")
 
@@ -104,7 +108,9 @@ def resume(reference: Reference = "latest", as_json: JsonFlag = False) -> None:
     with open_store() as store:
         found = Archive(store).find(reference)
         settings = tasks.settings_of(found)  # its gate, too
-        _carry_out(lambda store, _, bar: tasks.resume(store, found.id, bar), as_json, settings)
+        # A run that was done already is not played again: its agent may have changed since.
+        plan = tasks.plan_of(found, settings) if settings.gate and found.status != "done" else None
+        _carry_out(lambda store, bar: tasks.resume(store, found.id, bar), settings, as_json, plan)
 
 
 @runs.command()
@@ -118,39 +124,57 @@ def rescore(
 ) -> None:
     """Score a run's traces again, as a new run, without calling the agent."""
     from spanjury_evaluator.replay import tasks
+    from spanjury_evaluator.settings import load_settings
 
     given = {"metrics": metrics, "profile": profile, "judge_model": judge_model, "name": name}
     changes = {key: value for key, value in given.items() if value}
-    _carry_out(lambda store, *rest: tasks.rescore(store, reference, changes, *rest), as_json)
+    settings = load_settings()
+    _carry_out(
+        lambda store, bar: tasks.rescore(store, reference, changes, settings, bar),
+        settings,
+        as_json,
+    )
 
 
 def _carry_out(
-    work: Callable[["Store", "Settings", "Progress"], "FullRun"],
+    work: Callable[["Store", "Progress"], "FullRun"],
+    settings: "Settings",
     as_json: bool,
-    settings: "Settings | None" = None,
+    plan: "Plan | None" = None,
 ) -> None:
-    """Show a run's progress and result, and exit as its status and the gate say."""
+    """Show a run's progress and result, and exit as its status and the gate say.
+
+    With the run's `plan`, the gate may play cases again.
+    """
     from spanjury_cli.render.progress import progress_bar
     from spanjury_cli.render.run import print_summary
     from spanjury_collector.store import open_store
-    from spanjury_evaluator.settings import load_settings
 
-    settings, results = settings or load_settings(), reserve_stdout()
+    results, gated = reserve_stdout(), None
     with open_store() as store:
         with progress_bar() as progress:
-            done = work(store, settings, progress)
-        with results:
-            print_json(done) if as_json else print_summary(done)
-        status = {"done": 0, "cancelled": 130}.get(done.status, 2)
-        if status:
-            say(f"error: {done.message}" if done.message else "Cancelled.")
-            say(f"Finished cases are kept. Go on with `spanjury runs resume {done.id}`.")
-        elif settings.gate:
-            from spanjury_cli.render.analysis import enforce_gate
-            from spanjury_evaluator.runs.archive import Archive
+            done = work(store, progress)
+        try:
+            if settings.gate and done.status == "done":
+                from spanjury_evaluator.analysis.replaying import LiveAgent, gate_with_recheck
+                from spanjury_evaluator.runs.archive import Archive
 
-            enforce_gate(Archive(store), done, settings)
-    raise typer.Exit(status)
+                with progress_bar() as progress:
+                    agent = LiveAgent(plan, progress=progress) if plan else None
+                    rules = settings.gate, settings.folder
+                    done, gated = gate_with_recheck(Archive(store), done, *rules, agent)
+        finally:  # a gate that cannot be applied must not hide the run
+            with results:
+                print_json(done) if as_json else print_summary(done)
+    if done.status != "done":
+        say(f"error: {done.message}" if done.message else "Cancelled.")
+        say(f"Finished cases are kept. Go on with `spanjury runs resume {done.id}`.")
+        raise typer.Exit(130 if done.status == "cancelled" else 2)
+    if gated:
+        from spanjury_cli.render.analysis import print_gate
+
+        print_gate(gated, stderr=True)
+    raise typer.Exit(int(gated is not None and not gated.passed))
 
 
 @app.command()
@@ -161,11 +185,13 @@ def init(
     import json
     from importlib.resources import files
 
+    from spanjury_collector.files import write_file
+
     if Path("spanjury.yaml").exists():
         raise UserError("spanjury.yaml is already here")
     for name in ("spanjury.yaml", "cases.yaml"):
         if not Path(name).exists():
             text = (files("spanjury_cli") / "starter" / name).read_text("utf-8")
-            Path(name).write_text(text.replace("TARGET", json.dumps(agent)), "utf-8")
+            write_file(Path(name), text.replace("TARGET", json.dumps(agent)))
             say(f"Wrote {name}")
     say("Put your own questions in cases.yaml, then try `spanjury run`.")

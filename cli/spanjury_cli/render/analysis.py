@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-import typer
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
@@ -13,27 +12,32 @@ from spanjury_cli.render.layout import bar, interval, new_table, number_columns,
 from spanjury_evaluator.analysis import wording
 from spanjury_evaluator.analysis.compare import Comparison, Flip
 from spanjury_evaluator.analysis.figures import Figure, Unit, show, show_change
-from spanjury_evaluator.analysis.gate import GateResult, gate_run
+from spanjury_evaluator.analysis.gate import GateResult
 from spanjury_evaluator.analysis.trends import TrendPoint
+from spanjury_evaluator.analysis.view import ComparisonView, replay_note, view_of
 from spanjury_evaluator.phrases import and_more, listing
-from spanjury_evaluator.runs.archive import Archive
-from spanjury_evaluator.runs.model import FullRun, Run
+from spanjury_evaluator.runs.model import Run
 
 if TYPE_CHECKING:
     from spanjury_evaluator.analysis.experiment import Experiment
-    from spanjury_evaluator.settings import Settings
 
 MOST_LISTED = 5
-STYLES = {"worse": "red", "fewer scored": "yellow", "better": "green"}
+STYLES = {"worse": "red", "inconclusive": "yellow", "fewer scored": "yellow", "better": "green"}
+TONES = {"fail": "red", "inconclusive": "yellow", "unscored": "yellow", "pass": "green"}
+VERDICTS = {
+    "passed": ("passed", "green"),
+    "failed": ("failed", "red"),
+    "inconclusive": ("is inconclusive", "yellow"),
+}
 
 
 def print_comparison(comparison: Comparison) -> None:
-    out = console()
+    out, view = console(), view_of(comparison)
     out.print(f"Run {comparison.new_id} against {comparison.base_id}", style="bold")
     out.print(f"{wording.counts(comparison)}\n")
     metric, *figures, result = wording.COLUMNS
     table = new_table(metric, *number_columns(*figures), result)
-    for cells in wording.change_rows(comparison):
+    for cells in map(wording.change_row, view.rows):
         table.add_row(*map(one_line, cells), style=STYLES.get(cells[-1]))
     print_whole(out, table)
     _print_flips(out, "Newly failing", comparison.newly_failing, "red")
@@ -42,11 +46,13 @@ def print_comparison(comparison: Comparison) -> None:
     for title, ids in (("Added", comparison.added), ("Removed", comparison.removed)):
         if ids:
             out.print(one_line(f"{title}: {listing(ids, 20)}", None))
-    for note in comparison.notes:
-        out.print(one_line(note, None), style="yellow")
-    doubtful = comparison.notes or wording.caveats(comparison)
-    colour = "red" if comparison.regression else "yellow" if doubtful else "green"
-    out.print(one_line(wording.headline(comparison), None), style=f"bold {colour}")
+    _print_caveats(out, view)
+    out.print(one_line(view.headline.en, None), style=f"bold {TONES[view.tone]}")
+
+
+def _print_caveats(out: Console, view: ComparisonView) -> None:
+    for caveat in view.caveats:
+        out.print(one_line(caveat.en, None), style="yellow")
 
 
 def _print_flips(
@@ -55,7 +61,8 @@ def _print_flips(
     for module, flips in by_module.items():
         out.print(Text.assemble(f"\n{title}: ", (one_line(module), colour), f" ({len(flips)})"))
         for flip in flips[:MOST_LISTED]:
-            out.print("  " + one_line(f"{flip.id}: {flip.evidence}", 200))
+            again = f" ({note})" if (note := replay_note(flip)) else ""
+            out.print("  " + one_line(f"{flip.id}{again}: {flip.evidence}", 200))
         if more := and_more(len(flips), MOST_LISTED):
             out.print(f" {more}", style="dim")
 
@@ -67,24 +74,17 @@ def print_gate(result: GateResult, *, stderr: bool = False) -> None:
         mark = Text("pass", "green") if check.passed else Text("FAIL", "bold red")
         table.add_row(mark, one_line(check.name), one_line(check.message))
     out.print(table)
-    for note in result.comparison.notes if result.comparison else ():
-        out.print(one_line(note, None), style="yellow")
+    if result.comparison:
+        _print_caveats(out, view_of(result.comparison))
     # Too few new failures to stop the gate are still worth a look.
     if not result.passed or (result.comparison and result.comparison.broken):
         for line in result.culprits:
             out.print(one_line(line))
-    verdict, style = ("passed", "bold green") if result.passed else ("failed", "bold red")
+    verdict, colour = VERDICTS[result.verdict]
     held = len(result.checks) - len(result.failures)
-    out.print(f"The gate {verdict}: {held} of {len(result.checks)} checks hold.", style=style)
-
-
-def enforce_gate(archive: Archive, run: FullRun, settings: "Settings") -> None:
-    """Exit 1 if the settings have a gate and the run fails it."""
-    if settings.gate:
-        result = gate_run(archive, run, settings.gate, settings.folder)
-        print_gate(result, stderr=True)
-        if not result.passed:
-            raise typer.Exit(1)
+    out.print(
+        f"The gate {verdict}: {held} of {len(result.checks)} checks hold.", style=f"bold {colour}"
+    )
 
 
 def print_baselines(baselines: Mapping[str, Run]) -> None:
@@ -94,7 +94,7 @@ def print_baselines(baselines: Mapping[str, Run]) -> None:
     table = new_table("Baseline", "Run", "Started", "Agent", *number_columns("Passed"))
     for name, run in baselines.items():
         started = f"{run.created_at.astimezone():%Y-%m-%d %H:%M}"
-        passed = f"{run.summary.passed}/{run.summary.total}"
+        passed = "/".join(map(str, run.passed_of))
         table.add_row(one_line(name), run.id, started, one_line(run.agent), passed)
     print_whole(console(), table)
 
@@ -110,7 +110,8 @@ def print_variants(experiment: "Experiment") -> None:
         "Pass rate": [show(v.pass_rate, "share") for v in variants],
         "  95% interval": [interval(v.low, v.high) for v in variants],
         "  against the first": [
-            f"{show_change(c.change, 'share')}, {c.outcome}" if c else "" for c in changes
+            f"{show_change(c.change, 'share')}, {wording.result_of(c)}" if c else ""
+            for c in changes
         ],
         f"Cost a request ({cost_name or 'unknown'})": [show(v.cost, unit) for v in variants],
         "Latency, mean": [show(v.latency_ms, "ms") for v in variants],

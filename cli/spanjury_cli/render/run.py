@@ -36,7 +36,7 @@ def print_history(page: Page[Run]) -> None:
     for run in page.items:
         agent = "/".join(filter(None, [run.agent, run.graph, run.variant]))
         started, summary = f"{run.created_at.astimezone():%Y-%m-%d %H:%M}", run.summary
-        passed, rate = f"{summary.passed}/{summary.total}", show(summary.pass_rate, "share")
+        passed, rate = "/".join(map(str, run.passed_of)), show(summary.pass_rate, "share")
         name = one_line(run.name or "")
         table.add_row(run.id, started, name, one_line(agent), run.scope, run.status, passed, rate)
     console().print(table)
@@ -53,18 +53,28 @@ def _title(run: Run) -> Text:
     return Text.assemble("\n", (title, "bold"), (f"  {about}", "dim"))
 
 
-def _headline(run: Run) -> Iterator[Text]:
+def _verdict(run: Run) -> Text:
     summary = run.summary
+    if run.kind == "sample" and run.basis == "rules":  # unread is not passed
+        found = f"no fault found in {summary.passed} of {summary.total} sessions"
+        return Text(f"{found}; no judge read them", "bold red" if summary.failed else "bold")
     met = "met written expectations" if by_expectations(run) else "passed"
     colour = "red" if summary.failed else "green" if summary.passed == summary.total else "yellow"
-    line = Text(f"{summary.passed} of {summary.total} {met}", f"bold {colour}")
+    passed, total = run.passed_of
+    line = Text(f"{passed} of {total} {'plays ' if run.repeats > 1 else ''}{met}", f"bold {colour}")
     if summary.pass_rate is not None:
         between = interval(summary.low, summary.high)
         line.append(f"  {show(summary.pass_rate, 'share')} ({between})", "not bold")
-    yield line
+    return line
+
+
+def _headline(run: Run) -> Iterator[Text]:
+    summary = run.summary
+    yield _verdict(run)
     names = ("failed", "unscored", "cancelled", "flaky", "lucky", "retries")
     counts = [f"{getattr(summary, name)} {name}" for name in names if getattr(summary, name)]
     if summary.pass_at_k is not None:
+        counts.insert(0, f"{summary.total} cases: {summary.passed} passed every time")
         counts.append(f"pass@{run.repeats} {show(summary.pass_at_k, 'share')}")
         counts.append(f"pass^{run.repeats} {show(summary.pass_all_k, 'share')}")
     if counts:
@@ -87,7 +97,7 @@ def _causes(summary: Summary) -> Iterator[RenderableType]:
 
 
 def _quality(run: Run) -> Iterator[RenderableType]:
-    figures = number_columns("Rate", "Passed", "95% interval")
+    figures = number_columns("Rate", "Every time" if run.repeats > 1 else "Passed", "95% interval")
     table = new_table(Column("Quality", no_wrap=True), *figures, "")
     unscored = []
     for name, rate in run.summary.metrics.items():
@@ -132,6 +142,10 @@ def _cost(run: Run) -> Iterator[RenderableType]:
         notes.append(f"the judge made {judge.calls} calls{spent}, {judge.cache_hits} more cached")
     if notes:
         yield Text(f"In all: {'; '.join(notes)}.", "dim")
+    if run.recheck:
+        from spanjury_evaluator.analysis.view import recheck_spend
+
+        yield Text(recheck_spend(run.recheck).en, "dim")
 
 
 def _latency(summary: Summary) -> Iterator[RenderableType]:

@@ -14,6 +14,7 @@ from spanjury_evaluator.analysis.compare import Comparison, compare
 from spanjury_evaluator.analysis.figures import Unit, figures
 from spanjury_evaluator.analysis.outcomes import load_pair
 from spanjury_evaluator.analysis.variants import VariantTable, side_by_side
+from spanjury_evaluator.analysis.view import replay_note, view_of
 from spanjury_evaluator.runs.model import Run
 from spanjury_evaluator.settings import load_settings
 
@@ -67,10 +68,12 @@ def _pair(base: Run, new: Run) -> None:
     news = data.archive().at(new.id, [flip.position for flip in shown])
     show(
         "compare.pair",
-        comparison=comparison,
+        view=view_of(comparison, word),
         fixed=fixed,
         groups=groups,
-        flips=[(olds[flip.base_position], news[flip.position]) for flip in shown],
+        flips=[
+            (olds[flip.base_position], news[flip.position], replay_note(flip)) for flip in shown
+        ],
         total=len(flips),
         size=SIZE,
     )

@@ -28,6 +28,8 @@ ALPHA = {"pass_rate": 0.032, "quality": 0.008, "amounts": 0.008, "scored": 0.002
 # What a user waits for. The modules' times explain these, and decide nothing.
 WAITS = ("first_token_ms", "end_to_end_ms")
 RATING_RANGE = 4  # from 1 to 5
+LARGE_CHANGE = 0.05
+SUSPICIOUS_P = 0.063  # three new failures with no fix, in a suite of any size
 
 
 class Change(Record):
@@ -44,11 +46,18 @@ class Change(Record):
     low: float | None = None  # 95% interval of the change
     high: float | None = None
     p: float | None = None  # one-sided, in the direction of the change
-    outcome: Literal["worse", "better", "level", "unknown"] = "unknown"
+    outcome: Literal["worse", "better", "level", "inconclusive", "noise", "unknown"] = "unknown"
     scored_base: int  # paired cases that have the figure in each run
     scored_new: int
     lost_evidence: bool = False  # the new run scored clearly fewer of them
     regression: bool = False
+
+    @property
+    def is_large(self) -> bool:
+        """Whether a rate moved too far to be called level, proved or not."""
+        if self.unit != "share" or not self.change or self.p is None:
+            return False
+        return abs(self.change) > LARGE_CHANGE + 1e-9 or self.p <= SUSPICIOUS_P
 
     @property
     def decides(self) -> bool:

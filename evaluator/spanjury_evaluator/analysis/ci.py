@@ -6,7 +6,8 @@ from xml.etree import ElementTree
 from spanjury_evaluator.analysis.compare import Comparison
 from spanjury_evaluator.analysis.gate import GateResult
 from spanjury_evaluator.analysis.literal import markdown_code, markdown_table, printable
-from spanjury_evaluator.analysis.wording import COLUMNS, change_rows, counts
+from spanjury_evaluator.analysis.view import view_of
+from spanjury_evaluator.analysis.wording import COLUMNS, change_row, counts
 from spanjury_evaluator.metrics.text import clip
 
 # GitHub refuses a comment of more than 65,536 characters.
@@ -18,7 +19,7 @@ def junit(result: GateResult) -> str:
     totals = {"tests": str(len(result.checks)), "failures": str(len(result.failures))}
     root = ElementTree.Element("testsuites", totals)
     suite = ElementTree.SubElement(root, "testsuite", totals, name="spanjury", errors="0")
-    flips = "\n".join(_newly_failing(result.comparison)) if result.comparison else ""
+    flips = "\n".join(_about_flips(result.comparison)) if result.comparison else ""
     culprits = printable(flips or "\n".join(result.culprits))
     for check in result.checks:
         name, message = printable(check.name), printable(check.message)
@@ -33,13 +34,14 @@ def junit(result: GateResult) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
 
 
-def _newly_failing(comparison: Comparison) -> Iterator[str]:
+def _about_flips(comparison: Comparison) -> Iterator[str]:
+    yield from (caveat.en for caveat in view_of(comparison).caveats)
     for module, flips in comparison.newly_failing.items():
         yield from (f"{flip.id} [{module}] {flip.evidence}" for flip in flips)
 
 
 def markdown(result: GateResult) -> str:
-    blocks = [f"## Spanjury gate: {'passed' if result.passed else 'failed'}"]
+    blocks = [f"## Spanjury gate: {result.verdict}"]
     rows = [
         ("pass" if c.passed else "**FAIL**", markdown_code(c.name), markdown_code(c.message))
         for c in sorted(result.worth_showing, key=lambda check: check.passed)
@@ -55,9 +57,10 @@ def markdown(result: GateResult) -> str:
 def _comparison(comparison: Comparison) -> Iterator[str]:
     new, base = markdown_code(comparison.new_id), markdown_code(comparison.base_id)
     yield f"Run {new} against {base}: {counts(comparison)}."
-    if comparison.notes:
-        yield "\n".join(f"- {markdown_code(note)}" for note in comparison.notes)
-    rows = change_rows(comparison)
+    view = view_of(comparison)
+    if view.caveats:
+        yield "\n".join(f"- {markdown_code(caveat.en)}" for caveat in view.caveats)
+    rows = map(change_row, view.rows)
     cells = [(markdown_code(name), *(c.replace("$", "\\$") for c in rest)) for name, *rest in rows]
     yield "<details><summary>Every metric</summary>"
     yield markdown_table(COLUMNS, cells)

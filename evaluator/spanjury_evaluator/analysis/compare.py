@@ -5,12 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from spanjury.masking import mask
 from spanjury_collector.errors import UserError
-from spanjury_evaluator.analysis.changes import Change, changes
+from spanjury_evaluator.analysis.changes import LARGE_CHANGE, SUSPICIOUS_P, Change, changes
 from spanjury_evaluator.analysis.outcomes import CaseOutcome, RunOutcomes, outcomes_of
 from spanjury_evaluator.analysis.pairing import pair
 from spanjury_evaluator.analysis.settings import Tolerance
+from spanjury_evaluator.analysis.steadiness import Steadiness
+from spanjury_evaluator.metrics.sentences import Said, joined, say
 from spanjury_evaluator.model import Record
-from spanjury_evaluator.runs.model import FullRun, Run
+from spanjury_evaluator.runs.model import FullRun, Plays, Recheck, Run
 
 
 class NothingInCommon(UserError):
@@ -26,12 +28,15 @@ class Flip(Record):
     base_position: int
     evidence: str  # of the failure, in whichever run it failed
     evidence_zh: str = ""
+    again: Plays | None = None  # how it did in the new run's recheck
+    confirmed: bool = False  # it fails too steadily for noise
 
 
 class Comparison(Record):
     base_id: str
     new_id: str
     regression: bool
+    inconclusive: bool = False  # the pass rate fell, and it is not known whether by chance
     paired: int
     changes: tuple[Change, ...]  # the pass rate, the other quality metrics, cost, latency
     newly_failing: dict[str, tuple[Flip, ...]]  # by the module at fault, most cases first
@@ -39,6 +44,9 @@ class Comparison(Record):
     added: tuple[str, ...]  # ids; an edited case is both removed and added
     removed: tuple[str, ...]
     notes: tuple[str, ...]
+    notes_zh: tuple[str, ...]
+    recheck: Recheck | None = None  # the new run's
+    controls_failed: bool = False  # in the recheck, cases that had passed in both runs failed too
 
     @property
     def pass_rate(self) -> Change:
@@ -53,6 +61,10 @@ class Comparison(Record):
         return sum(map(len, self.newly_failing.values()))
 
     @property
+    def confirmed(self) -> int:
+        return sum(flip.confirmed for flips in self.newly_failing.values() for flip in flips)
+
+    @property
     def fixed(self) -> int:
         return sum(map(len, self.newly_fixed.values()))
 
@@ -65,44 +77,78 @@ def compare(
     pairing = pair(base, new)
     if not pairing.pairs:
         raise NothingInCommon(f"runs {base.run.id} and {new.run.id} have no case in common")
-    moved = changes(pairing, new.run.profile, tolerance or Tolerance())
+    tolerance, recheck = tolerance or Tolerance(), new.run.recheck
+    steadiness = Steadiness(pairing, base.run.recheck, recheck)
+    rate, *others = changes(pairing, new.run.profile, tolerance)
+    was_rechecked = recheck is not None and recheck.base_id == base.run.id
+    moved = [_weigh(rate, steadiness, tolerance, was_rechecked), *others]
+    plays = recheck.plays if recheck else {}
+    broken = {each.position for each in steadiness.broken}
+    notes = [*_doubts(base.run, new.run), *_fewer_scored(moved)]
     return Comparison(
         base_id=base.run.id,
         new_id=new.run.id,
         regression=any(change.regression for change in moved),
+        inconclusive=moved[0].outcome == "inconclusive",
         paired=len(pairing.pairs),
         changes=tuple(moved),
-        newly_failing=_flips(pairing.pairs, ("pass", "fail")),
-        newly_fixed=_flips(pairing.pairs, ("fail", "pass")),
+        newly_failing=_flips(pairing.pairs, ("pass", "fail"), plays, broken),
+        newly_fixed=_flips(pairing.pairs, ("fail", "pass"), plays, broken),
         added=tuple(case.shown.id for case in pairing.added),
         removed=tuple(case.shown.id for case in pairing.removed),
-        notes=(*_doubts(base.run, new.run), *_fewer_scored(moved)),
+        notes=tuple(note.en for note in notes),
+        notes_zh=tuple(note.zh for note in notes),
+        recheck=recheck,
+        controls_failed=steadiness.controls_fail,
     )
 
 
-def _doubts(base: Run, new: Run) -> Iterator[str]:
+def _weigh(
+    rate: Change, steadiness: Steadiness, tolerance: Tolerance, was_rechecked: bool
+) -> Change:
+    """The pass rate's outcome, once each case's own plays are counted too."""
+    if rate.outcome == "worse" or rate.change is None or tolerance.accepts(rate.change):
+        return rate
+    if steadiness.broken:
+        return rate.model_copy(update={"outcome": "worse", "regression": True})
+    fell_far = rate.is_large and rate.change < 0
+    if not steadiness.is_settled and (fell_far or was_rechecked):
+        return rate.model_copy(update={"outcome": "inconclusive"})
+    if rate.change < -LARGE_CHANGE and (rate.p or 0) <= SUSPICIOUS_P and steadiness.mostly_fail:
+        return rate.model_copy(update={"outcome": "inconclusive"})
+    return rate.model_copy(update={"outcome": "noise"}) if fell_far else rate
+
+
+def _doubts(base: Run, new: Run) -> Iterator[Said]:
     if base.id == new.id:
-        yield f"Both sides are run {new.id}, so this says nothing about a change."
+        yield say("Both sides are run {id}, so this says nothing about a change.", id=new.id)
     for run in {base.id: base, new.id: new}.values():
         if run.status != "done":
-            yield f"Run {run.id} is {run.status}: {run.finished} of {run.planned} results."
+            facts = {"id": run.id, "status": run.status, "n": run.finished, "total": run.planned}
+            yield say("Run {id} is {status}: {n} of {total} results.", **facts)
 
 
-def _fewer_scored(moved: Sequence[Change]) -> Iterator[str]:
+def _fewer_scored(moved: Sequence[Change]) -> Iterator[Said]:
     lost = [change for change in moved if change.lost_evidence]
     others = [change for change in moved if change.kind == "quality" and not change.lost_evidence]
-    for opening, found in (("Too few cases were scored", lost), ("Scored cases fell", others)):
+    for sentence, found in (
+        ("Too few cases were scored: {falls}.", lost),
+        ("Scored cases fell: {falls}.", others),
+    ):
         falls = [
-            f"{change.name} from {change.scored_base} to {change.scored_new}"
-            for change in found
-            if change.scored_new < change.scored_base
+            say("{name} from {base} to {new}", name=c.name, base=c.scored_base, new=c.scored_new)
+            for c in found
+            if c.scored_new < c.scored_base
         ]
         if falls:
-            yield f"{opening}: {', '.join(falls)}."
+            yield say(sentence, falls=joined(", ", falls))
 
 
 def _flips(
-    pairs: Iterable[tuple[CaseOutcome, CaseOutcome]], statuses: tuple[str, str]
+    pairs: Iterable[tuple[CaseOutcome, CaseOutcome]],
+    statuses: tuple[str, str],
+    plays: dict[int, Plays],
+    broken: set[int],
 ) -> dict[str, tuple[Flip, ...]]:
     by_module = defaultdict(list)
     for old, current in ((old.shown, current.shown) for old, current in pairs):
@@ -115,6 +161,8 @@ def _flips(
                 base_position=old.position,
                 evidence=mask(cause.evidence) if cause else "",
                 evidence_zh=mask(cause.evidence_zh) if cause else "",
+                again=plays.get(current.position),
+                confirmed=current.position in broken,
             )
             by_module[cause.module if cause else "unknown"].append(flip)
     ranked = sorted(by_module.items(), key=lambda item: -len(item[1]))

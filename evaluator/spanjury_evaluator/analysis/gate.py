@@ -24,6 +24,7 @@ class Check(Record):
     name: str
     passed: bool
     message: str
+    inconclusive: bool = False  # it did not pass, and yet no regression was shown
 
 
 class GateResult(Record):
@@ -38,6 +39,12 @@ class GateResult(Record):
         return [check for check in self.checks if not check.passed]
 
     @property
+    def verdict(self) -> Literal["passed", "failed", "inconclusive"]:
+        if self.passed:
+            return "passed"
+        return "inconclusive" if all(check.inconclusive for check in self.failures) else "failed"
+
+    @property
     def worth_showing(self) -> list[Check]:
         """All but the many metrics that are merely not worse."""
         return [
@@ -49,8 +56,12 @@ class GateResult(Record):
         """A line for each module that broke cases: newly, where there is a baseline."""
         found = [(c.module, c.cases, c.example_id, c.evidence) for c in self.causes]
         if self.comparison and self.comparison.newly_failing:
-            flipped = self.comparison.newly_failing.items()
-            found = [(module, len(f), f[0].id, f[0].evidence) for module, f in flipped]
+            found, any_confirmed = [], self.comparison.confirmed > 0
+            for module, flips in self.comparison.newly_failing.items():
+                # Beside a proved regression, a case that passed again is only a distraction.
+                steady = [f for f in flips if not (any_confirmed and f.again and f.again.passed)]
+                if steady:
+                    found.append((module, len(steady), steady[0].id, steady[0].evidence))
         return [culprit(*each) for each in found]
 
 
@@ -89,17 +100,23 @@ def gate_run(
     archive: Archive | None, run: FullRun | RunOutcomes, settings: GateSettings, folder: Path
 ) -> GateResult:
     """Gate a run against the baseline in the settings. A file's path starts from `folder`."""
-    new, reference = outcomes_of(run), baseline_of(settings, folder)
-    if reference is None:
-        return gate(new, settings)
+    new = outcomes_of(run)
+    return gate(new, settings, load_baseline(archive, new.run, settings, folder))
+
+
+def load_baseline(
+    archive: Archive | None, run: Run, settings: GateSettings, folder: Path
+) -> RunOutcomes | None:
+    if (reference := baseline_of(settings, folder)) is None:
+        return None
     base = load_outcomes(archive, reference)
     # `latest` and a run's name follow the newest run, which would always be compared with itself.
-    follows = base.run.id == new.run.id and reference in ("latest", new.run.name)
+    follows = base.run.id == run.id and reference in ("latest", run.name)
     if follows and archive and not archive.baselines.get(reference):
         raise UserError(
             f"the baseline {reference!r} is this very run; pin one with `spanjury baseline set`"
         )
-    return gate(new, settings, base)
+    return base
 
 
 def gate_settings(section: GateSettings | None, changes: Mapping[str, object]) -> GateSettings:
@@ -180,9 +197,13 @@ def _against_baseline(comparison: Comparison, settings: GateSettings) -> Iterato
     )
     for change in comparison.changes:
         if change.name not in settings.ignore and _is_checked(change):
-            message = describe_change(change)
+            is_open = change.outcome == "inconclusive" and not change.regression
             yield Check(
-                kind="not_worse", name=change.name, passed=not change.regression, message=message
+                kind="not_worse",
+                name=change.name,
+                passed=not change.regression and not is_open,
+                message=describe_change(change),
+                inconclusive=is_open,
             )
     if (most := settings.max_newly_failing) is not None:
         yield Check(

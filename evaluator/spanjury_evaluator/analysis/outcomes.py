@@ -8,7 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -20,7 +22,8 @@ from spanjury_evaluator.analysis.figures import PASS_RATE, is_rating
 from spanjury_evaluator.runs.archive import Archive
 from spanjury_evaluator.runs.exchange import parse_run
 from spanjury_evaluator.runs.folding import CASE_PRECEDENCE
-from spanjury_evaluator.runs.model import FORMAT_VERSION, FullRun, Run
+from spanjury_evaluator.runs.measures import reported_costs, with_free_requests
+from spanjury_evaluator.runs.model import FORMAT_VERSION, FullRun, Recheck, Run
 
 SCORES = {"pass": 1.0, "fail": 0.0}
 
@@ -41,6 +44,7 @@ class Amounts(Struct, gc=False, frozen=True):
     cost: tuple[dict[str, float], ...] = ()
     latency: tuple[dict[str, float], ...] = ()
     unpriced_calls: int = 0
+    no_model_span: tuple[int, ...] = ()
 
 
 class Outcome(Struct, gc=False):
@@ -53,6 +57,7 @@ class Outcome(Struct, gc=False):
     cause: Blame | None = None
     verdicts: dict[str, Mark] = {}
     measures: Amounts = Amounts()
+    case_hash: str = ""
 
 
 class CaseOutcome:
@@ -60,10 +65,12 @@ class CaseOutcome:
 
     __slots__ = ("repeats", "shown", "values")
 
-    def __init__(self, repeats: Sequence[Outcome], ratings: Iterable[str]) -> None:
+    def __init__(
+        self, repeats: Sequence[Outcome], ratings: Iterable[str], reported: set[str]
+    ) -> None:
         self.repeats = repeats
         self.shown = min(repeats, key=lambda repeat: CASE_PRECEDENCE.index(repeat.status))
-        self.values = _means([_values(repeat, ratings) for repeat in repeats])
+        self.values = _means([_values(repeat, ratings, reported) for repeat in repeats])
 
     def statuses(self, metric: str) -> set[str]:
         """What the metric said on the repeats; "absent" where it said nothing."""
@@ -71,7 +78,7 @@ class CaseOutcome:
         return {"absent" if not m else "blocked" if m.upstream else m.status for m in marks}
 
 
-def _values(outcome: Outcome, ratings: Iterable[str]) -> dict[str, float]:
+def _values(outcome: Outcome, ratings: Iterable[str], reported: set[str]) -> dict[str, float]:
     marks, measures = outcome.verdicts, outcome.measures
     values = {
         name: SCORES[mark.status]
@@ -81,7 +88,10 @@ def _values(outcome: Outcome, ratings: Iterable[str]) -> dict[str, float]:
     for name in ratings:
         if values.pop(name, None) is not None and (rating := marks[name].value) is not None:
             values[name] = rating
-    values.update(_means(measures.cost))
+    cost = measures.cost
+    if reported and not all(request.get("model_calls") for request in cost):
+        cost = with_free_requests(cost, measures.no_model_span, reported)
+    values.update(_means(cost))
     if measures.unpriced_calls:
         values.pop("usd", None)  # a part of the cost cannot be compared with the whole
     for name, ms in _means(measures.latency).items():
@@ -92,8 +102,8 @@ def _values(outcome: Outcome, ratings: Iterable[str]) -> dict[str, float]:
 
 
 def _means(rows: Sequence[dict[str, float]]) -> dict[str, float]:
-    if len(rows) == 1:
-        return rows[0]
+    if len(rows) <= 1:
+        return rows[0] if rows else {}
     columns = defaultdict(list)
     for row in rows:
         for name, value in row.items():
@@ -101,18 +111,29 @@ def _means(rows: Sequence[dict[str, float]]) -> dict[str, float]:
     return {name: sum(column) / len(column) for name, column in columns.items()}
 
 
-@dataclass(frozen=True)
+@dataclass
 class RunOutcomes:
     run: Run
     results: Sequence[Outcome]
 
+    @cached_property
     def cases(self) -> dict[bytes, CaseOutcome]:
         """By the case's JSON, which its repeats share."""
         repeats = defaultdict(list)
+        # Repeats can be masked differently, by what each one's trace gave away.
+        masked = {each.id: each for each in reversed(self.results) if each.case_hash}
         for result in self.results:
-            repeats[bytes(result.case)].append(result)
+            twin = masked.get(result.id, result)
+            is_repeat = result.case_hash in ("", twin.case_hash)
+            repeats[bytes((twin if is_repeat else result).case)].append(result)
         ratings = [name for name in self.run.summary.metrics if is_rating(name, self.run.profile)]
-        return {case: CaseOutcome(each, ratings) for case, each in repeats.items()}
+        reported = reported_costs(cost for each in self.results for cost in each.measures.cost)
+        return {case: CaseOutcome(each, ratings, reported) for case, each in repeats.items()}
+
+    def with_recheck(self, recheck: Recheck | None) -> "RunOutcomes":
+        changed = copy(self)  # which keeps the folded cases
+        changed.run = self.run.model_copy(update={"recheck": recheck})
+        return changed
 
 
 def outcomes_of(run: FullRun | RunOutcomes) -> RunOutcomes:
@@ -148,7 +169,11 @@ def read_outcomes(path: Path) -> RunOutcomes:
         results = msgspec.json.decode(fields.pop("cases"), type=list[Outcome])
         run = Run.model_validate_json(msgspec.json.encode(fields))
         known = all(result.status in CASE_PRECEDENCE for result in results)
-        if known and "format_version" in fields and run.format_version <= FORMAT_VERSION:
+        whole = len({result.position for result in results}) == len(results) == run.planned
+        is_current = {"id", "format_version"} <= set(
+            fields
+        ) and run.format_version <= FORMAT_VERSION
+        if known and whole and is_current and run.status != "running":
             return RunOutcomes(run, results)
     # The full reader takes what the quick one does not, or says what is wrong with it.
     return outcomes_of(parse_run(data, str(path)))

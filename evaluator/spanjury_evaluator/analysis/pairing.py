@@ -11,7 +11,7 @@ from spanjury_collector.errors import UserError
 from spanjury_evaluator.analysis.outcomes import CaseOutcome, RunOutcomes
 from spanjury_evaluator.cases.model import Case
 from spanjury_evaluator.runs.basis import chosen_metrics
-from spanjury_evaluator.runs.model import Run
+from spanjury_evaluator.runs.model import CaseResult, Run
 
 
 class _Grouped(msgspec.Struct):
@@ -59,7 +59,7 @@ def pair(base: RunOutcomes, new: RunOutcomes) -> Pairing:
         ids = f"{base.run.id} and {new.run.id}"
         raise UserError(f"runs {ids} cannot be compared: {reason}; score both the same way")
     try:
-        return _pair(base.cases(), new.cases())
+        return _pair(dict(base.cases), new.cases)
     except (ValidationError, msgspec.ValidationError):
         raise UserError("an exported run holds a damaged case; export it again") from None
 
@@ -67,7 +67,7 @@ def pair(base: RunOutcomes, new: RunOutcomes) -> Pairing:
 def _pair(before: dict[bytes, CaseOutcome], after: dict[bytes, CaseOutcome]) -> Pairing:
     partners = {case: before.pop(case) for case in after if case in before}
     for key in (_without_id, _content):  # the second finds all that the first does, but slowly
-        if before and (left := [case for case in after if case not in partners]):
+        if before and (left := {case: o for case, o in after.items() if case not in partners}):
             partners |= _take_alike(before, left, key)
     pairs = [(partners[case], outcome) for case, outcome in after.items() if case in partners]
     read = msgspec.json.Decoder(_Grouped).decode
@@ -77,23 +77,27 @@ def _pair(before: dict[bytes, CaseOutcome], after: dict[bytes, CaseOutcome]) -> 
 
 
 def _take_alike(
-    before: dict[bytes, CaseOutcome], after: list[bytes], key: Callable[[bytes], Hashable]
+    before: dict[bytes, CaseOutcome],
+    after: dict[bytes, CaseOutcome],
+    key: Callable[[CaseOutcome], Hashable],
 ) -> dict[bytes, CaseOutcome]:
     """Take out of `before` the cases that share a key with one of `after`."""
     waiting: dict[Hashable, deque[bytes]] = defaultdict(deque)
-    for case in before:
-        waiting[key(case)].append(case)
-    found = ((case, waiting[key(case)]) for case in after)
+    for case, outcome in before.items():
+        waiting[key(outcome)].append(case)
+    found = ((case, waiting[key(outcome)]) for case, outcome in after.items())
     return {case: before.pop(same.popleft()) for case, same in found if same}
 
 
-def _without_id(case: bytes) -> bytes:
-    fields = msgspec.json.decode(case, type=dict[str, msgspec.Raw])
+def _without_id(outcome: CaseOutcome) -> bytes:
+    fields = msgspec.json.decode(outcome.shown.case, type=dict[str, msgspec.Raw])
     fields.pop("id", None)
     return msgspec.json.encode(fields)
 
 
-def _content(case: bytes) -> str:
-    from spanjury_evaluator.cases.files import fingerprint
+def _content(outcome: CaseOutcome) -> str:
+    from spanjury_evaluator.runs.masking import case_hash
 
-    return fingerprint(Case.model_validate_json(case))
+    shown = outcome.shown
+    case = Case.model_validate_json(bytes(shown.case))
+    return case_hash(CaseResult(id=shown.id, position=0, case=case, case_hash=shown.case_hash))

@@ -19,6 +19,10 @@ class Tolerance(Section):
     latency_ms: Margin = 100.0  # where this is more than `latency` allows
     scored: Share = 0.1  # of the cases that the baseline scored
 
+    def accepts(self, change: float | None) -> bool:
+        """Whether this move of the pass rate is accepted even if cases are known to have broken."""
+        return self.quality > 0 and -(change or 0) <= self.quality + 1e-9
+
 
 class GateSettings(Section):
     model_config = ConfigDict(coerce_numbers_to_str=True)

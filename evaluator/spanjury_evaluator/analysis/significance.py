@@ -1,8 +1,8 @@
 """Paired tests and intervals.
 
 Each takes one difference for each independent observation: a case, or the sum over a group of
-variants. They are written out here because importing SciPy takes longer than a whole comparison;
-the tests check them against it.
+variants. The distributions come from `scipy.special`, which loads far sooner than `scipy.stats`.
+Even so it is imported only where it is used, because a run with no gate needs none of it.
 """
 
 import math
@@ -13,9 +13,6 @@ from functools import lru_cache
 from spanjury_evaluator.statistics import Z95
 
 MOST_ENUMERATED = 16  # differences whose every choice of signs is counted
-MOST_DEGREES = (
-    500  # beyond this Student's t hardly changes, and stopping here errs on the safe side
-)
 # However noisy an unchanged agent is, a case passes once and then fails at most this often.
 FLIP_CHANCE = 0.25
 
@@ -25,12 +22,15 @@ def sign_flip_p(differences: Sequence[float]) -> float:
 
     On passes and failures this is McNemar's exact test.
     """
+    from scipy.special import ndtr
+
     moved = [round(difference, 9) for difference in differences if abs(difference) > 1e-9]
     sizes = [abs(difference) for difference in moved]
     if len(set(sizes)) <= 1:
-        return _binomial_mid_p(sum(difference > 0 for difference in moved), len(moved))
+        rises = sum(difference > 0 for difference in moved)
+        return (at_least_p(rises, len(moved), 0.5) + at_least_p(rises + 1, len(moved), 0.5)) / 2
     if len(moved) > MOST_ENUMERATED:
-        return math.erfc(sum(moved) / math.hypot(*moved) / math.sqrt(2)) / 2
+        return float(ndtr(-sum(moved) / math.hypot(*moved)))
     # Flipping signs lowers the sum unless the flipped differences add up to zero or less.
     flipped = Counter([0.0])
     for difference in moved:
@@ -40,13 +40,27 @@ def sign_flip_p(differences: Sequence[float]) -> float:
     return float((higher + ties / 2) / 2 ** len(moved))
 
 
-def _binomial_mid_p(heads: int, tosses: int) -> float:
-    whole = math.lgamma(tosses + 1) - tosses * math.log(2)
-    chances = [
-        math.exp(whole - math.lgamma(count + 1) - math.lgamma(tosses - count + 1))
-        for count in range(heads, tosses + 1)
-    ]
-    return min(math.fsum(chances) - chances[0] / 2, 1.0)
+def at_least_p(count: int, trials: int, chance: float) -> float:
+    """The binomial chance of `count` or more."""
+    from scipy.special import bdtrc
+
+    return float(bdtrc(count - 1, trials, chance))
+
+
+@lru_cache
+def few_passes_p(passes: int, plays: int, passed_before: int, failed_before: int) -> float:
+    """The chance of at most `passes` in `plays`, for a case with this record so far.
+
+    This is the beta-binomial with Jeffreys' prior, under which a case that nearly always fails is
+    common. That keeps one lucky pass from counting for much.
+    """
+    from scipy.special import betaln
+
+    a, b = passed_before + 0.5, failed_before + 0.5
+    return math.fsum(
+        math.comb(plays, count) * math.exp(betaln(a + count, b + plays - count) - betaln(a, b))
+        for count in range(min(passes, plays) + 1)
+    )
 
 
 def share_interval(differences: Sequence[float], sizes: Sequence[int]) -> tuple[float, float]:
@@ -61,50 +75,33 @@ def share_interval(differences: Sequence[float], sizes: Sequence[int]) -> tuple[
 
 def t_interval(differences: Sequence[float], sizes: Sequence[int]) -> tuple[float, float] | None:
     """95% interval of a change in a mean; None from a single observation."""
+    from scipy.special import stdtrit
+
     count = len(differences)
     if count < 2:
         return None
     centre, error = _mean_and_error(differences, sizes)
-    half = _t_975(min(count - 1, MOST_DEGREES)) * error * math.sqrt(count / (count - 1))
+    half = float(stdtrit(count - 1, 0.975)) * error * math.sqrt(count / (count - 1))
     return centre - half, centre + half
 
 
 def t_test_p(differences: Sequence[float], sizes: Sequence[int], margin: float = 0.0) -> float:
     """One-sided p of the paired t-test that the mean change exceeds `margin`."""
+    from scipy.special import stdtr
+
     count = len(differences)
     centre, error = _mean_and_error(differences, sizes)
     excess = centre - margin
     if count < 2 or error <= 1e-9 * abs(centre):
         # Identical changes give no variance to test with: count them as so many flips.
         return FLIP_CHANCE**count if excess > 1e-9 * abs(centre) else 0.5 if not excess else 1.0
-    return _t_tail(excess / error * math.sqrt((count - 1) / count), min(count - 1, MOST_DEGREES))
+    return float(stdtr(count - 1, -excess / error * math.sqrt((count - 1) / count)))
 
 
 def _mean_and_error(sums: Sequence[float], sizes: Sequence[float]) -> tuple[float, float]:
     total = sum(sizes)
     centre = math.fsum(sums) / total
     return centre, math.dist(sums, [centre * size for size in sizes]) / total
-
-
-def _t_tail(t: float, degrees: int) -> float:
-    """P(T > t), from the finite series that holds for whole degrees of freedom."""
-    angle = math.atan(t / math.sqrt(degrees))
-    cosine, odd = math.cos(angle), degrees % 2
-    term, series = cosine if odd else 1.0, 0.0
-    for power in range(odd, degrees - 1, 2):
-        series += term
-        term *= cosine * cosine * (power + 1) / (power + 2)
-    inside = math.sin(angle) * series
-    return min(max((1 - (2 / math.pi * (angle + inside) if odd else inside)) / 2, 0.0), 1.0)
-
-
-@lru_cache
-def _t_975(degrees: int) -> float:
-    low, high = Z95, 13.0
-    while high - low > 1e-9:
-        middle = (low + high) / 2
-        low, high = (middle, high) if _t_tail(middle, degrees) > 0.025 else (low, middle)
-    return high
 
 
 def holm(p_values: Mapping[str, float], alpha: float) -> set[str]:

@@ -18,7 +18,7 @@ LATENCY_TIE_MS = 20.0
 class Variant(Record):
     label: str
     run_id: str
-    passed: int
+    passed: int  # with repeats, these two count plays
     total: int
     missing: int  # unscored and cancelled cases
     pass_rate: float | None
@@ -80,8 +80,8 @@ def _variant(label: str, run: Run, cost: float | None) -> Variant:
     return Variant(
         label=label,
         run_id=run.id,
-        passed=summary.passed,
-        total=summary.total,
+        passed=run.passed_of[0],
+        total=run.passed_of[1],
         missing=summary.unscored + summary.cancelled,
         pass_rate=summary.pass_rate,
         low=summary.low,

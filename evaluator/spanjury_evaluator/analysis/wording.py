@@ -6,28 +6,6 @@ from spanjury_evaluator.analysis.compare import Comparison
 from spanjury_evaluator.analysis.figures import show, show_change
 
 COLUMNS = ("Metric", "Base", "New", "Change", "95% interval", "p", "Cases", "Result")
-MOSTLY = 0.9
-
-
-def headline(comparison: Comparison) -> str:
-    if regressed := [change for change in comparison.changes if change.regression]:
-        names = [c.name if c.outcome == "worse" else f"scored cases of {c.name}" for c in regressed]
-        return f"Regression in {', '.join(names)}."
-    if not comparison.pass_rate.cases:
-        return "No case was scored in both runs."
-    better = [c.name for c in comparison.changes if c.outcome == "better" and c.decides]
-    text = f"No regression; better in {', '.join(better)}." if better else "No regression."
-    return " ".join([text, *caveats(comparison)])
-
-
-def caveats(comparison: Comparison) -> list[str]:
-    """What to know before shipping a run that showed no regression."""
-    found = []
-    if comparison.broken > comparison.fixed:
-        found.append(f"{comparison.broken} newly failing, which could still be noise.")
-    if (scored := comparison.pass_rate.cases) < comparison.base_cases * MOSTLY:
-        found.append(f"Only {scored} of the base's {comparison.base_cases} cases were compared.")
-    return found
 
 
 def culprit(module: str, cases: int, case_id: str, evidence: str) -> str:
@@ -41,12 +19,6 @@ def counts(comparison: Comparison) -> str:
         f" {comparison.fixed} newly fixed, {len(comparison.added)} added,"
         f" {len(comparison.removed)} removed"
     )
-
-
-def change_rows(comparison: Comparison) -> list[tuple[str, ...]]:
-    """Without the figures that no case has in both runs, unless their loss is a regression."""
-    rate, *others = comparison.changes
-    return [change_row(c) for c in (rate, *(c for c in others if c.cases or c.regression))]
 
 
 def change_row(change: Change) -> tuple[str, ...]:
@@ -73,10 +45,11 @@ def _step(change: Change, size: float | None) -> str:
 
 
 def result_of(change: Change) -> str:
-    """The outcome. A move that decides nothing is not called level if its interval misses zero."""
+    """The outcome. A move is not called level if it is large, or its interval misses zero."""
     if change.lost_evidence and change.outcome != "worse":
         return "fewer scored"
-    if change.outcome != "level" or (change.low or 0) <= 0 <= (change.high or 0):
+    is_slight = (change.low or 0) <= 0 <= (change.high or 0) and not change.is_large
+    if change.outcome != "level" or is_slight:
         return change.outcome
     worse = ((change.change or 0) < 0) == (change.kind == "quality")
     return "leans worse" if worse else "leans better"

@@ -1,12 +1,13 @@
 """The one aggregator: results of a replay, of recorded sessions or of a sample, to a `Summary`."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from spanjury.attributes import Module
 from spanjury_evaluator import statistics
 from spanjury_evaluator.metrics.verdict import Cause, Verdict
 from spanjury_evaluator.runs.folding import VERDICT_PRECEDENCE, FoldedCase, Tally, fold, own_status
+from spanjury_evaluator.runs.measures import reported_costs, with_free_requests
 from spanjury_evaluator.runs.model import CaseResult
 from spanjury_evaluator.runs.summary import CauseCount, Rate, Spread, Summary
 
@@ -18,7 +19,7 @@ Weighted = tuple[Mapping[str, float], float]
 
 
 def summarize(results: Iterable[CaseResult]) -> Summary:
-    cases = fold(results)
+    cases = fold(_with_free_requests(list(results)))
     if not cases:
         return Summary()
     every = [result for case in cases for result in case.results]
@@ -59,6 +60,23 @@ def summarize(results: Iterable[CaseResult]) -> Summary:
         latency=_spreads(_requests(cases, "latency"), LATENCIES),
         breakdown_ms=_breakdown(_requests(cases, "breakdown")),
     )
+
+
+def _with_free_requests(results: Sequence[CaseResult]) -> Iterator[CaseResult]:
+    """Requests that called no model count too, once the run shows that model calls are traced."""
+    reported = reported_costs(request for result in results for request in result.measures.cost)
+    for result in results:
+        measures = result.measures
+        if not reported or all(request.get("model_calls") for request in measures.cost):
+            yield result
+            continue
+        cost = with_free_requests(measures.cost, measures.no_model_span, reported)
+        breakdown = list(measures.breakdown)
+        for index in measures.no_model_span:
+            if not breakdown[index] and "end_to_end" in measures.latency[index]:
+                breakdown[index] = {"other": measures.latency[index]["end_to_end"]}
+        known = measures.model_copy(update={"cost": cost, "breakdown": tuple(breakdown)})
+        yield result.model_copy(update={"measures": known})
 
 
 def pass_rate(cases: Iterable[FoldedCase]) -> Rate:
@@ -119,7 +137,7 @@ def _module_statuses(result: CaseResult, owners: Mapping[str, str]) -> dict[str,
     statuses: dict[str, str] = {Module.GENERATION: found}
     rank = VERDICT_PRECEDENCE.index
     for name, verdict in result.verdicts.items():
-        if verdict.status != "not_applicable" and (module := owners.get(name)):
+        if verdict.status != "not_applicable" and (module := verdict.module or owners.get(name)):
             status = own_status(verdict)
             if module not in statuses or rank(status) < rank(statuses[module]):
                 statuses[module] = status

@@ -18,6 +18,10 @@ SILENCE = timedelta(minutes=2)
 
 ROWS_PER_INSERT = 2000
 
+# The counts of interrupted runs, by run id and the time of its last result. Counting is slow for
+# a large run, and a dashboard asks for it on every page.
+_counted: dict[tuple[str, int], dict[str, Any]] = {}
+
 Item = TypeVar("Item")
 
 
@@ -56,6 +60,10 @@ class Archive:
 
     def save_results(self, run_id: str, results: Sequence[CaseResult]) -> None:
         """Store results. Each replaces any earlier one at its position in the run."""
+        from spanjury_evaluator.runs.masking import masked  # reading runs needs no masking
+
+        # A finished result was masked when it was scored.
+        results = [masked(each) if each.status == "pending" else each for each in results]
         for start in range(0, len(results), ROWS_PER_INSERT):
             batch = results[start : start + ROWS_PER_INSERT]
             self.store.insert("eval_results", [_result_row(run_id, result) for result in batch])
@@ -146,12 +154,8 @@ class Archive:
 
     def full(self, run: Run, *, traces: bool = True) -> FullRun:
         results = self.results(run.id, traces=traces)
-        full = FullRun(**dict(run), cases=tuple(results))
-        if run.status not in ("running", "interrupted"):
-            return full
-        # The stored figures of a run that is under way, or that died, may lag behind its results.
-        finished = sum(result.status != "pending" for result in results)
-        return full.model_copy(update={"summary": summarize(results), "finished": finished})
+        counted = run.model_copy(update=_counts(results)) if run.status == "running" else run
+        return FullRun(**dict(counted), cases=tuple(results))
 
     def _runs(
         self, where: str, parameters: dict[str, Any], limit: int, offset: int = 0
@@ -161,7 +165,21 @@ class Archive:
             f" ORDER BY CreatedAt DESC LIMIT {limit:d} OFFSET {offset:d}",
             parameters,
         )
-        return [_as_it_stands(Run.model_validate_json(row["Body"])) for row in rows]
+        return [self._as_it_stands(Run.model_validate_json(row["Body"])) for row in rows]
+
+    def _as_it_stands(self, run: Run) -> Run:
+        if run.status != "running":
+            return run
+        has_ended = run.worker is not None and run.worker.is_alive() is False
+        if not has_ended and now() - run.updated_at <= SILENCE:
+            return run
+        [last] = self.store.query(
+            "SELECT max(Version) AS version FROM eval_results WHERE RunId = {run:String}",
+            {"run": run.id},
+        )
+        if (key := (run.id, last["version"])) not in _counted:
+            _counted[key] = _counts(self.results(run.id))
+        return run.model_copy(update={"status": "interrupted", **_counted[key]})
 
     def _results(self, where: str, parameters: dict[str, Any], traces: bool) -> list[CaseResult]:
         body = """concat('{"trace":', Trace, ',', substring(Body, 2))""" if traces else "Body"
@@ -176,11 +194,10 @@ def _equalities(values: dict[str, Any]) -> list[str]:
     return [f"{name} = {{{name}:String}}" for name, value in values.items() if value is not None]
 
 
-def _as_it_stands(run: Run) -> Run:
-    has_ended = run.worker is not None and run.worker.is_alive() is False
-    if run.status == "running" and (has_ended or now() - run.updated_at > SILENCE):
-        return run.model_copy(update={"status": "interrupted"})
-    return run
+def _counts(results: Sequence[CaseResult]) -> dict[str, Any]:
+    """The stored figures of a run that is under way, or that died, lag behind its results."""
+    finished = sum(result.status != "pending" for result in results)
+    return {"summary": summarize(results), "finished": finished}
 
 
 def _result_row(run_id: str, result: CaseResult) -> dict[str, object]:

@@ -1,6 +1,6 @@
 """What one session cost and how long it took, request by request."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from spanjury_evaluator.runs.model import Measures
 from spanjury_evaluator.runs.prices import Prices
@@ -20,13 +20,16 @@ def measure(trace: EvalTrace, prices: Prices) -> Measures:
     if trace.model_calls is None:  # only its tools are traced
         for request in cost:
             request.pop("model_calls", None)
-    _add_free_turns(cost)
+    # A turn that crashed or timed out may have left its model's span open.
+    ended = [(n, turn) for n, turn in enumerate(trace.turns) if trace.complete and not turn.error]
+    no_model_span = tuple(n for n, turn in ended if not turn.calls)
     _add_reloads(trace, latency)
     return Measures(
-        cost=tuple(cost),
+        cost=with_free_requests(cost, no_model_span, reported_costs(cost)),
         latency=tuple(latency),
         breakdown=tuple(breakdown),
         unpriced_calls=unpriced,
+        no_model_span=no_model_span,
     )
 
 
@@ -46,12 +49,20 @@ def _cost(turn: Turn, money: list[float | None]) -> dict[str, float]:
     return counts | _known(usage)
 
 
-def _add_free_turns(cost: list[dict[str, float]]) -> None:
-    """A turn with no model span was free only if other turns show that usage gets reported."""
-    reported = {name: 0.0 for request in cost for name in request}
-    for request in cost:
-        if request.get("model_calls") == 0:
-            request.update(reported | request)
+def reported_costs(requests: Iterable[Mapping[str, float]]) -> set[str]:
+    """The figures that an agent is seen to report. None, unless its model calls are traced."""
+    return {name for request in requests if request.get("model_calls") for name in request}
+
+
+def with_free_requests(
+    cost: Sequence[dict[str, float]], no_model_span: Iterable[int], reported: set[str]
+) -> tuple[dict[str, float], ...]:
+    """A request that called no model used 0 of whatever the agent's other requests report."""
+    free, nothing = set(no_model_span), dict.fromkeys(sorted(reported), 0.0)
+    return tuple(
+        nothing | request if index in free or request.get("model_calls") == 0 else request
+        for index, request in enumerate(cost)
+    )
 
 
 def _turn_times(turn: Turn) -> dict[str, float]:

@@ -3,6 +3,8 @@
 import os
 import secrets
 import socket
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -33,6 +35,9 @@ class Measures(Record):
     # Exclusive milliseconds by module and "other", one mapping a request.
     breakdown: tuple[dict[str, float], ...] = ()
     unpriced_calls: int = 0
+    # Indexes of the requests that arrived whole with no model span. They cost nothing if the
+    # agent's model calls are traced, which only its other requests can show.
+    no_model_span: tuple[int, ...] = ()
 
 
 class CaseResult(Record):
@@ -85,6 +90,48 @@ class JudgeRecord(Record):
         counts = ("calls", "cache_hits", "input_tokens", "output_tokens", "usd")
         totals = {n: known_total([getattr(self, n), getattr(earlier, n)]) for n in counts}
         return self.model_copy(update={**totals, "prompts": earlier.prompts | self.prompts})
+
+
+@dataclass(frozen=True, slots=True)
+class Plays:
+    """How the plays of one case ended."""
+
+    passed: int = 0
+    failed: int = 0
+    unscored: int = 0
+
+    @classmethod
+    def of(cls, statuses: Sequence[str]) -> "Plays":
+        return cls(statuses.count("pass"), statuses.count("fail"), statuses.count("unscored"))
+
+    def __add__(self, other: "Plays") -> "Plays":
+        return Plays(
+            self.passed + other.passed, self.failed + other.failed, self.unscored + other.unscored
+        )
+
+    @property
+    def scored(self) -> int:
+        return self.passed + self.failed
+
+    @property
+    def total(self) -> int:
+        return self.scored + self.unscored
+
+
+class Recheck(Record):
+    """The extra plays that a gate made. They count in none of the run's own figures."""
+
+    base_id: str  # the run whose comparison chose the cases
+    plays: dict[int, Plays] = {}  # by the position of the case's result
+    spend_usd: float | None = None  # the agent's
+    model_calls: int = 0
+    unpriced_calls: int = 0
+    judge: JudgeRecord | None = None
+    stopped: str | None = None  # why it ended early
+
+    @property
+    def total(self) -> int:
+        return sum(plays.total for plays in self.plays.values())
 
 
 class Worker(Record):
@@ -145,6 +192,16 @@ class Run(Record):
     planned: int = 0  # results, repeats included
     finished: int = 0
     summary: Summary = Summary()
+    recheck: Recheck | None = None
+
+    @property
+    def passed_of(self) -> tuple[int, int]:
+        """The two counts whose ratio is the pass rate: of cases, or with repeats of plays."""
+        summary = self.summary
+        if self.repeats == 1:
+            return summary.passed, summary.total
+        plays = summary.total * self.repeats
+        return round((summary.pass_rate or 0) * plays), plays
 
 
 class FullRun(Run):
