@@ -3,6 +3,7 @@ agents:
   my-agent:
     target: TARGET # file.py:function, module:function or a URL
     datasets: [cases.yaml] # files or folders
+    # python: .venv # its environment, if that is not found
     # variants: # for `spanjury ab`
     #   small: {env: {MODEL: qwen-turbo}}
     #   large: {env: {MODEL: qwen-max}}

@@ -1,0 +1,49 @@
+"""A retry undoes nothing that the agent did."""
+
+import time
+
+import pytest
+
+import spanjury
+from spanjury_evaluator.replay.tasks import rescore
+from spanjury_evaluator.settings import Settings
+
+PAY_BACK = {"name": "pay_back", "arguments": {"amount": 90}}
+
+
+@spanjury.tool
+def pay_back(amount):
+    return "ok"
+
+
+@spanjury.tool
+def close_account():
+    raise ConnectionError("no reply")  # the account may be closed all the same
+
+
+@pytest.mark.parametrize(
+    ("first", "status"),
+    [
+        (lambda: None, "pass"),
+        (lambda: pay_back(90), "pass"),
+        (lambda: pay_back(9000), "fail"),
+        (lambda: [pay_back(90), pay_back(90)], "fail"),
+        (close_account, "fail"),
+    ],
+    ids=["nothing", "the right call", "a wrong call", "a repeat", "a forbidden call"],
+)
+def test_the_calls_of_an_earlier_attempt_count(replay, store, first, status):
+    attempts = []
+
+    def agent(text):
+        attempts.append(time.time_ns())
+        if len(attempts) == 1:
+            first()
+            raise ConnectionResetError
+        return pay_back(90)
+
+    run = replay(agent, {"userInput": "90 back", "expectedToolCalls": [PAY_BACK]})
+    [result] = run.cases
+    assert (result.status, result.retries) == (status, 1)
+    assert result.trace.turns[0].start_ns > attempts[0]
+    assert rescore(store, run.id, {}, Settings()).cases[0].status == status
