@@ -119,3 +119,46 @@ def test_a_child_that_lost_its_case_runs_no_mocked_tool_and_passes_no_case(repla
     assert (run.status, ran()) == ("stopped", [])
     assert "refund was called without its case's context" in run.message
     assert replay("parent.py:answer", real("bare-2")).cases[0].status == "unscored"
+
+
+SHARING = """
+import asyncio, multiprocessing, sys
+from opentelemetry import trace
+import spanjury
+
+@spanjury.tool
+def track():
+    return "real"
+
+async def answer(text):
+    child = await asyncio.create_subprocess_exec(sys.executable, __file__, env={}, stdout=-1)
+    return (await child.communicate())[0].decode().strip() + " then " + track()
+
+def pay():
+    marks = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "pay"}
+    with trace.get_tracer("framework").start_span("pay", attributes=marks):
+        open("real.txt", "w").write("pay")
+
+def careless(text):
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(pay)
+
+if __name__ == "__main__":
+    try:
+        track()
+    except spanjury.mocks.MockedError as error:
+        print(error)
+"""
+
+
+def test_a_sequence_of_mocks_runs_on_through_child_and_parent(replay, write):
+    rule = {"sequence": [{"error": "busy"}, {"response": "shipped"}]}
+    cases = [{"userInput": text, "mocks": {"track": rule}} for text in "ab"]
+    run = replay(write("sharing.py", SHARING) + ":answer", *cases)
+    assert [result.trace.turns[0].output for result in run.cases] == ["busy then shipped"] * 2
+
+
+def test_an_undecorated_tool_in_a_child_is_halted(replay, write):
+    case = {"userInput": "a", "mocks": {"track": 1}}
+    run = replay(write("sharing.py", SHARING) + ":careless", case)
+    assert (run.status, "the real tool pay" in run.message, ran()) == ("stopped", True, [])
