@@ -7,6 +7,7 @@ NAMES = (
     "ingest",
     "tracing",
     "rebuild",
+    "indexer",
     "replay",
     "scoring",
     "sampling",

@@ -21,7 +21,6 @@ from benchmarks.endless_load import fill, json_batches, protobuf_batches
 from benchmarks.harness import Row, main
 from benchmarks.otlp_load import Batch, HttpTransport, build_batches, loopback_url, send
 from benchmarks.servers import Running
-from spanjury_collector.sql import COOKBOOK, run_sql
 from spanjury_collector.store import open_store
 from spanjury_evaluator.traces.rebuild import read_traces
 
@@ -119,10 +118,6 @@ def _reads(spans: int) -> Iterator[Row]:
         for job, size, repeats in (("One EvalTrace", 1, 50), ("300 EvalTraces", 300, 3)):
             median = _median_ms(partial(read, pick(sessions, size)) for _ in range(repeats))
             yield Row(f"{job}, {among}", "ms", median)
-        (recipe,) = (each.sql for each in COOKBOOK if each.name == "latency-by-module")
-        sql = recipe.replace("= today()", ">= yesterday()")  # the load may cross midnight
-        median = _median_ms([partial(run_sql, store, sql)] * 5)
-        yield Row(f"A day's latency by module, over {spans:,} spans", "ms", median)
 
 
 def _median_ms(actions: Iterable[Callable[[], object]]) -> float:

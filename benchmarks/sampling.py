@@ -1,7 +1,7 @@
 """The sampler: sessions scored a second, the cost of a pass, and what it takes from ingest.
 
 SPANJURY_BENCH_SECONDS (60) is how long each load lasts, and SPANJURY_BENCH_SPANS (5,000,000) how
-many spans are stored before the passes and the reads.
+many spans are stored and indexed before the passes and the reads.
 """
 
 import asyncio
@@ -26,9 +26,9 @@ from benchmarks.ingest import SENDERS
 from benchmarks.otlp_load import Prose, agent_trace, send
 from spanjury_collector.store import Store, open_store
 from spanjury_evaluator.garbage import collect_rarely
+from spanjury_evaluator.index import Index
 from spanjury_evaluator.production.browse import browse
 from spanjury_evaluator.production.overview import overview
-from spanjury_evaluator.production.sampler import COMMIT_SLACK_MS
 from spanjury_evaluator.production.service import sample_once
 from spanjury_evaluator.production.settings import SamplingSettings
 from spanjury_evaluator.production.window import Window
@@ -81,6 +81,7 @@ def _sessions_a_second(sessions: int, turns: int) -> float:
         _sample(store, ALL)  # loads the price list
         for first in range(0, sessions, 100):
             send_sessions(range(first, min(first + 100, sessions)))
+        Index(store, Settings()).catch_up()
         began = time.perf_counter()
         assert _sample(store, ALL) == sessions
         return sessions / (time.perf_counter() - began)
@@ -89,14 +90,15 @@ def _sessions_a_second(sessions: int, turns: int) -> float:
 def _passes(spans: int, quick: bool) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder, open_store(Path(folder), url="") as store:
         fill(Path(folder), spans)
+        Index(store, Settings()).catch_up()
         more = itertools.islice(protobuf_batches(), -(-spans // BATCH_SPANS), None)
         one_pass, stored = partial(_sample, store, ONE_PERCENT), f"{spans:,} spans"
         yield Row(f"First pass at 1% over {stored}", "s", _seconds(one_pass))
         for batches in (0, 10) if quick else (0, 10, 100, 1000):
-            time.sleep(0 if quick else COMMIT_SLACK_MS / 1000)
             one_pass()  # moves the cursor past all that is stored
             for batch in itertools.islice(more, batches):
                 store.ingest("traces", batch.payload)
+            Index(store, Settings()).catch_up()
             job = f"Pass at 1% over {batches * BATCH_SPANS:,} new among {stored}"
             yield Row(job, "ms", _seconds(one_pass) * 1000)
         day = Window.last(timedelta(days=1))

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 TASKS = {
     "Get started": ("demo", "init", "run", "dashboard"),
     "Read results": ("runs", "report", "compare", "ab", "trend", "baseline", "gate"),
-    "Look at traces": ("trace", "doctor", "sql", "mcp"),
+    "Look at traces": ("trace", "doctor", "sql", "index", "mcp"),
     "Cases and mocks": ("dataset", "generate", "drafts", "mcp-proxy"),
     "The judge": ("judge", "calibrate"),
     "Production": ("serve", "sample", "alerts", "disagreements", "to-case"),

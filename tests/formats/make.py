@@ -39,6 +39,8 @@ CASES = [
 ]
 # The store's files that hold no data: locks, its last port and token, and its output.
 TRANSIENT = {"address", "lease", "owner", "migration", "log", "status", "tmp", "__cache__"}
+# A home makes these anew: its secrets, and the room that it keeps for a full disk.
+TRANSIENT |= {"token", "reserve"}
 
 
 def spanjury(*args):

@@ -13,6 +13,7 @@ from spanjury_collector.store import open_store
 from spanjury_collector.store.backup import restore
 from spanjury_collector.store.migrations import latest_version
 from spanjury_evaluator.cases.drafts import Drafts
+from spanjury_evaluator.index import Index
 from spanjury_evaluator.production.ledger import sampled_result
 from spanjury_evaluator.production.overview import overview
 from spanjury_evaluator.production.window import Window
@@ -54,7 +55,12 @@ def check_store(store):
     assert (day.sessions, day.errors, day.quality.rate, day.satisfaction.rate) == (2, 1, 0.5, 0)
     (draft,) = Drafts(store).all()
     assert (draft.session_id, draft.case.expected_contains) == ("bad", ("parcel",))
-    assert store.table("SELECT count() FROM tool_calls")[1] == [(4,)]
+    assert Index(store).run_sql("SELECT count() FROM tool_calls").rows == [[4]]
+    faults = Index(store).run_sql("SELECT SessionId, Module FROM findings WHERE IsCause").rows
+    assert faults == [["bad", "tool"]]
+    assert store.table("SELECT count() FROM spans WHERE Role = 'tool' AND Module = 'tool'")[1] == [
+        (4,)
+    ]
 
 
 def test_the_present_formats_are_kept():
@@ -104,3 +110,16 @@ def test_a_newer_run_or_backup_is_refused(store, tmp_path):
         archive.writestr("spanjury-backup.json", json.dumps({"version": latest_version() + 1}))
     with pytest.raises(UserError, match="upgrade"):
         restore(store, tmp_path / "newer.zip")
+
+
+@each_format
+@pytest.mark.parametrize("source", ["home", "backup", "export"])
+def test_a_run_is_scored_again(kept, source, home, cli):
+    if source == "home":
+        unpack(kept, home)
+    elif source == "backup":
+        cli("restore", kept / "backup.zip")
+    else:
+        cli("runs", "import", kept / "run.json")
+    sent, broken = json.loads(cli("runs", "rescore", "first", "--json").stdout)["cases"]
+    assert (sent["status"], broken["status"], broken["cause"]["module"]) == ("pass", "fail", "tool")

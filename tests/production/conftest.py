@@ -21,7 +21,7 @@ def store(module_store, home, monkeypatch):
     """One store process for the module, emptied for each test."""
     folder, opened = module_store
     monkeypatch.setenv("SPANJURY_HOME", str(folder))
-    for table in tables(opened):
+    for table in (*tables(opened), *tables(opened, index=True)):
         opened.command(f"TRUNCATE TABLE {table}")
     return opened
 

@@ -8,10 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from spanjury_collector.errors import UserError
+from spanjury_collector.store import open_store
+from spanjury_collector.store.backup import back_up, restore
 from spanjury_collector.store.erasure import erase
-from spanjury_evaluator.production import arrivals, sampler
-from spanjury_evaluator.production.arrivals import draw
+from spanjury_evaluator.index import Index
+from spanjury_evaluator.production import choosing, sampler
 from spanjury_evaluator.production.browse import browse, disagreements
+from spanjury_evaluator.production.choosing import draw
 from spanjury_evaluator.production.feedback import parse_rating, record_rating
 from spanjury_evaluator.production.ledger import sampled_result
 from spanjury_evaluator.production.overview import overview
@@ -19,12 +22,6 @@ from tests.production.traffic import ids, rating, sample, send, today, turn
 from tests.scripted_model import error
 
 UNCACHED = {"judge": {"cache": False}}
-
-
-@pytest.fixture(autouse=True)
-def no_overlap(monkeypatch):
-    """So that a pass cannot lean on seeing the last one's spans again."""
-    monkeypatch.setattr(sampler, "COMMIT_SLACK_MS", 0)
 
 
 def test_the_command_scores_what_is_stored_once(store, cli):
@@ -202,30 +199,42 @@ def test_a_sampler_that_is_killed_loses_and_blocks_nothing(store, judge):
     assert len(sample(store).cases) == overview(store, today()).total.sampled == 5
 
 
-def test_only_chosen_sessions_are_rebuilt_and_one_that_breaks_stops_none(store, monkeypatch):
-    names, read, rebuilt = [f"s{n}" for n in range(200)], sampler.read_masked, set()
+def test_only_chosen_sessions_are_scored_and_one_that_breaks_stops_none(store, monkeypatch):
+    names, read, asked = [f"s{n}" for n in range(200)], Index.read, set()
     drawn = sorted(name for name in names if draw(name) < 0.05)
 
-    def reading(store, wanted, rules):
-        rebuilt.update(wanted)
+    def reading(index, wanted):
+        asked.update(wanted)
         if drawn[0] in wanted:
             raise RuntimeError("a bug")
-        return read(store, wanted, rules)
+        return read(index, wanted)
 
-    monkeypatch.setattr(sampler, "read_masked", reading)
+    monkeypatch.setattr(Index, "read", reading)
+    monkeypatch.setattr(choosing, "SESSIONS_A_LISTING", 3)
     send(store, *map(turn, names))
     assert ids(sample(store, rate=0.05)) == drawn[1:]
-    assert rebuilt == set(drawn)
+    assert asked == set(drawn)
 
 
-def test_slices_cover_a_backlog_exactly(store, monkeypatch):
-    monkeypatch.setattr(arrivals, "RECORDS_A_SLICE", 2)
-    seconds = [0, 9.999, 10, 10.001, 20, 35, 36, 500]
-    times = [1_700_000_000_000 + round(second * 1000) for second in seconds]
-    rows = [{"SpanId": str(ms), "ReceivedAt": f"{ms / 1000:.3f}"} for ms in times]
-    store.insert("otel_traces", rows)
-    slices = list(arrivals.Arrivals(store, None, ()).slices(0, times[-1]))
-    assert [sum(a < ms <= b for ms in times) for a, b in slices] == [2, 2, 3, 1]
+def test_a_result_goes_when_its_spans_turn_out_to_be_another_sessions(store, monkeypatch):
+    root, *children = turn("named-late")
+    monkeypatch.setattr(sampler, "PATIENCE_MS", 0)
+    send(store, children)
+    assert ids(sample(store)) == [root.trace_id.hex()]
+    send(store, [root])
+    assert ids(sample(store)) == ["named-late"]
+    assert store.table("SELECT SessionId FROM results")[1] == [("named-late",)]
+    assert overview(store, today()).total.sampled == 1
+
+
+def test_a_restored_backup_is_sampled(store, tmp_path):
+    with open_store(tmp_path / "other") as other:
+        send(other, turn("restored"))
+        back_up(other, tmp_path / "b.zip")
+    send(store, turn("ours"))
+    assert ids(sample(store)) == ["ours"]
+    restore(store, tmp_path / "b.zip")
+    assert ids(sample(store)) == ["restored"]
 
 
 def test_session_keys_of_ones_own(store):

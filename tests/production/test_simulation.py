@@ -7,7 +7,7 @@ import numpy as np
 
 from spanjury_evaluator.cases.model import Case
 from spanjury_evaluator.production.alerts import has_dropped
-from spanjury_evaluator.production.arrivals import draw
+from spanjury_evaluator.production.choosing import draw
 from spanjury_evaluator.production.ledger import Sampling
 from spanjury_evaluator.production.settings import AlertRule
 from spanjury_evaluator.runs.aggregate import pass_rate

@@ -1,11 +1,15 @@
 """The overview, the session browser and alerts."""
 
+from pathlib import Path
+
 import pytest
 
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.production.alerts import list_alerts
 from spanjury_evaluator.production.browse import browse
 from spanjury_evaluator.production.overview import overview
+from spanjury_evaluator.settings import Settings
+from tests.collector.helpers import span
 from tests.production.traffic import sample, send, today, turn
 
 
@@ -13,7 +17,32 @@ def visits(name, count, **how):
     return [turn(f"{name}{n}", **how) for n in range(count)]
 
 
-def test_the_overview_adds_up_as_the_aggregator_does(store):
+def test_with_no_judge_the_overview_covers_every_session(store):
+    send(store, *visits("ok", 40, ago=7200), *visits("bad", 10, error=True, seconds=3))
+    send(store, turn("replayed", root={"spanjury.run.id": "r"}))
+    for sampled in (0, 10):
+        if sampled:
+            sample(store, rate=0)
+        total = overview(store, today()).total
+        assert (total.sampled, total.checked, total.judged) == (sampled, 50, 0)
+        assert (total.quality.rate, total.causes) == (0.8, {"tool": 10})
+        assert (total.modules["tool"].passed, total.modules["tool"].failed) == (40, 10)
+
+
+def test_spend_is_exact_and_needs_no_sample(store):
+    usage = {"gen_ai.operation.name": "chat", "gen_ai.usage.output_tokens": 0}
+    for number, model in enumerate(("known", "known", "new"), 1):
+        top, *steps = turn(f"s{number}")
+        stated = usage | {"gen_ai.request.model": model, "gen_ai.usage.input_tokens": number * 1000}
+        chat = span(None, stated, trace_id=top.trace_id, parent_span_id=top.span_id)
+        send(store, [top, *steps, chat])
+    settings = Settings.model_validate({"prices": {"known": {"input": 100, "output": 0}}})
+    total = overview(store, today(), settings).total
+    assert (total.usd, total.unpriced_calls) == (pytest.approx(0.3), 1)
+    assert overview(store, today()).total.usd is None
+
+
+def test_a_judged_overview_adds_up_as_the_aggregator_does(store, judge):
     send(store, *visits("ok", 40, ago=7200), *visits("bad", 10, error=True, seconds=3))
     send(store, turn("replayed", root={"spanjury.run.id": "r"}))
     summary = sample(store, rate=0.5).summary
@@ -21,13 +50,13 @@ def test_the_overview_adds_up_as_the_aggregator_does(store):
     total = found.total
     assert (total.sessions, total.errors, total.p50_ms, found.agents) == (50, 10, 1000, ("shop",))
     assert [point.requests for point in found.points if point.requests] == [40, 10]
-    assert (total.sampled, total.causes) == (summary.total, {"tool": 10})
+    assert total.sampled == total.checked == total.judged == summary.total < 50
     for ours, theirs in (
         (total.quality, summary),
         (total.modules["tool"], summary.modules["tool"]),
     ):
         assert (ours.low, ours.high) == pytest.approx((theirs.low, theirs.high))
-    assert total.module_ms == pytest.approx(summary.breakdown_ms)
+    assert total.module_ms == pytest.approx({"retrieval": 0.001, "tool": 0.001, "other": 1399.998})
     assert (total.cost["tool_calls"], total.usd) == (1, None)
     assert overview(store, today("another")).total.quality.rate is None
 
@@ -47,6 +76,16 @@ def test_the_browser_pages_filters_and_searches(store):
     assert found(module="retrieval") == found(search="' OR 1") == ([], False)
     [row] = browse(store, today(), status="fail").items
     assert (row.input, row.error, row.result.cause.module) == ("问题 3%", "timed out", "tool")
+    assert (row.status, row.fault.module, row.judged) == ("fail", "tool", False)
+
+
+def test_the_browser_knows_the_faults_and_words_of_sessions_that_were_not_sampled(store):
+    send(store, turn("empty", found=False), turn("fine", tool={"order": "A-77"}, ago=5))
+    send(store, turn("known", root={"user.id": "u7"}, ago=9))
+    [row] = browse(store, today(), module="retrieval").items
+    assert (row.id, row.result, row.fault.module) == ("empty", None, "retrieval")
+    for words, id in (("a-77", "fine"), ("u7", "known")):
+        assert [row.id for row in browse(store, today(), search=words).items] == [id]
 
 
 def test_a_drop_is_posted_once_after_an_outage_and_recovers(store, webhook):
@@ -95,14 +134,22 @@ def test_a_threshold_in_chinese_services(store, webhook, monkeypatch, format, re
     )
 
 
-def test_a_thin_draw_of_errors_alone_is_no_outage_but_many_are(store):
+def test_the_rules_alert_on_all_traffic_whatever_the_rate(store):
+    send(store, *visits("ok", 15), *visits("empty", 5, found=False))
+    sample(store, rate=0, alerts=[{"watch": "retrieval", "below": 0.8}])
+    [alert] = list_alerts(store)
+    assert (alert.rate, alert.sessions, alert.judged) == (0.75, 20, False)
+
+
+def test_a_thin_judged_draw_of_errors_alone_is_no_outage_but_many_are(store, judge):
+    judge.script = lambda request: {"reasoning": "No.", "passed": False}
     options = {"rate": 0.01, "alerts": [{"watch": "overall", "below": 0.8}]}
     send(store, *visits("few", 25, error=True))
     sample(store, **options)
     assert list_alerts(store) == []
     send(store, *visits("many", 120, error=True))
     sample(store, **options)
-    assert [alert.firing for alert in list_alerts(store)] == [True]
+    assert [(alert.firing, alert.judged) for alert in list_alerts(store)] == [(True, True)]
     sample(store, rate=0.01, alerts=[])
     assert [alert.firing for alert in list_alerts(store)] == [False]
 
@@ -112,3 +159,23 @@ def test_bad_settings_are_named(store):
         sample(store, alerts=[{"watch": "retreival"}])
     with pytest.raises(UserError, match="variable NO_SUCH_HOOK"):
         sample(store, webhook="${env:NO_SUCH_HOOK}")
+
+
+def test_requests_that_call_no_model_count_only_for_an_agent_whose_calls_are_traced(store):
+    usage = {"gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": 1000}
+    top, *steps = turn("paid")
+    chat = span(None, usage, trace_id=top.trace_id, parent_span_id=top.span_id)
+    send(store, [top, *steps, chat], *visits("free", 3))
+    summary = sample(store).summary
+    send(store, *visits("unknown", 6), service="untraced")
+    sample(store)
+    cost = overview(store, today()).total.cost
+    assert cost["input_tokens"] == summary.cost["input_tokens"].mean == 250
+    assert "input_tokens" not in overview(store, today("untraced")).total.cost
+
+
+def test_a_custom_metric_counts_in_its_module(store):
+    Path("own.py").write_text("def polite(case, trace):\n    return 'please' in case.user_input\n")
+    send(store, turn("a", "please"), turn("b", "now"))
+    sample(store, {"metrics": [{"python": "own.py:polite", "module": "perception"}]})
+    assert overview(store, today()).total.modules["perception"].rate == 0.5

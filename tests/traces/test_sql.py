@@ -5,6 +5,7 @@ import pytest
 from spanjury_collector.errors import UserError
 from spanjury_collector.sql import COOKBOOK, describe, run_sql
 from spanjury_evaluator.cases.model import Case
+from spanjury_evaluator.index import Index
 from spanjury_evaluator.metrics.verdict import Cause, Verdict
 from spanjury_evaluator.runs.aggregate import summarize
 from spanjury_evaluator.runs.archive import Archive
@@ -128,7 +129,7 @@ def test_every_recipe_finds_something(recorded):
     made = "(SELECT min(Timestamp) FROM spans)"
     found = {}
     for recipe in COOKBOOK:
-        run_sql(recorded, recipe.sql)
+        Index(recorded).run_sql(recipe.sql)
         sql = recipe.sql.replace("now()", made).replace("= today()", f">= toDate({made})")
         found[recipe.name] = run_sql(recorded, sql.replace("Times > 1", "Times > 0")).records()
     assert len(found) == 12 and all(found.values())
@@ -138,4 +139,4 @@ def test_every_recipe_finds_something(recorded):
         {"Metric": "tool_success", "Passed": 0, "Scored": 1, "Rate": 0}
     ]
     health = {row["Tool"]: row for row in found["tool-health"]}
-    assert (health["reserve"]["Calls"], health["reserve"]["SuccessRate"]) == (2, 0)
+    assert (health["reserve"]["Calls"], health["reserve"]["SuccessRate"]) == (3, 0.333)

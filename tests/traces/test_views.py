@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from spanjury_collector.sql import run_sql
+from spanjury_evaluator.index import Index
 from spanjury_evaluator.traces.rebuild import read_traces
 from tests.traces.conftest import RECORDINGS
 
-VIEWS = ("sessions", "model_calls", "tool_calls", "module_latency")
+VIEWS = ("sessions", "turns", "steps", "model_calls", "tool_calls", "module_latency")
 
 
 @pytest.fixture(params=["recordings", "captures"])
@@ -21,12 +21,13 @@ def sessions(request):
 def test_views_agree_with_the_trace(recorded, sessions):
     rows = defaultdict(list)
     for view in VIEWS:
-        for row in run_sql(recorded, f"SELECT * FROM {view} ORDER BY Timestamp").records():
+        for row in Index(recorded).run_sql(f"SELECT * FROM {view} ORDER BY Timestamp").records():
             rows[view, row["SessionId"]].append(row)
     traces = read_traces(recorded, sessions)
     assert len(traces) == len(sessions)
     for session, trace in traces.items():
         check_session(*rows["sessions", session], trace)
+        check_turns(rows["turns", session], rows["steps", session], trace)
         check_model_calls(rows["model_calls", session], trace)
         check_tool_calls(rows["tool_calls", session], trace)
         check_latency(rows["module_latency", session], trace)
@@ -47,11 +48,26 @@ def check_session(row, trace):
     }
 
 
+def check_turns(turns, steps, trace):
+    assert [(r["Input"], r["Output"], r["Agent"], r["DurationMs"]) for r in turns] == [
+        (turn.input, turn.output, turn.agent, turn.duration_ms) for turn in trace.turns
+    ]
+    assert Counter((r["Turn"], r["Kind"], r["Agent"], r["ExclusiveMs"]) for r in steps) == Counter(
+        (number, step.kind, step.agent, step.exclusive_ms)
+        for number, turn in enumerate(trace.turns, 1)
+        for step in turn.steps
+    )
+
+
 def check_model_calls(rows, trace):
-    for row, call in zip(rows, trace.calls, strict=True):
-        for field, value in call.model_dump().items():
-            expected = pytest.approx(value, abs=0.01) if isinstance(value, float) else value
-            assert row[field.title().replace("_", "")] == expected, (trace.session_id, field)
+    by_span = {row["SpanId"]: row for row in rows}
+    assert len(rows) == len(trace.calls)
+    for call in trace.calls:
+        row = by_span[call.span_id]
+        for field, value in call.model_dump(exclude={"prompt", "reply", "finish_reason"}).items():
+            assert row[field.title().replace("_", "")] == value, (trace.session_id, field)
+        asked = call.reply.tool_calls if call.reply else ()
+        assert [each["Tool"] for each in row["Requests"]] == [each.name for each in asked]
 
 
 def check_tool_calls(rows, trace):
@@ -66,6 +82,4 @@ def check_latency(rows, trace):
         in_sql[row["Module"]] += row["Ms"]
     for turn in trace.turns:
         in_trace.update(turn.module_ms)
-    if trace.turns[0].span_id == trace.calls[0].span_id:  # time between traces is in none of them
-        del in_trace["other"]
-    assert dict(in_sql) == pytest.approx(dict(in_trace), abs=2), trace.session_id
+    assert dict(in_sql) == pytest.approx(dict(in_trace)), trace.session_id

@@ -34,6 +34,7 @@ def serve(
     from spanjury_collector.store.erasure import set_retention
     from spanjury_dashboard.launch import dashboard, open_in_browser
     from spanjury_evaluator.api import routes
+    from spanjury_evaluator.index.service import indexing
     from spanjury_evaluator.settings import load_settings
 
     stop = threading.Event()
@@ -57,6 +58,7 @@ def serve(
             tls = (like.tls.cert_file, like.tls.key_file) if like.tls else None
             page = stack.enter_context(dashboard(like.host, dashboard_port, settings.token, tls))
         listening = stack.enter_context(receiving(store, settings, routes(store)))
+        stack.enter_context(indexing(evaluation))
         sampler = "off; run `spanjury sample`, or put `sampling: {rate: 0.1}` in spanjury.yaml"
         if evaluation.sampling:
             from spanjury_evaluator.production.service import sampling

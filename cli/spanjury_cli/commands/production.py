@@ -32,6 +32,7 @@ def sample(
     import signal
     from contextlib import suppress
 
+    from spanjury_cli.render.indexing import catch_up
     from spanjury_cli.render.production import print_pass, say_scored
     from spanjury_collector.store import open_store
     from spanjury_evaluator.production.service import keep_sampling, sample_once
@@ -44,6 +45,7 @@ def sample(
     logging.basicConfig(format="%(message)s")
     logging.getLogger("spanjury_evaluator.production").setLevel(logging.INFO)
     with open_store() as store:
+        catch_up(store, settings)
         if once or again or as_json:
             run = asyncio.run(sample_once(store, settings, again=again))
             print_json(run) if as_json else print_pass(run, sampling)
@@ -75,15 +77,16 @@ def disagreements(
     """List sessions that passed but were rated badly, or failed but were rated well."""
     from datetime import timedelta
 
+    from spanjury_cli.render.indexing import catch_up
     from spanjury_cli.render.production import print_disagreements
     from spanjury_collector.store import open_store
     from spanjury_evaluator.production import browse
     from spanjury_evaluator.production.window import Window
     from spanjury_evaluator.settings import load_settings
 
-    window, rules = Window.last(timedelta(days=days)), load_settings().traces
     with open_store() as store:
-        page = browse.disagreements(store, window, limit=limit, rules=rules)
+        catch_up(store, load_settings())
+        page = browse.disagreements(store, Window.last(timedelta(days=days)), limit=limit)
     print_json(page.items) if as_json else print_disagreements(page)
 
 

@@ -1,4 +1,4 @@
-"""Small columns that ClickHouse derives on insert, so that most views skip the attribute map."""
+"""The role and module that a span itself states, as the `spans` view shows them."""
 
 from collections.abc import Iterable, Mapping
 
@@ -20,7 +20,7 @@ def first_filled(expressions: Iterable[str]) -> str:
 
 
 def derived_columns() -> dict[str, tuple[str, str]]:
-    """The type and expression of each column of `otel_traces` that the views rely on."""
+    """Each column's type and expression. Schema 1 stored them with every span."""
     stated = f"SpanAttributes['{MODULE}']"
     by_name = "".join(
         f"position(SpanName, '{part}') > 0, '{role or ''}', " for part, role in keys.NAMED_ROLES

@@ -85,6 +85,12 @@ def checked(store: "Store", statement: str) -> str:
     return statement
 
 
+def views_read(store: "Store", statement: str) -> set[str]:
+    """The views that a checked statement may read."""
+    named = {name for kind, name in _nodes(store, statement) if kind.endswith("Identifier")}
+    return named & DESCRIPTIONS.keys()
+
+
 def _check_quoted_names(statement: str) -> None:
     """The tree has a node a line, so a line break in a name could pass for further nodes."""
     for found in _QUOTED.finditer(statement):

@@ -1,5 +1,6 @@
 """Deleting data: on request, and by age."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -19,6 +20,13 @@ USER_KEYS = (
 )
 _ATTRIBUTES = {"otel_logs": "LogAttributes", "otel_traces": "SpanAttributes"}
 _IDS = "{ids:Array(String)}"
+_REQUEUE = f"""
+INSERT INTO index_queue (Fingerprint, SessionId, Timestamp)
+SELECT Fingerprint, Id, min(Earliest) FROM index_links ARRAY JOIN [SessionId, TraceId] AS Id
+WHERE Id IN {_IDS} GROUP BY Fingerprint, Id
+"""
+_EXPIRY = "TTL toDateTime(Timestamp) + toIntervalSecond"  # an administrator's own rule stays
+_INDEX_GRACE = 86400  # the indexer sees to expired sessions first, and the rule clears their text
 
 
 def erase(
@@ -41,6 +49,7 @@ def erase(
     traces = traces.union(*traces_of(store, sorted(ids), keys).values())
 
     _blank_evidence(store, sorted(ids | traces))
+    _unindex(store, ids, traces)
     # Spans go last: they are how an interrupted deletion finds the rest again.
     steps = [
         (table, f"SessionId IN {_IDS}", sorted(ids | traces))
@@ -55,14 +64,40 @@ def erase(
     steps += [(table, f"TraceId IN {_IDS}", sorted(traces)) for table in _ATTRIBUTES]
     rows = Counter[str]()
     for table, condition, values in steps:
-        for batch in batches(values):
-            count = f"SELECT count() FROM {table} WHERE {condition}"
-            if found := store.table(count, {"ids": batch})[1][0][0]:
-                store.alter(table, f"DELETE WHERE {condition}", {"ids": batch})
-                rows[table] += found
-    if rows and isinstance(store.connection.target, Embedded):
+        rows[table] += _delete(store, table, condition, values)
+    _unindex(store, ids, traces)  # an indexer may have read the spans in the meantime
+    if rows.total() and isinstance(store.connection.target, Embedded):
         _outlast_old_parts(store)
-    return dict(rows)
+    return dict(+rows)
+
+
+def delete_index_rows(store: Store, sessions: Sequence[str]) -> None:
+    """Remove from every index all that it says of these sessions."""
+    for table, columns in tables(store, index=True).items():
+        if "SessionId" in columns and table != "index_links":
+            _delete(store, table, f"SessionId IN {_IDS}", sessions)
+    for batch in batches(sessions):  # those that still have a trace are read again
+        store.command(_REQUEUE, {"ids": batch})
+
+
+def _unindex(store: Store, sessions: set[str], traces: set[str]) -> None:
+    """Under other session keys a trace may be part of another session, whose rows quote it too."""
+    sql = f"SELECT DISTINCT SessionId FROM index_links WHERE TraceId IN {_IDS} AND SessionId != ''"
+    holders = {session for (session,) in rows_for(store, sql, sorted(traces))}
+    # Links go first. An indexer that has just written looks for them, and undoes its work.
+    _delete(store, "index_links", f"TraceId IN {_IDS}", sorted(traces))
+    _delete(store, "index_links", f"SessionId IN {_IDS}", sorted(sessions))
+    delete_index_rows(store, sorted(sessions | traces | holders))
+
+
+def _delete(store: Store, table: str, condition: str, values: Sequence[str]) -> int:
+    deleted = 0
+    for batch in batches(values):
+        count = f"SELECT count() FROM {table} WHERE {condition}"
+        if found := store.table(count, {"ids": batch})[1][0][0]:
+            store.alter(table, f"DELETE WHERE {condition}", {"ids": batch})
+            deleted += found
+    return deleted
 
 
 def _blank_evidence(store: Store, sessions: Sequence[str]) -> None:
@@ -106,13 +141,19 @@ def _escaped(text: str) -> str:
 
 
 def set_retention(store: Store, seconds: int) -> None:
-    """Let spans and logs expire at this age; never, if it is 0."""
-    ours = "TTL toDateTime(Timestamp) + toIntervalSecond"  # an administrator's own rule stays
-    rule = f"{ours}({seconds})"
-    for table in _ATTRIBUTES:
-        name = f"{table}_local" if store.connection.cluster else table
-        current = store.table(f"SHOW CREATE TABLE {name}")[1][0][0]
-        if seconds and rule not in current:
-            store.alter(table, f"MODIFY {rule}", wait=False)
-        elif not seconds and ours in current:
-            store.alter(table, "REMOVE TTL")
+    """Let spans and logs, and the index of them, expire at this age; never, if it is 0."""
+    index = [name for name, columns in tables(store, index=True).items() if "Timestamp" in columns]
+    index.remove("index_queue")  # an entry must outlive the spans that it is about
+    ages = dict.fromkeys(index, seconds and seconds + _INDEX_GRACE)
+    for table, age in (ages | dict.fromkeys(_ATTRIBUTES, seconds)).items():
+        if retention(store, table) != age:
+            action = f"MODIFY {_EXPIRY}({age})" if age else "REMOVE TTL"
+            store.alter(table, action, wait=not age)
+
+
+def retention(store: Store, table: str = "otel_traces") -> int:
+    """The age in seconds at which the table's rows expire; 0 for never."""
+    name = f"{table}_local" if store.connection.cluster else table
+    definition = store.table(f"SHOW CREATE TABLE {name}")[1][0][0]
+    rule = re.search(rf"{re.escape(_EXPIRY)}\((\d+)\)", definition)
+    return int(rule[1]) if rule else 0

@@ -39,7 +39,7 @@ def migrate(store: "Store") -> None:
     scripts = {version: list(statements(version, database, cluster)) for version in versions}
     replacements = [
         f"CREATE OR REPLACE VIEW {name}{_on(cluster)} AS {select}"
-        for name, select in _views().items()
+        for name, select in views().items()
     ]
     wanted = versions[-1], zlib.crc32(repr((scripts, replacements)).encode())
     if _applied(store, wanted[0]) == wanted:
@@ -61,15 +61,16 @@ def latest_version() -> int:
     return max(int(folder.name) for folder in SCHEMA.iterdir() if folder.name.isdigit())
 
 
-def tables(store: "Store") -> dict[str, list[str]]:
-    """The tables that hold users' data, with their columns. A shared database has others too."""
+def tables(store: "Store", *, index: bool = False) -> dict[str, list[str]]:
+    """The tables that hold users' data, or else those of the index, with their columns."""
     scripts = [sql for n in range(latest_version()) for sql in statements(n + 1, "", "")]
-    ours = {table["name"] for sql in scripts if (table := _TABLE.match(sql))} - {"schema_versions"}
+    names = {table["name"] for sql in scripts if (table := _TABLE.match(sql))} - {"schema_versions"}
+    ours = {name for name in names if name.startswith("index_") == index}
     _, rows = store.table(
         "SELECT table, groupArray(name) FROM system.columns"
         " WHERE database = currentDatabase() GROUP BY table ORDER BY table"
     )
-    return {table: columns for table, columns in rows if table in ours}
+    return {table: columns for table, columns in rows if table in ours}  # a database may be shared
 
 
 def statements(version: int, database: str, cluster: str) -> Iterator[str]:
@@ -124,15 +125,6 @@ def _session(attributes: str) -> str:
         f"{where}['{key}']" for where in (attributes, "ResourceAttributes") for key in SESSION_KEYS
     ]
     return f"arrayFirst(id -> id != '', [{', '.join(values)}])"
-
-
-def _views() -> dict[str, str]:
-    stored = "* REPLACE (if(Untimed, NULL, Duration) AS Duration)"
-    return {
-        "spans": f"SELECT {stored}, {', '.join(derived_columns())} FROM otel_traces FINAL",
-        "logs": "SELECT * EXCEPT (RecordId, Position) FROM otel_logs FINAL",
-        **views(),
-    }
 
 
 def _applied(store: "Store", known: int) -> tuple[int, int]:

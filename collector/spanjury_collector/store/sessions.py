@@ -1,11 +1,15 @@
 """Reading whole sessions: first the traces that name them, then everything in those traces."""
 
+import io
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import orjson
 
 from spanjury_collector.records import Event, Log, Span, Telemetry
+from spanjury_collector.sql.columns import first_filled
 from spanjury_collector.sql.keys import SESSION_KEYS
 
 if TYPE_CHECKING:
@@ -14,45 +18,117 @@ if TYPE_CHECKING:
 _IDS_A_QUERY = 1000  # keeps a parameter under a server's limit of 128 KiB
 _TRACE_ID = re.compile(r"[0-9a-fA-F]{32}")
 
+_IN_TRACES = "TraceId IN {ids:Array(String)}"
+# The fields of a Span follow the first three.
 _SPANS = """
-SELECT TraceId, SpanId, ParentSpanId, SpanName, toUnixTimestamp64Nano(Timestamp),
+SELECT {session}, toUnixTimestamp64Milli(ReceivedAt), ResourceAttributes['service.version'],
+    TraceId, SpanId, ParentSpanId, SpanName, toUnixTimestamp64Nano(Timestamp),
     if(Untimed, NULL, Duration), SpanAttributes, StatusCode, StatusMessage,
     arrayZip(arrayMap(toUnixTimestamp64Nano, Events.Timestamp), Events.Name, Events.Attributes),
     SpanKind, ServiceName, ScopeName, DroppedAttributes,
-    if(bitTest(Flags, 8), toBool(bitTest(Flags, 9)), NULL)
-FROM otel_traces PREWHERE TraceId IN {ids:Array(String)}
+    if(bitTest(Flags, 8), toBool(bitTest(Flags, 9)), NULL), SessionId
+FROM otel_traces PREWHERE {condition}
 """
-_LOG = """Position, RecordId,
-    TraceId, SpanId, toUnixTimestamp64Nano(Timestamp), EventName, Body, LogAttributes"""
+_LOGS = """
+SELECT {session}, toUnixTimestamp64Milli(ReceivedAt), Position, RecordId,
+    TraceId, SpanId, toUnixTimestamp64Nano(Timestamp), EventName, Body, LogAttributes
+FROM otel_logs PREWHERE {condition}
+"""
+# JSON is decoded several times faster than the client decodes maps of ClickHouse's own format.
+_AS_JSON = {
+    "output_format_json_quote_64bit_integers": 0,
+    "output_format_json_validate_utf8": 1,
+    "output_format_json_escape_forward_slashes": 0,
+    "output_format_parallel_formatting": 0,
+    "max_block_size": 1024,
+}
+
+
+class StoredSpan(NamedTuple):
+    session: str  # that the span itself names; often empty
+    received_ms: int
+    service_version: str
+    span: Span
+
+
+class StoredLog(NamedTuple):
+    session: str
+    received_ms: int
+    position: int
+    id: int
+    log: Log
+
+
+def session_of(attributes: str, keys: Sequence[str]) -> tuple[str, dict[str, str]]:
+    """SQL for the session that a row names, and its parameters. The user's keys come first."""
+    parameters = {f"key{number}": key for number, key in enumerate(keys)}
+    own = [
+        f"{where}[{{{name}:String}}]"
+        for name in parameters
+        for where in (attributes, "ResourceAttributes")
+    ]
+    return first_filled([*own, "SessionId"]) if own else "SessionId", parameters
+
+
+def read_spans(
+    store: "Store", condition: str, values: Mapping[str, Any], keys: Sequence[str]
+) -> dict[str, list[StoredSpan]]:
+    """The distinct spans that meet a condition, by trace."""
+    traces: dict[str, dict[str, tuple[Any, StoredSpan]]] = defaultdict(dict)
+    for row in _read(store, _SPANS, "SpanAttributes", condition, values, keys):
+        row[12] = tuple(Event(*event) for event in row[12]) if row[12] else ()
+        # Copies with the same session id merge into the last one. Those with different ids stay,
+        # and the choice between them must not depend on merges or on the order of a restore.
+        rank, spans = (not row[-1], row[-1], -row[1]), traces[row[3]]
+        if row[4] not in spans or rank < spans[row[4]][0]:
+            spans[row[4]] = rank, StoredSpan(row[0], row[1], row[2], Span(*row[3:-1]))
+    return {trace: [span for _, span in spans.values()] for trace, spans in traces.items()}
+
+
+def read_logs(
+    store: "Store", condition: str, values: Mapping[str, Any], keys: Sequence[str]
+) -> list[StoredLog]:
+    rows = _read(store, _LOGS, "LogAttributes", condition, values, keys)
+    return [StoredLog(row[0], row[1], row[2], row[3], Log(*row[4:])) for row in rows]
+
+
+def as_telemetry(spans: Iterable[StoredSpan], logs: Iterable[StoredLog]) -> Telemetry:
+    """In time order, and with each log record once."""
+    distinct = {(each.id, each.log.trace_id): each for each in logs}.values()
+    return Telemetry(
+        sorted((each.span for each in spans), key=lambda span: (span.start_ns, span.span_id)),
+        [each.log for each in sorted(distinct, key=lambda e: (e.log.time_ns, e.position))],
+    )
 
 
 def read_sessions(store: "Store", ids: Sequence[str], keys: Sequence[str]) -> dict[str, Telemetry]:
     ids = list(dict.fromkeys(filter(None, ids)))
     with_logs = bool(store.table("SELECT 1 FROM otel_logs LIMIT 1")[1])
     traces = traces_of(store, ids, keys, with_logs)
-    logged: dict[str, list[Sequence[Any]]] = defaultdict(list)
-    if with_logs:
-        for session, *row in _naming(store, "otel_logs", _LOG, ids, keys):
-            logged[session].append(row)
+    spans: dict[str, list[StoredSpan]] = {}
+    by_trace: dict[str, list[StoredLog]] = defaultdict(list)
+    by_session: dict[str, list[StoredLog]] = defaultdict(list)
+    for batch in batches(list(set().union(*traces.values()))):
+        spans |= read_spans(store, _IN_TRACES, {"ids": batch}, keys)
+        for each in read_logs(store, _IN_TRACES, {"ids": batch}, keys) if with_logs else ():
+            by_trace[each.log.trace_id].append(each)
+    for key in (None, *keys) if with_logs else ():
+        own = [key] if key else []
+        untraced = (
+            f"TraceId = '' AND {session_of('LogAttributes', own)[0]} IN {{ids:Array(String)}}"
+        )
+        for batch in batches(ids):
+            for each in read_logs(store, untraced, {"ids": batch}, own):
+                by_session[each.session].append(each)
 
-    trace_ids = list(set().union(*traces.values()))
-    spans: dict[str, dict[str, Span]] = defaultdict(dict)
-    logs: dict[str, list[Sequence[Any]]] = defaultdict(list)
-    for found in rows_for(store, _SPANS, trace_ids):
-        spans[found[0]][found[1]] = _span(*found)
-    if with_logs:
-        sql = f"SELECT {_LOG} FROM otel_logs PREWHERE TraceId IN {{ids:Array(String)}}"
-        for found in rows_for(store, sql, trace_ids):
-            logs[found[2]].append(found)
-
-    sessions = {}
-    for id in ids:
-        own = [span for trace in traces[id] for span in spans[trace].values()]
-        own.sort(key=lambda span: (span.start_ns, span.span_id))
-        records = _logs([*logged[id], *(row for trace in traces[id] for row in logs[trace])])
-        if own or records:
-            sessions[id] = Telemetry(own, records)
-    return sessions
+    sessions = {
+        id: as_telemetry(
+            (span for trace in traces[id] for span in spans.get(trace, ())),
+            (*by_session[id], *(log for trace in traces[id] for log in by_trace[trace])),
+        )
+        for id in ids
+    }
+    return {id: found for id, found in sessions.items() if found.spans or found.logs}
 
 
 def traces_of(
@@ -60,9 +136,16 @@ def traces_of(
 ) -> defaultdict[str, set[str]]:
     """The ids of each session's traces. A trace is also a session under its own id."""
     traces = defaultdict(set, {id: {id.lower()} for id in ids if _TRACE_ID.fullmatch(id)})
-    for table in ("otel_traces", "otel_logs") if with_logs else ("otel_traces",):
-        for session, trace in _naming(store, table, "TraceId", ids, keys):
-            if trace:
+    tables = {"otel_traces": "SpanAttributes"} | (
+        {"otel_logs": "LogAttributes"} if with_logs else {}
+    )
+    for table, attributes in tables.items():
+        # A key at a time: the stored session id has an index, and a span may have several keys.
+        for own in ([], *([key] for key in keys if key not in SESSION_KEYS)):
+            name, values = session_of(attributes, own)
+            sql = f"""SELECT DISTINCT {name} AS Id, TraceId FROM {table}
+                WHERE Id IN {{ids:Array(String)}} AND notEmpty(TraceId)"""
+            for session, trace in rows_for(store, sql, ids, **values):
                 traces[session].add(trace)
     return traces
 
@@ -79,30 +162,15 @@ def batches(ids: Sequence[str]) -> Iterator[Sequence[str]]:
     return (ids[start : start + _IDS_A_QUERY] for start in range(0, len(ids), _IDS_A_QUERY))
 
 
-def _naming(
-    store: "Store", table: str, columns: str, ids: Sequence[str], keys: Sequence[str]
-) -> Iterator[Sequence[Any]]:
-    """The session id and `columns` of the rows that name one of the sessions."""
-    wanted = "IN {ids:Array(String)}"
-    yield from rows_for(
-        store, f"SELECT DISTINCT SessionId, {columns} FROM {table} WHERE SessionId {wanted}", ids
-    )
-    attributes = "SpanAttributes" if table == "otel_traces" else "LogAttributes"
-    for key in keys:
-        if key not in SESSION_KEYS:
-            own, inherited = attributes + "[{key:String}]", "ResourceAttributes[{key:String}]"
-            sql = (
-                f"SELECT DISTINCT if({own} != '', {own}, {inherited}) AS id, {columns} "
-                f"FROM {table} WHERE id {wanted}"
-            )
-            yield from rows_for(store, sql, ids, key=key)
-
-
-def _span(*row: Any) -> Span:
-    events = tuple(Event(*event) for event in row[9])
-    return Span(*row[:9], events, *row[10:])  # type: ignore[call-arg]
-
-
-def _logs(rows: Iterable[Sequence[Any]]) -> list[Log]:
-    distinct = {(row[1], row[2]): row for row in rows}.values()
-    return [Log(*row[2:]) for row in sorted(distinct, key=lambda row: (row[4], row[0]))]
+def _read(
+    store: "Store",
+    select: str,
+    attributes: str,
+    condition: str,
+    values: Mapping[str, Any],
+    keys: Sequence[str],
+) -> Iterator[list[Any]]:
+    session, named = session_of(attributes, keys)
+    sql = select.format(session=session, condition=condition)
+    reply = store.raw(sql, {**values, **named}, _AS_JSON, "JSONCompactEachRow")
+    return map(orjson.loads, io.BytesIO(reply))

@@ -10,10 +10,20 @@ from pydantic import Field
 from spanjury.attributes import Module
 from spanjury_collector.errors import UserError
 from spanjury_collector.store import Store
+from spanjury_evaluator.index import Index
+from spanjury_evaluator.index.checks import OVERALL
 from spanjury_evaluator.model import Record
-from spanjury_evaluator.production.ledger import OVERALL
 from spanjury_evaluator.production.settings import AlertRule, SamplingSettings
-from spanjury_evaluator.production.window import OUTCOMES, RATED, TALLY, Window, rate_of
+from spanjury_evaluator.production.window import (
+    EACH_RATE,
+    RATED,
+    SCORED,
+    TALLY,
+    Basis,
+    Window,
+    basis_of,
+    rate_of,
+)
 from spanjury_evaluator.runs.shelf import Shelf
 from spanjury_evaluator.statistics import wilson
 
@@ -26,16 +36,13 @@ MISSED_DRAWS = 5
 RECOVERY_MARGIN = 0.02  # so that a rate at its threshold does not alert again and again
 
 _LATEST = f"groupArraySortedIf({EXAMPLES})((-toUnixTimestamp64Milli(At), SessionId)"
-_TALLIES = f"""
-SELECT Agent, Name, {TALLY}, countIf(Drawn) AS drawn, min(SampleRate) AS sample_rate,
-    {_LATEST}, NOT Ok).2 AS examples
-FROM {OUTCOMES} AND Name != '{SATISFACTION}' GROUP BY Agent, Name
-"""
+_TALLIES = f"""Service, Name, {TALLY}, countIf(Drawn) AS drawn, min(SampleRate) AS sample_rate,
+    countIf(Judged) AS judged, {_LATEST}, NOT Ok).2 AS examples"""
 _RATINGS = f"""
-SELECT Agent, '{SATISFACTION}' AS Name, countIf(Liked) AS passed, countIf(NOT Liked) AS failed,
+SELECT Service, '{SATISFACTION}' AS Name, countIf(Good) AS passed, countIf(NOT Good) AS failed,
     passed AS good, count() AS total, total AS squares, total AS drawn, 1 AS sample_rate,
-    {_LATEST}, NOT Liked).2 AS examples
-FROM {RATED} GROUP BY Agent
+    0 AS judged, {_LATEST}, NOT Good).2 AS examples
+FROM {RATED} GROUP BY Service
 """
 
 Tally = Mapping[str, Any]
@@ -48,6 +55,7 @@ class Alert(Record):
     rule: AlertRule
     rate: float  # when it fired
     sessions: int  # scored in the window
+    judged: bool = False  # if not, the rate is the share of sessions with no fault found
     baseline: float | None = None  # the rate before the window; None for a threshold
     examples: tuple[str, ...] = ()  # failing sessions
     fired_at: datetime
@@ -86,8 +94,11 @@ def check_watched(settings: SamplingSettings, metrics: Sequence[str]) -> None:
             raise UserError(f"an alert cannot watch {rule.watch!r}; there are: {', '.join(known)}")
 
 
-def check_alerts(store: Store, settings: SamplingSettings, now: datetime) -> list[Alert]:
+def check_alerts(
+    index: Index, settings: SamplingSettings, now: datetime, *, has_judge: bool
+) -> list[Alert]:
     """Store and return the alerts that have just fired or recovered."""
+    store, fingerprint = index.store, index.catch_up()
     firing = [alert for alert in list_alerts(store) if alert.firing]
     changed = [
         alert.model_copy(update={"recovered_at": now})
@@ -96,7 +107,7 @@ def check_alerts(store: Store, settings: SamplingSettings, now: datetime) -> lis
     ]
     for rule in dict.fromkeys(settings.alerts):
         own = {(alert.agent, alert.watch): alert for alert in firing if alert.rule == rule}
-        for alert in _changes(store, rule, own, now):
+        for alert in _changes(store, fingerprint, rule, own, now, has_judge):
             news = ("fired" if alert.firing else "recovered",) if settings.webhook else ()
             changed.append(alert.model_copy(update={"unposted": alert.unposted + news}))
     alert_shelf(store).put({alert.id: alert for alert in changed})
@@ -104,10 +115,18 @@ def check_alerts(store: Store, settings: SamplingSettings, now: datetime) -> lis
 
 
 def _changes(
-    store: Store, rule: AlertRule, firing: Mapping[tuple[str, str], Alert], now: datetime
+    store: Store,
+    fingerprint: str,
+    rule: AlertRule,
+    firing: Mapping[tuple[str, str], Alert],
+    now: datetime,
+    has_judge: bool,
 ) -> Iterator[Alert]:
     start = now - timedelta(minutes=rule.window_minutes)
-    recent = _tallies(store, rule, Window(start, now, rule.agent))
+    window = Window(start, now, rule.agent).parameters(fingerprint)
+    # The baseline is taken on the same basis, or adding a judge would look like a drop.
+    basis = "judge" if has_judge else basis_of(store, window)
+    recent = _tallies(store, rule, basis, window)
     earlier = None
     for key, tally in recent.items():
         if tally["passed"] + tally["failed"] < rule.min_sessions:
@@ -124,7 +143,8 @@ def _changes(
         else:
             if earlier is None and tally["failed"]:
                 first = start - timedelta(hours=rule.baseline_hours)
-                earlier = _tallies(store, rule, Window(first, start, rule.agent))
+                before = Window(first, start, rule.agent).parameters(fingerprint)
+                earlier = _tallies(store, rule, basis, before)
             if not (earlier and key in earlier and has_dropped(earlier[key], tally, rule)):
                 continue
             baseline = rate_of(earlier[key]).rate
@@ -134,6 +154,7 @@ def _changes(
             rule=rule,
             rate=rate,
             sessions=tally["passed"] + tally["failed"],
+            judged=bool(tally["judged"]),
             baseline=baseline,
             examples=tuple(tally["examples"]),
             fired_at=now,
@@ -166,7 +187,10 @@ def _recovery_level(alert: Alert) -> float:
     return (alert.baseline or 0) - alert.rule.drop / 2
 
 
-def _tallies(store: Store, rule: AlertRule, window: Window) -> dict[tuple[str, str], Tally]:
+def _tallies(
+    store: Store, rule: AlertRule, basis: Basis, window: Mapping[str, Any]
+) -> dict[tuple[str, str], Tally]:
     watched = {rule.watch} if rule.watch else {OVERALL, *Module}
-    rows = store.query(_RATINGS if rule.watch == SATISFACTION else _TALLIES, window.parameters)
-    return {(row["Agent"], row["Name"]): row for row in rows if row["Name"] in watched}
+    sql = f"SELECT {_TALLIES} FROM {SCORED[basis]} {EACH_RATE} GROUP BY Service, Name"
+    rows = store.query(_RATINGS if rule.watch == SATISFACTION else sql, window)
+    return {(row["Service"], row["Name"]): row for row in rows if row["Name"] in watched}

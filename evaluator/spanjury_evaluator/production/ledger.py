@@ -1,24 +1,18 @@
 """Sampled results in the store: one a session, which a newer one replaces."""
 
 import time
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 from spanjury_collector.store import Store
 from spanjury_collector.store.sessions import rows_for
+from spanjury_evaluator.index.checks import held
 from spanjury_evaluator.model import Record
-from spanjury_evaluator.runs.aggregate import summarize
-from spanjury_evaluator.runs.folding import own_status
 from spanjury_evaluator.runs.model import CaseResult
 
 # In `eval_results` each sampled session is a run of its own, so its id is the table's key.
 RUN_PREFIX = "sample:"
-OVERALL = "overall"
-SEARCHED_CHARACTERS = 4000
-
-_held_by_outcome: dict[object, dict[str, bool]] = {}
 
 
 class Sampling(Record):
@@ -59,7 +53,7 @@ def save_results(store: Store, results: Sequence[Sampled], earlier: Mapping[str,
     """The figures go first. Until the result follows, a session counts as not yet scored."""
     version = time.time_ns()
     moved = [
-        {"At": old.sampling.at, "SessionId": old.id, "Version": version, "Replaced": True}
+        _replaced(old, version)
         for new in results
         if (old := earlier.get(new.id)) and old.sampling.at != new.sampling.at
     ]
@@ -69,13 +63,24 @@ def save_results(store: Store, results: Sequence[Sampled], earlier: Mapping[str,
             "Version": version,
             "Status": result.status,
             "Cause": str(result.cause.module) if result.cause else "",
-            "Text": _text(result),
         }
         for result in results
     ]
     pairs = list(zip(rows, results, strict=True))
     store.insert("sampled_sessions", moved + [row | _figures(result) for row, result in pairs])
     store.insert("eval_results", [row | _whole(result) for row, result in pairs])
+
+
+def withdraw_results(store: Store, results: Sequence[Sampled]) -> None:
+    """Remove the results of what turned out to be part of another session."""
+    if results:
+        store.insert("sampled_sessions", [_replaced(old, time.time_ns()) for old in results])
+        runs = {"ids": [RUN_PREFIX + old.id for old in results]}
+        store.alter("eval_results", "DELETE WHERE RunId IN {ids:Array(String)}", runs)
+
+
+def _replaced(old: Sampled, version: int) -> dict[str, Any]:
+    return {"At": old.sampling.at, "SessionId": old.id, "Version": version, "Replaced": True}
 
 
 def _whole(result: Sampled) -> dict[str, Any]:
@@ -87,47 +92,15 @@ def _whole(result: Sampled) -> dict[str, Any]:
     }
 
 
-def _text(result: Sampled) -> str:
-    answers = [turn.output or "" for turn in result.trace.turns] if result.trace else []
-    return "\n".join([*result.case.messages, *answers, result.reason])[:SEARCHED_CHARACTERS]
-
-
 def _figures(result: Sampled) -> dict[str, Any]:
-    sampling, measures = result.sampling, result.measures
-    amounts: dict[str, float] = {}
-    requests = Counter[str]()
-    modules = [{f"{name}_ms": ms for name, ms in each.items()} for each in measures.breakdown]
-    timed = [{"timed": 1.0} for each in measures.breakdown if each]
-    for request in (*measures.cost, *modules, *timed):
-        requests.update(request.keys())
-        for name, amount in request.items():
-            amounts[name] = amounts.get(name, 0) + amount
+    sampling = result.sampling
     return {
         "At": sampling.at,
         "Agent": sampling.agent,
         "Skipped": sampling.skipped,
+        "Judged": bool(sampling.judge),
         "Weight": result.weight,
         "SampleRate": sampling.rate,
         "Drawn": sampling.drawn,
-        "Held": _held(result),
-        "Amounts": amounts,
-        "Requests": requests,
+        "Held": held(result, result.case),
     }
-
-
-def _held(result: Sampled) -> dict[str, bool]:
-    """Whether the session, each module and each metric passed, where that is known.
-
-    The aggregator decides, once for each combination of statuses.
-    """
-    fault = result.cause or result.lucky
-    statuses = tuple((name, own_status(verdict)) for name, verdict in result.verdicts.items())
-    outcome = result.status, fault and fault.module, statuses
-    if outcome not in _held_by_outcome:
-        summary = summarize([result])
-        rates = summary.metrics | summary.modules
-        held = {name: bool(rate.passed) for name, rate in rates.items() if rate.scored}
-        if result.status != "unscored":
-            held[OVERALL] = result.status == "pass"
-        _held_by_outcome[outcome] = held
-    return _held_by_outcome[outcome]

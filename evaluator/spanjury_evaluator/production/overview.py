@@ -1,4 +1,4 @@
-"""Production over time: traffic from every span, and quality and cost from the sample."""
+"""Production over time: traffic, spend and faults of every session, and the judge's sample."""
 
 import math
 from collections import defaultdict
@@ -8,48 +8,45 @@ from typing import Any
 
 from spanjury.attributes import Module
 from spanjury_collector.store import Store
+from spanjury_evaluator.index import Index
+from spanjury_evaluator.index.checks import OVERALL
 from spanjury_evaluator.model import Record
-from spanjury_evaluator.production.ledger import OVERALL
 from spanjury_evaluator.production.window import (
-    IS_REQUEST,
-    OUTCOMES,
+    EACH_RATE,
     RATED,
     SAMPLED,
-    SPANS,
+    SCORED,
     TALLY,
+    TURNS,
     Window,
+    basis_of,
     rate_of,
 )
 from spanjury_evaluator.runs.summary import Rate
+from spanjury_evaluator.settings import Settings
 
 MOST_POINTS = 72
 _STEP_MINUTES = (1, 5, 15, 30, 60, 180, 360, 720, 1440)
 
 # Each query also gives the whole window's figures, in a row whose step is 0.
 _STEP = "intDiv(toUnixTimestamp(At), {step:UInt32}) + 1 AS step"
+# A turn has a Cost only where its trace is whole, and only then are its modules' times known.
 _TRAFFIC = f"""
-SELECT {_STEP}, count() AS requests, uniqCombined64(Session) AS sessions, sum(Failed) AS errors,
-    quantiles(0.5, 0.95)(Lasted / 1e6) AS times, groupUniqArray(100)(Agent) AS agents
-FROM (
-    SELECT min(Timestamp) AS At, max(StatusCode = 'Error') AS Failed,
-        maxOrNullIf(Duration, NOT Untimed) AS Lasted, argMin(ServiceName, Timestamp) AS Agent,
-        maxIf(cityHash64(SessionId), notEmpty(SessionId)) AS Named,
-        if(Named = 0, TraceKey, Named) AS Session
-    FROM {SPANS} GROUP BY TraceKey HAVING {IS_REQUEST}
-) WHERE {{agent:String}} IN ('', Agent) GROUP BY ROLLUP(step)
+SELECT {_STEP}, count() AS requests, uniqCombined64(SessionId) AS sessions, sum(Failed) AS errors,
+    quantiles(0.5, 0.95)(DurationMs) AS times, groupUniqArray(100)(Service) AS agents,
+    sum(Usd) AS usd, sum(UnpricedCalls) AS unpriced_calls, sumMap(Cost) AS amounts,
+    countMap(Cost) AS counted,
+    sumMapIf(Free, Service IN (SELECT Service FROM {TURNS} WHERE Cost['model_calls'] > 0)) AS free,
+    sumMapIf(ModuleMs, notEmpty(Cost)) AS spent_ms,
+    countIf(notEmpty(Cost) AND notEmpty(ModuleMs)) AS timed
+FROM {TURNS} GROUP BY ROLLUP(step) HAVING requests > 0
 """
-_SAMPLE = f"""
-SELECT {_STEP}, count() AS sampled, countIf(Status = 'unscored') AS unscored,
-    countIf(Skipped) AS skipped, sumMapIf(map(Cause, 1), Cause != '') AS causes,
-    sumMap(Amounts.keys, arrayMap(x -> x * Weight, Amounts.values)) AS amounts,
-    sumMap(Requests.keys, arrayMap(x -> x * Weight, Requests.values)) AS requests
-FROM {SAMPLED} GROUP BY ROLLUP(step)
-"""
-_QUALITY = f"""
-SELECT {_STEP}, Name, {TALLY} FROM {OUTCOMES} GROUP BY GROUPING SETS ((step, Name), (Name))
-"""
+_SAMPLE = f"SELECT {_STEP}, count() AS sampled FROM {SAMPLED} GROUP BY ROLLUP(step)"
+_COUNTS = f"""{_STEP}, count() AS checked, countIf(Judged) AS judged,
+    countIf(Status = 'unscored') AS unscored, countIf(Skipped) AS skipped,
+    sumMapIf(map(toString(Cause), 1), Cause != '') AS causes"""
 _RATINGS = f"""
-SELECT {_STEP}, countIf(Liked) AS passed, countIf(NOT Liked) AS failed, passed AS good,
+SELECT {_STEP}, countIf(Good) AS passed, countIf(NOT Good) AS failed, passed AS good,
     count() AS total, total AS squares
 FROM {RATED} GROUP BY ROLLUP(step) HAVING total > 0
 """
@@ -59,7 +56,7 @@ class Point(Record):
     """One step of time. What is None or absent is unknown."""
 
     at: datetime  # its start
-    # Of all traffic. A request is a trace, and an error is a request with a failed span.
+    # Of all traffic. A request is a turn, and an error is a request with a failed step.
     sessions: int = 0
     requests: int = 0
     errors: int = 0
@@ -68,17 +65,21 @@ class Point(Record):
     p95_ms: float | None = None
     satisfaction: Rate = Rate()  # over every rated session
     response_rate: float | None = None
-    # Of the sample. Counts are of sampled sessions; rates and amounts are weighted.
+    usd: float | None = None  # the spend on the model calls that have a price
+    unpriced_calls: int = 0
+    cost: dict[str, float] = {}  # a request's mean: model_calls, tool_calls, tokens, usd
+    module_ms: dict[str, float] = {}  # a request's mean exclusive time, by module and "other"
     sampled: int = 0
+    # The rest is of the `checked` sessions. They are the sample, with weighted rates, where a judge
+    # or the user's own metrics read it. Otherwise they are all sessions, checked by the rules.
+    checked: int = 0
+    judged: int = 0  # with none, `quality` is no pass rate: it is the share with no fault found
     unscored: int = 0
     skipped: int = 0  # of the unscored, those that the judge's budget left out
     quality: Rate = Rate()
     modules: dict[str, Rate] = {}
     metrics: dict[str, Rate] = {}
     causes: dict[str, int] = {}
-    usd: float | None = None  # the estimated spend of all traffic
-    cost: dict[str, float] = {}  # a request's mean: model_calls, tool_calls, tokens, usd
-    module_ms: dict[str, float] = {}  # a request's mean exclusive time, by module and "other"
 
 
 class Overview(Record):
@@ -88,12 +89,13 @@ class Overview(Record):
     agents: tuple[str, ...]  # that had traffic
 
 
-def overview(store: Store, window: Window) -> Overview:
+def overview(store: Store, window: Window, settings: Settings | None = None) -> Overview:
     seconds = (window.end - window.start).total_seconds()
     fitting = (60 * minutes for minutes in _STEP_MINUTES if seconds <= 60 * minutes * MOST_POINTS)
     step = next(fitting, 86400 * -int(-seconds // (86400 * MOST_POINTS)))
     found: dict[int, dict[str, Any]] = defaultdict(dict)
-    for number, fields in _figures(store, window.parameters | {"step": step}):
+    parameters = window.parameters(Index(store, settings).catch_up()) | {"step": step}
+    for number, fields in _figures(store, parameters):
         found[number] |= fields
     agents = found[0].pop("agents", ())
     first, last = (int(at.timestamp() // step) for at in (window.start, window.end))
@@ -110,33 +112,34 @@ def overview(store: Store, window: Window) -> Overview:
 
 def _figures(store: Store, parameters: dict[str, Any]) -> Iterator[tuple[int, dict[str, Any]]]:
     for row in store.query(_TRAFFIC, parameters):
-        if row["requests"]:
-            times = {
-                name: ms
-                for name, ms in zip(("p50_ms", "p95_ms"), row["times"], strict=True)
-                if not math.isnan(ms)  # no request had a duration
-            }
-            yield row["step"], row | times | {"error_rate": row["errors"] / row["requests"]}
+        yield row["step"], row | _traffic(row)
     for row in store.query(_RATINGS, parameters):
         yield row["step"], {"satisfaction": rate_of(row)}
-    for row in store.query(_SAMPLE, parameters):
-        amounts, requests = (dict(zip(*row.pop(n), strict=True)) for n in ("amounts", "requests"))
-        yield row["step"], row | _means(amounts, requests)
+    scored = SCORED[basis_of(store, parameters)]
+    for sql in (_SAMPLE, f"SELECT {_COUNTS} FROM {scored} GROUP BY ROLLUP(step)"):
+        yield from ((row["step"], row) for row in store.query(sql, parameters))
+    quality = f"""SELECT {_STEP}, Name, {TALLY} FROM {scored} {EACH_RATE}
+        GROUP BY GROUPING SETS ((step, Name), (Name))"""
     rates: dict[int, dict[str, Rate]] = defaultdict(dict)
-    for row in store.query(_QUALITY, parameters):
+    for row in store.query(quality, parameters):
         rates[row["step"]][row["Name"]] = rate_of(row)
     for number, named in rates.items():
         modules = {module.value: named.pop(module) for module in Module if module in named}
         yield number, {"quality": named.pop(OVERALL, Rate()), "modules": modules, "metrics": named}
 
 
-def _means(amounts: dict[str, float], requests: dict[str, float]) -> dict[str, Any]:
-    timed = amounts.pop("timed", 0)
-    modules = [name for name in (*map(str, Module), "other") if f"{name}_ms" in amounts]
+def _traffic(row: dict[str, Any]) -> dict[str, Any]:
+    times = dict(zip(("p50_ms", "p95_ms"), row["times"], strict=True))
+    spent = row["spent_ms"]
+    modules = [name for name in (*map(str, Module), "other") if name in spent]
     return {
-        "module_ms": {name: amounts.pop(f"{name}_ms") / timed for name in modules},
-        "cost": {name: amount / requests[name] for name, amount in amounts.items()},
-        "usd": amounts.get("usd"),
+        **{name: ms for name, ms in times.items() if not math.isnan(ms)},  # or none had a duration
+        "error_rate": row["errors"] / row["requests"],
+        "cost": {
+            name: amount / (row["counted"][name] + row["free"].get(name, 0))
+            for name, amount in row["amounts"].items()
+        },
+        "module_ms": {name: spent[name] / row["timed"] for name in modules},
     }
 
 

@@ -2,18 +2,16 @@
 
 import asyncio
 import logging
-import os
 import secrets
-import subprocess
 import sys
-import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
 from spanjury_collector.errors import UserError
 from spanjury_collector.store import Store, open_store
-from spanjury_evaluator.garbage import collect_rarely
+from spanjury_evaluator.children import child_process, serve_parent
+from spanjury_evaluator.index import Index
 from spanjury_evaluator.judges.judge import Judge, open_judge
 from spanjury_evaluator.production.alerts import check_alerts, check_watched
 from spanjury_evaluator.production.claim import Claim
@@ -49,12 +47,14 @@ class Watch:
         self._webhook = resolved(sampling.webhook) if sampling.webhook else None
         self.grader = Grader(store, settings, sampling, judge)
         check_watched(sampling, [metric.name for metric in self.grader.scorer.metrics])
-        self.sampler = Sampler(store, sampling, settings.traces, self.grader)
+        self._index = Index(store, settings)
+        self.sampler = Sampler(self._index, sampling, self.grader)
 
     async def one_pass(self, scored: Callable[[list[Sampled]], None], again: bool = False) -> None:
         with self._claim.held():
             await self.sampler.sweep(scored, again)
-            for alert in check_alerts(self._store, self.settings, now()):
+            has_judge = self.judge is not None
+            for alert in check_alerts(self._index, self.settings, now(), has_judge=has_judge):
                 if alert.firing or alert.recovered_rate is not None:
                     log.info("%s", headline(alert, "fired" if alert.firing else "recovered"))
             if self._webhook:
@@ -121,49 +121,13 @@ def sampling(store: Store, settings: Settings) -> Iterator[str]:
             scorer = f"judged by {watch.judge.record().model}" if watch.judge else "rules only"
             return f"{watch.settings.rate * 100:g}% of sessions, {scorer}"
 
-    description, child = asyncio.run(check()), _Child(str(settings.file))
-    keeper = threading.Thread(target=child.keep_alive, daemon=True)
-    keeper.start()
-    try:
+    description = asyncio.run(check())
+    with child_process("sampler", __name__, str(settings.file)):
         yield description
-    finally:
-        child.stop()
-        keeper.join()
-
-
-class _Child:
-    def __init__(self, settings_file: str) -> None:
-        self._settings_file, self._stopped = settings_file, threading.Event()
-        self._reader, self._writer = os.pipe()  # the child leaves when this closes, or we die
-
-    def keep_alive(self) -> None:
-        command = [sys.executable, "-P", "-m", __name__, self._settings_file]
-        while not self._stopped.is_set():
-            # Not a new session, in which Linux would give it a full share despite its niceness.
-            done = subprocess.run(command, stdin=self._reader, process_group=0)
-            if not self._stopped.is_set():
-                log.warning("the sampler ended with status %d, and starts again", done.returncode)
-                self._stopped.wait(RETRY_SECONDS)
-        os.close(self._reader)
-
-    def stop(self) -> None:
-        self._stopped.set()
-        os.close(self._writer)
-
-
-def _work(settings_file: str) -> None:
-    def leave_with_parent() -> None:
-        os.read(0, 1)
-        os._exit(0)  # every step of a pass is safe to cut short
-
-    collect_rarely()
-    threading.Thread(target=leave_with_parent, daemon=True).start()
-    logging.basicConfig(format="sampler: %(message)s")
-    log.setLevel(logging.INFO)
-    with open_store() as store:
-        os.nice(10)  # receiving comes first
-        asyncio.run(keep_sampling(store, load_settings(Path(settings_file))))
 
 
 if __name__ == "__main__":
-    _work(*sys.argv[1:])
+    with open_store() as opened:
+        serve_parent("sampler")
+        log.setLevel(logging.INFO)
+        asyncio.run(keep_sampling(opened, load_settings(Path(sys.argv[1]))))

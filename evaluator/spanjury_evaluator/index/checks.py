@@ -1,0 +1,64 @@
+"""Scoring a session that has no labels, and what a result then says of each module."""
+
+from typing import Any
+
+from spanjury_evaluator.cases.model import Case
+from spanjury_evaluator.metrics.catalog import METRICS
+from spanjury_evaluator.metrics.verdict import Cause, Score
+from spanjury_evaluator.runs.aggregate import summarize
+from spanjury_evaluator.runs.folding import own_status
+from spanjury_evaluator.runs.model import CaseResult
+from spanjury_evaluator.traces.model import EvalTrace
+
+OVERALL = "overall"
+
+_held_by_outcome: dict[object, dict[str, bool]] = {}
+
+
+def case_of(trace: EvalTrace) -> Case:
+    return Case.model_validate({"id": trace.session_id, **conversation(trace)})
+
+
+def conversation(trace: EvalTrace) -> dict[str, Any]:
+    """The fields of a case that says what the user said."""
+    said = [{"user_input": turn.input or ""} for turn in trace.turns]
+    return {**said[0], "conversation_chain": said} if len(said) > 1 else said[0]
+
+
+def faults_in(score: Score | CaseResult) -> list[Cause]:
+    """Its cause, and each other failed metric, such as an empty search.
+
+    Those that name a module come first.
+    """
+    faults = [fault for fault in (score.cause, score.lucky) if fault]
+    for name, verdict in score.verdicts.items():
+        if verdict.status == "fail" and not verdict.upstream:
+            fault = Cause.of(
+                verdict.said,
+                module=(METRICS[name].module if name in METRICS else verdict.module) or "unknown",
+                span_id=verdict.span_id,
+                turn=next((number for number, held in verdict.turns.items() if not held), None),
+                kind=verdict.kind or name,
+            )
+            if all((each.module, each.span_id) != (fault.module, fault.span_id) for each in faults):
+                faults.append(fault)
+    return sorted(faults, key=lambda fault: fault.module == "unknown")
+
+
+def held(score: Score | CaseResult, case: Case) -> dict[str, bool]:
+    """Whether the session, each module and each metric passed, where that is known.
+
+    The aggregator decides, once for each combination of statuses.
+    """
+    fault = score.cause or score.lucky
+    statuses = tuple((name, own_status(each), each.module) for name, each in score.verdicts.items())
+    outcome = score.status, fault and fault.module, statuses
+    if outcome not in _held_by_outcome:
+        scored = {name: getattr(score, name) for name in Score.model_fields}
+        summary = summarize([CaseResult(id="", position=0, case=case, **scored)])
+        rates = summary.metrics | summary.modules
+        found = {name: bool(rate.passed) for name, rate in rates.items() if rate.scored}
+        if score.status != "unscored":
+            found[OVERALL] = score.status == "pass"
+        _held_by_outcome[outcome] = found
+    return _held_by_outcome[outcome]

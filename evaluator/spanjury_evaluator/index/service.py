@@ -1,0 +1,75 @@
+"""The indexer in processes of its own: until it has caught up, or until it is stopped."""
+
+import logging
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from spanjury_collector.errors import UserError
+from spanjury_collector.store import open_store
+from spanjury_evaluator.children import child_process, serve_parent
+from spanjury_evaluator.garbage import collect_rarely
+from spanjury_evaluator.index import Index, Shard
+from spanjury_evaluator.settings import Settings, load_settings
+
+PAUSE_SECONDS = 3
+RETRY_SECONDS = 30
+
+log = logging.getLogger(__name__)
+
+
+def parse_shard(text: str | None) -> Shard:
+    """`2/3` is the second of three shares. With no text, it is SPANJURY_INDEX_SHARD, or all."""
+    text = text or os.environ.get("SPANJURY_INDEX_SHARD") or "1/1"
+    number, _, of = text.partition("/")
+    if not (number.isdecimal() and of.isdecimal() and 1 <= int(number) <= int(of) <= 10_000):
+        raise UserError(f"a shard is written as 2/3, for the second of three; not {text!r}")
+    return Shard(int(number) - 1, int(of))
+
+
+def split(shard: Shard, ways: int) -> list[Shard]:
+    return [Shard(shard.number + shard.of * way, shard.of * ways) for way in range(ways)]
+
+
+def catch_up_together(index: Index, shard: Shard, workers: int) -> None:
+    """Share the work with further processes. This one ends with whatever they have left."""
+    own, *others = split(shard, workers)
+    index.queue()
+    collect_rarely()
+    with indexing(index.settings, others):
+        index.catch_up(own)
+        if others:
+            index.catch_up(shard)
+
+
+def keep_indexing(index: Index, shard: Shard) -> None:
+    """An outage of the store is waited out."""
+    while True:
+        try:
+            index.follow(shard)
+            time.sleep(PAUSE_SECONDS)
+        except UserError as error:
+            log.warning("%s; trying again in %d s", error, RETRY_SECONDS)
+            time.sleep(RETRY_SECONDS)
+
+
+@contextmanager
+def indexing(settings: Settings, shards: list[Shard] | None = None) -> Iterator[None]:
+    """Keep the index up in the background, with a process for each shard."""
+    with ExitStack() as stack:
+        for shard in [parse_shard(None)] if shards is None else shards:
+            arguments = f"{shard.number + 1}/{shard.of}", str(settings.file or "")
+            stack.enter_context(child_process("indexer", __name__, *arguments))
+        yield
+
+
+if __name__ == "__main__":
+    _, share, file = sys.argv
+    with open_store() as store:
+        serve_parent("indexer")
+        keep_indexing(
+            Index(store, load_settings(Path(file)) if file else Settings()), parse_shard(share)
+        )
