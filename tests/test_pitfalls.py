@@ -13,6 +13,7 @@ from spanjury_collector.hosts import is_loopback
 from spanjury_collector.otlp.from_json import to_protobuf
 from spanjury_collector.store.erasure import erase
 from spanjury_dashboard.launch import wait_until_ready
+from spanjury_evaluator.index import Index
 from spanjury_evaluator.production.browse import browse
 from spanjury_evaluator.production.drafting import draft_cases
 from spanjury_evaluator.production.overview import overview
@@ -43,6 +44,7 @@ def test_a_request_sent_twice_counts_once_everywhere(store):
     try:
         send(store, spans)
         send(store, spans)
+        Index(store).catch_up()
         views = ("otel_traces", "spans", "sessions", "model_calls", "tool_calls")
         assert [count(store, view) for view in views] == [10, 5, 1, 2, 1]
         (row,) = store.query("SELECT * FROM sessions")

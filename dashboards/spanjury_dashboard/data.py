@@ -5,9 +5,11 @@ import streamlit as st
 from spanjury_collector.store import Store, open_store
 from spanjury_dashboard.ui.charts import Chart, Mark, Series, spaced
 from spanjury_dashboard.ui.formats import amount, run_label, run_title, when
+from spanjury_dashboard.ui.language import _
 from spanjury_dashboard.ui.links import href, param
 from spanjury_evaluator.analysis.pairing import difference
 from spanjury_evaluator.analysis.trends import trend
+from spanjury_evaluator.index import Index
 from spanjury_evaluator.runs.archive import Archive
 from spanjury_evaluator.runs.model import Run
 
@@ -72,3 +74,14 @@ def trend_chart(runs: list[Run], figure: str = "pass_rate") -> Chart | None:
         for x, point in enumerate(points)
     ]
     return Chart([Series(marks)], unit, spaced([when(p.created_at, "%m-%d %H:%M") for p in points]))
+
+
+def catch_up() -> None:
+    """Bring the index up to date, with a bar while there is work to do."""
+    bar = st.empty()
+
+    def show(done: int, total: int) -> None:
+        bar.progress(min(done / total, 1.0), _("Indexing {n} sessions", n=f"{total:,}"))
+
+    Index(store(), progress=show).catch_up()
+    bar.empty()

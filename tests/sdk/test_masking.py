@@ -26,6 +26,7 @@ KEY = "sk-" + "a1B2" * 6
         "{{'client_secret': '{}'}}",
         '{{"accessKeySecret": "{}"}}',
         '{{"token": "{}"}}',
+        '{{"user": "ann", "password": ["{}"]}}',
         "我的密码是{}，请帮我登录",
         "my password is {}",
         "my password is: {}.",

@@ -14,6 +14,7 @@ from spanjury_evaluator.production.ledger import Sampled
 from spanjury_evaluator.production.service import SampleRun
 from spanjury_evaluator.production.settings import SamplingSettings
 from spanjury_evaluator.production.webhook import headline
+from spanjury_evaluator.runs.basis import is_unread
 from spanjury_evaluator.runs.model import now
 
 
@@ -25,7 +26,8 @@ def print_pass(run: SampleRun, settings: SamplingSettings) -> None:
         print_summary(run, brief=True)
         rates = {name: rate for name, rate in run.summary.modules.items() if rate.scored}
         shares = (f"{name} {show(rate.rate, 'share')}" for name, rate in rates.items())
-        out.print(f"\nBy module: {' · '.join(shares) or 'nothing was scored'}")
+        title = "No fault found, by module" if is_unread(run) else "By module"
+        out.print(f"\n{title}: {' · '.join(shares) or 'nothing was scored'}")
         if any(result.weight != 1 for result in run.cases):
             out.print("Counts are of the sample; rates are weighted to all traffic.", style="dim")
     if run.skipped:
@@ -50,11 +52,16 @@ def _nothing_new(settings: SamplingSettings) -> str:
 def say_scored(results: list[Sampled]) -> None:
     if results:
         counts = Counter(
-            f"{result.status} ({result.cause.module})" if result.cause else result.status
+            f"fail ({result.cause.module})" if result.cause else _outcome(result)
             for result in results
         )
         told = ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common())
         say(f"{now().astimezone():%H:%M:%S} scored {len(results)}: {told}")
+
+
+def _outcome(result: Sampled) -> str:
+    is_unread = result.status == "pass" and not result.sampling.judge
+    return "no fault found" if is_unread else result.status
 
 
 def print_alerts(alerts: Sequence[Alert]) -> None:
@@ -74,7 +81,8 @@ def print_alerts(alerts: Sequence[Alert]) -> None:
 def print_disagreements(page: SessionPage) -> None:
     out = console()
     for row in page.items:
-        said = "failed, but the user liked it" if row.liked else "passed, but the user disliked it"
+        fine = "passed" if row.judged else "no fault found"
+        said = "failed, but the user liked it" if row.liked else f"{fine}, but the user disliked it"
         out.print(one_line(f"{row.id}: {said}"), style="bold")
         texts = {
             "Asked": row.input,

@@ -26,6 +26,7 @@ Line = tuple[str, str, Callable[[Point], float | Rate | None]]
 
 
 def draw() -> None:
+    data.catch_up()
     figures = _overview(period(), param("agent"))
     st.session_state["agents"] = figures.agents  # for the session browser, which counts nothing
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -77,6 +78,7 @@ def _charts(figures: Overview) -> dict[str, Chart]:
 
         return [line(name) for name in getattr(figures.total, field)]
 
+    quality = (word("pass_rate"), "pass") if figures.total.judged else (word("no_fault"), "accent")
     return {
         "traffic": chart(
             "number",
@@ -84,7 +86,7 @@ def _charts(figures: Overview) -> dict[str, Chart]:
             (_("Without errors"), "accent", lambda point: point.requests - point.errors),
             (_("With an error"), "error", lambda point: point.errors),
         ),
-        "quality": chart("share", "line", (word("pass_rate"), "pass", lambda point: point.quality)),
+        "quality": chart("share", "line", (*quality, lambda point: point.quality)),
         "modules": chart("share", "line", *by_module("modules")),
         "breakdown": chart("ms", "columns", *by_module("module_ms")),
         "latency": chart(
@@ -99,6 +101,6 @@ def _charts(figures: Overview) -> dict[str, Chart]:
 
 def _mark(x: int, value: float | Rate | None, unit: Unit, label: str) -> Mark:
     if isinstance(value, Rate):
-        tip = f"{label} {amount(value.rate, unit)} · " + _("{n} sampled", n=amount(value.scored))
+        tip = f"{label} {amount(value.rate, unit)} · " + _("{n} checked", n=amount(value.scored))
         return Mark(x, value.rate, tip)
     return Mark(x, value, f"{label} {amount(value, unit)}")

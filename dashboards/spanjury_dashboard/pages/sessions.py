@@ -26,6 +26,7 @@ def draw_all() -> None:
         with st.container(width=280):
             text = search(_("Search ids and text"))
         choose_window()
+    data.catch_up()
     if status == DISPUTED and not text:
         page = disagreements(store, window(), limit=SIZE, offset=offset(SIZE), rules=rules)
     else:

@@ -5,7 +5,7 @@ import math
 import streamlit as st
 
 from spanjury_collector.errors import UserError
-from spanjury_collector.sql import COOKBOOK, describe, run_sql
+from spanjury_collector.sql import COOKBOOK, describe
 from spanjury_collector.sql.query import Table
 from spanjury_dashboard import data
 from spanjury_dashboard.ui.charts import Chart, Mark, Series, spaced
@@ -14,6 +14,7 @@ from spanjury_dashboard.ui.language import _, lang, word
 from spanjury_dashboard.ui.links import offset, param
 from spanjury_dashboard.ui.views import notice, show
 from spanjury_dashboard.ui.widgets import select
+from spanjury_evaluator.index import Index
 
 SIZE = 50
 
@@ -38,7 +39,7 @@ def draw() -> None:
             if pressed:
                 st.query_params.pop("page", None)
             try:
-                state["result"] = run_sql(data.store(), text) if pressed or recipe else None
+                state["result"] = Index(data.store()).run_sql(text) if pressed or recipe else None
             except UserError as error:
                 notice(str(error))
         if state.get("result"):

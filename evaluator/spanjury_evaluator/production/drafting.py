@@ -10,16 +10,17 @@ from typing import Any
 
 from spanjury.values import same_json
 from spanjury_collector.errors import UserError
-from spanjury_collector.sql import run_sql
 from spanjury_collector.store import Store
 from spanjury_evaluator.cases.drafts import Draft, Drafts, Origin
 from spanjury_evaluator.cases.files import load_cases
 from spanjury_evaluator.cases.model import Case, EvalMode
 from spanjury_evaluator.cases.names import fold
 from spanjury_evaluator.cases.parsing import parse_case
+from spanjury_evaluator.index import Index
+from spanjury_evaluator.index.checks import conversation
 from spanjury_evaluator.metrics.rules.arguments import fingerprint
 from spanjury_evaluator.production.ledger import read_results
-from spanjury_evaluator.production.scoring import conversation, find_faults
+from spanjury_evaluator.production.scoring import find_faults
 from spanjury_evaluator.production.sessions import read_masked
 from spanjury_evaluator.settings import Settings
 from spanjury_evaluator.traces.model import EvalTrace, ToolCall
@@ -93,7 +94,7 @@ def draft_cases(
 
 
 def sessions_from(store: Store, query: str) -> list[str]:
-    table = run_sql(store, query)
+    table = Index(store).run_sql(query)
     names = [fold(column) for column in table.columns]
     if "sessionid" not in names and len(names) > 1:
         raise UserError(f"the query needs a SessionId column, and has {', '.join(table.columns)}")

@@ -31,12 +31,14 @@ _WORDS = {
         "below": "{agent}: {watch} is {rate}, below {below} ({sessions} sessions)",
         "recovered": "{agent}: {watch} has recovered to {now}",
         "overall": "the pass rate",
+        "unread": "the share of sessions with no fault found",
     },
     "zh": {
         "drop": "{agent}：{watch}从 {baseline} 降至 {rate}（{sessions} 个会话）",
         "below": "{agent}：{watch}为 {rate}，低于 {below}（{sessions} 个会话）",
         "recovered": "{agent}：{watch}已恢复至 {now}",
         "overall": "通过率",
+        "unread": "未发现故障的比例",
     },
 }
 
@@ -45,10 +47,11 @@ log = logging.getLogger(__name__)
 
 def headline(alert: Alert, event: str = "fired", lang: str = "en") -> str:
     words, watch = _WORDS[lang], alert.watch
+    rate = words["overall" if alert.judged else "unread"]
     if watch == "overall":
-        watch = words["overall"]
+        watch = rate
     elif lang == "zh" and watch in tuple(Module):
-        watch = module_title(Module(watch), lang) + words["overall"]
+        watch = module_title(Module(watch), lang) + rate
     sort = event if event == "recovered" else "drop" if alert.rule.below is None else "below"
     shares = {"rate": alert.rate, "baseline": alert.baseline, "below": alert.rule.below}
     shown = {k: show(v, "share") for k, v in {**shares, "now": alert.recovered_rate}.items()}

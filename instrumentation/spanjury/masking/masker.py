@@ -6,7 +6,13 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from spanjury.masking.masks import MASK, MASKS, mask_for, unescaped
-from spanjury.masking.rules import CREDENTIALS, PERSONAL_DATA, is_secret_field, is_secret_name
+from spanjury.masking.rules import (
+    CREDENTIALS,
+    PERSONAL_DATA,
+    SECRET_LIST,
+    is_secret_field,
+    is_secret_name,
+)
 from spanjury.values import to_text, well_formed
 
 _ALREADY_MASKED = re.compile(rf"(?i:bearer )?{MASKS.pattern}")
@@ -58,12 +64,14 @@ class Masker:
 
     def _hide_credentials(self, text: str) -> str:
         hidden, lower = text, text.lower()
-        for rule in self._rules:
-            if rule.is_hinted(lower):
-                hidden = rule.apply(hidden, self._hide)
-        if hidden == text or _parsed(hidden) is not None or (value := _parsed(text)) is None:
-            return hidden
+        if not (hinted := [rule for rule in self._rules if rule.is_hinted(lower)]):
+            return text
+        for rule in hinted:
+            hidden = rule.apply(hidden, self._hide)
         # Stray quotes in a key can lead a rule out of its JSON string. Value by value, they cannot.
+        is_whole = hidden == text or _parsed(hidden) is not None
+        if (is_whole and not SECRET_LIST.search(text)) or (value := _parsed(text)) is None:
+            return hidden
         return json.dumps(_changed(value, self.field), ensure_ascii=False)
 
     def _hide_patterns(self, text: str) -> str:

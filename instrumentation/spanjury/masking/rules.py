@@ -138,6 +138,9 @@ CREDENTIALS = (
     Rule(_NAME_HINTS, _FIELD, rf"""{_NAME_END}\\*+["']?(?:{_SIGN})""", _hide_field),
 )
 
+# No pattern can find where a JSON list ends, so one under a telling name is masked as data.
+SECRET_LIST = re.compile(rf"""(?i)(?:{_NAMES})\\*": ?\[""")
+
 _NUMBER_START = r"(?a)(?<!\d)(?<!\d\.)"  # not the decimals of another number
 _PHONES = (
     r"\+\d{1,3}(?:[ .-]?\(\d{1,4}\))?(?:[ .-]?\d){6,12}",  # with a country code

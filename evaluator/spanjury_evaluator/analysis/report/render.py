@@ -38,11 +38,12 @@ def render(
     faults = findings.faults(run, words)
     level = None if words.unread else grade(summary, grades or Grades())
     headline = "met_expectations" if by_expectations(run) else "headline"
+    passed, total = run.passed_of
     context = {
         "run": run,
         "words": words,
         "grade": level,
-        "headline": words(headline, passed=summary.passed, total=summary.total),
+        "headline": words("plays" if run.repeats > 1 else headline, passed=passed, total=total),
         "rate": show(summary.pass_rate, "share"),
         "interval": words.between(summary.low, summary.high, "share"),
         "remarks": list(_remarks(run, level, words)),
