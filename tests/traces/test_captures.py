@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spanjury_collector.records import Telemetry
+from spanjury_evaluator.traces.model import EvalTrace
 from spanjury_evaluator.traces.rebuild import read_traces, rebuild
 from spanjury_evaluator.traces.rules import TraceRules
 
@@ -18,6 +19,11 @@ CAPTURES = [
     *("otel-openai-v2-spans", "pydantic-ai", "pydantic-ai-plus-openinference"),
     *("smolagents-openinference", "strands", "strands-latest-semconv"),
     *("vercel-ai-v6", "vercel-ai-v7"),
+]
+UNNAMED = [  # Their spans name no agent.
+    *("llamaindex-openinference", "openinference-openai", "openllmetry-openai"),
+    *("openllmetry-openai-2025", "otel-genai-openai-events"),
+    *("otel-openai-v2-logs", "otel-openai-v2-spans"),
 ]
 
 
@@ -75,6 +81,24 @@ def test_rebuilds_exactly(name, captures, stored):
         assert min(turn.module_ms.values()) >= 0
     forgets = name == "llamaindex-openinference"  # that agent sends its model no earlier turn
     assert (truth["turns"][0]["input"] in trace.turns[1].history) is not forgets
+
+
+@pytest.mark.parametrize("name", CAPTURES)
+def test_prompts_replies_and_agents(name, captures, stored):
+    truth = captures[name]
+    trace = rebuild(truth["session_id"], stored[truth["session_id"]])
+    assert EvalTrace.model_validate_json(trace.model_dump_json()) == trace
+    for turn, said in zip(trace.turns, truth["turns"], strict=True):
+        for call in turn.calls:
+            assert call.messages[0].role == "system"
+            assert any(said["input"] in m.content for m in call.messages if m.role == "user")
+            assert call.agent == turn.agent
+        *requests, last = (call.reply for call in turn.calls)
+        asked = [(call.name, call.arguments) for reply in requests for call in reply.tool_calls]
+        assert asked == [(call.name, call.arguments) for call in turn.tool_calls]
+        assert said["output"] == (last.content or last.tool_calls[0].arguments["answer"])
+        assert (turn.agent or "").endswith("_agent") is (name not in UNNAMED)
+        assert turn.handoffs == ()
 
 
 @settings(max_examples=3)

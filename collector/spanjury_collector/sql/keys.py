@@ -228,7 +228,7 @@ MCP_CALL = "tools/call "
 
 # Besides the status: a key that any failure sets, and keys with the value that means failure.
 ERROR_TYPE = "error.type"
-STATUS_MESSAGE = ("langfuse.observation.status_message",)
+STATUS_MESSAGE = "langfuse.observation.status_message"
 FAILURE_VALUES = {
     "gen_ai.tool.status": "error",
     "gen_ai.task.status": "failure",

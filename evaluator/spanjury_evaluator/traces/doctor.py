@@ -9,6 +9,7 @@ from spanjury_collector.sql.keys import SESSION_KEYS
 from spanjury_evaluator.metrics.catalog import METRICS
 from spanjury_evaluator.model import Record
 from spanjury_evaluator.traces.dialects.choose import read_span
+from spanjury_evaluator.traces.messages import PromptCache
 from spanjury_evaluator.traces.model import EvalTrace
 from spanjury_evaluator.traces.needs import NEEDS, Need, Seen
 from spanjury_evaluator.traces.rebuild import rebuild
@@ -78,7 +79,7 @@ def _checkup(
         ],
     )
     findings = tuple(_finding(need, seen) for need in NEEDS)
-    readings = (read_span(span, ()) for span in seen.spans)
+    readings = (read_span(span, (), PromptCache()) for span in seen.spans)
     return Checkup(
         agent=agent,
         sessions=tuple(trace.session_id for trace in seen.traces),

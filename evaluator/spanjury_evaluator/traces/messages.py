@@ -78,6 +78,24 @@ class Message(Record):
         return self.as_dict()
 
 
+class PromptCache:
+    """Each prompt of a session repeats the one before it, and only the new part needs reading."""
+
+    def __init__(self) -> None:
+        self.flattened: dict[tuple[tuple[str, str], ...], list[Message]] = {}  # by attributes
+        self._opening = ""  # the last list's JSON, with a comma for its closing bracket
+        self._messages: list[Message] = []
+
+    def read(self, text: str) -> list[Message]:
+        goes_on = self._opening and text.startswith(self._opening)
+        value = decoded("[" + text[len(self._opening) :] if goes_on else text)
+        if not isinstance(value, list):
+            return read_messages(value)
+        self._messages = (self._messages if goes_on else []) + read_messages(value)
+        self._opening = text.rstrip()[:-1] + "," if value else ""
+        return self._messages
+
+
 def read_messages(value: Any, role: str = "user") -> list[Message]:
     """Read a list of messages, or a request or response that holds one."""
     messages: list[Message] = []
@@ -122,7 +140,8 @@ def _read_message(item: dict[str, Any], role: str) -> list[Message]:
             item = inner  # a choice, or one of LangChain's two envelopes
         elif "content" not in item or item.get("type") == "reasoning":
             return []
-    role = as_text(item.get("role") or item.get("type")) or role
+    stated = item.get("role") or item.get("type") or role
+    role = stated if isinstance(stated, str) else str(stated)
     role = _ROLES.get(role, role)
     content = item.get("parts")
     content = item.get("content") if content is None else content
@@ -134,7 +153,9 @@ def _read_message(item: dict[str, Any], role: str) -> list[Message]:
         if not isinstance(part, dict):
             part = {"text": part}
         kind = part.get("type")
-        if kind in _TEXTS and (text := as_text(first(part, ("content", "text", "refusal")))):
+        if kind == "text" and isinstance(text := part.get("content"), str) and text:
+            texts.append(text)  # the usual case, without the search for its key
+        elif kind in _TEXTS and (text := as_text(first(part, ("content", "text", "refusal")))):
             texts.append(text)
         elif kind in _REQUESTS or "toolUse" in part:
             calls.append(part.get("toolUse", part))
@@ -150,12 +171,13 @@ def _read_message(item: dict[str, Any], role: str) -> list[Message]:
                 role=role, content=result, tool_call_id=_id(item), is_error=_is_marked_error(item)
             )
         ]
-    calls += as_list(item.get("tool_calls"))
+    if "tool_calls" in item:
+        calls += as_list(item["tool_calls"])
     requests = tuple(filter(None, map(_request, calls))) if calls else ()
     # Each result is a message of its own, whichever role the vendor sends it under.
     if text or requests or attachments or not results:
         results.append(
-            Message(role=role, content=text, tool_calls=requests, attachments=attachments)
+            Message(role=role, content=text, tool_calls=requests, attachments=tuple(attachments))
         )
     return results
 

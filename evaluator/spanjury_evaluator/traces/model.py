@@ -231,11 +231,13 @@ class EvalTrace(Record):
         return [step for steps in found for step in steps]
 
     def with_messages(self) -> dict[str, Any]:
-        """The JSON with each call's messages written out, though each repeats the one before."""
+        """The JSON with each prompt written out, although each repeats the one before it."""
         shown = self.model_dump(mode="json")
-        calls = (call for turn in shown["turns"] for call in turn["calls"])
-        for fields, call in zip(calls, self.calls, strict=True):
-            fields["messages"] = call.messages and [each.as_dict() for each in call.messages]
+        for turn, written in zip(self.turns, shown["turns"], strict=True):
+            written["history"] = turn.history
+            for call, fields in zip(turn.calls, written["calls"], strict=True):
+                messages = call.messages
+                fields["messages"] = messages and [message.as_dict() for message in messages]
         return shown
 
     @property
@@ -293,13 +295,17 @@ class EvalTrace(Record):
         return chunks if self.turns and all(_shows_searches(turn) for turn in self.turns) else None
 
     @model_serializer(mode="wrap")
-    def _write_prompt_tables(
+    def _write_prompts_once(
         self, write: SerializerFunctionWrapHandler, info: SerializationInfo
     ) -> Any:
-        """Write each table once. There are several only if steps came from several sessions."""
+        """Add the table of prompts; there are several if the steps came from several sessions."""
         fields = write(self)
         tables: dict[int, tuple[int, PromptTable]] = {}
+        room = views.MAX_HISTORY
         for turn, written in zip(self.turns, fields.get("turns", ()), strict=False):
+            # Each history repeats those before it, so the session's together have a limit too.
+            if (history := written.get("history")) and (room := room - len(history)) < 0:
+                written["history"] = None
             for step, shown in zip(turn.steps, written.get("steps", ()), strict=False):
                 if isinstance(step, ModelStep) and step.input and step.input.table:
                     table = step.input.table

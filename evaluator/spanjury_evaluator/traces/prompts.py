@@ -1,7 +1,6 @@
 """What models were sent. Each prompt repeats the one before it, so a session's share one table."""
 
-from collections.abc import Hashable, Iterable, Sequence
-from itertools import takewhile
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Generic, Self, TypeVar
 
 from pydantic import Field, model_validator
@@ -75,23 +74,29 @@ class Prompt(Record):
 
 
 class _ListWriter(Generic[T]):
-    def __init__(self, lists: SharedLists[T]) -> None:
+    def __init__(self, lists: SharedLists[T], key: Callable[[T], Hashable]) -> None:
+        self._key = key  # equal for equal items
         self._items, self._links = lists.items, lists.links
         self._places: dict[Hashable, int] = {}
+        self._seen: dict[int, tuple[T, int]] = {}  # by identity, which is quicker than by key
         self._numbers: dict[tuple[int, int], int] = {}
 
-    def add(self, items: Iterable[tuple[Hashable, T]]) -> int:
-        """The number of the list with these items. Items with equal keys are the same."""
+    def add(self, items: Sequence[T]) -> int:
+        """The number of the list with these items."""
         number = 0
-        for key, item in items:
-            place = self._places.setdefault(key, len(self._items))
-            if place == len(self._items):
-                self._items.append(item)
+        for item in items:
+            _, place = self._seen.get(id(item)) or self._place(item)
             link = number, place
             number = self._numbers.setdefault(link, len(self._links) + 1)
             if number > len(self._links):
                 self._links.append(link)
         return number
+
+    def _place(self, item: T) -> tuple[T, int]:
+        place = self._places.setdefault(self._key(item), len(self._items))
+        if place == len(self._items):
+            self._items.append(item)
+        return self._seen.setdefault(id(item), (item, place))
 
 
 class PromptWriter:
@@ -100,8 +105,8 @@ class PromptWriter:
     def __init__(self) -> None:
         empty: dict[str, list[Any]] = {"items": [], "links": []}
         self._table = PromptTable.model_validate({"messages": empty, "tools": empty})
-        self._messages = _ListWriter(self._table.messages)
-        self._tools = _ListWriter(self._table.tools)
+        self._messages = _ListWriter(self._table.messages, Message.key)
+        self._tools = _ListWriter(self._table.tools, as_text)
         self._tool_lists: dict[tuple[str, ...], int] = {(): 0}
 
     def write(
@@ -115,15 +120,15 @@ class PromptWriter:
         """`tools` are JSON texts, each of one definition or of a list of them."""
         if tools not in self._tool_lists:
             listed = (decoded(each) for text in tools for each in as_list(decoded(text)))
-            defined = filter(None, map(_definition, listed))
-            self._tool_lists[tools] = self._tools.add((as_text(each), each) for each in defined)
-        keyed = [(message.key(), message) for message in messages]
-        system = list(takewhile(lambda pair: pair[1].role == "system", keyed))
+            self._tool_lists[tools] = self._tools.add(list(filter(None, map(_definition, listed))))
+        opening = 0
+        while opening < len(messages) and messages[opening].role == "system":
+            opening += 1
         return Prompt(
             parameters=parameters,
             partial=partial,
-            system_list=self._messages.add(system),
-            conversation_list=self._messages.add(keyed[len(system) :]),
+            system_list=self._messages.add(messages[:opening]),
+            conversation_list=self._messages.add(messages[opening:]),
             tool_list=self._tool_lists[tools],
             table=self._table,
         )

@@ -34,18 +34,17 @@ def is_entry(node: Node) -> bool:
 def own_spans(tops: list[Node], session_id: str, keys: Sequence[str]) -> list[Node]:
     """Leave out other sessions' work, where one trace holds several sessions."""
 
-    def names(node: Node) -> list[str]:
-        return [node.span.attributes[key] for key in keys if node.span.attributes.get(key)]
+    def is_named(node: Node) -> bool:
+        return any(map(node.span.attributes.get, keys))
 
     def is_ours(node: Node) -> bool:
-        return session_id in names(node)
+        return session_id in map(node.span.attributes.get, keys)
 
     kept = []
     for top in tops:
-        named = outermost([top], lambda node: bool(names(node)))
-        ours = outermost(named, is_ours)
-        shared = len(named) > 1 and not all(map(is_ours, named))
-        kept += ours if ours and shared else [top]
+        named = outermost([top], is_named)
+        is_shared = len(named) > 1 and not all(map(is_ours, named))
+        kept += (outermost(named, is_ours) if is_shared else None) or [top]
     return kept
 
 

@@ -7,13 +7,21 @@ from typing import TypeVar
 
 from spanjury.attributes import LOAD_KIND, MODULE, Module
 from spanjury_collector.records import Event, Log, Span, Telemetry
-from spanjury_collector.sql.keys import DECIDING_MODULES, MODULE_ROLES, ROLE_MODULES, Role
+from spanjury_collector.sql.keys import (
+    DECIDING_MODULES,
+    MODULE_ROLES,
+    ROLE_MODULES,
+    TOOL_RESULT,
+    Role,
+)
 from spanjury_evaluator.traces.dialects.choose import read_span
 from spanjury_evaluator.traces.dialects.genai import GenAI
+from spanjury_evaluator.traces.messages import PromptCache
 from spanjury_evaluator.traces.rules import TraceRules
 
 T = TypeVar("T")
 
+_AWAITS_CONFIRMATION = "This tool call requires confirmation"  # ADK returns this as an error
 _MODULES = {module.value: module for module in Module}
 
 
@@ -65,7 +73,14 @@ def walk(tops: Iterable[Node], stop: Callable[[Node], bool] | None = None) -> It
 
 
 def outermost(tops: Iterable[Node], wanted: Callable[[Node], bool]) -> list[Node]:
-    return [node for node in walk(tops, wanted) if wanted(node)]
+    found = []
+    pending = list(tops)[::-1]
+    while pending:
+        if wanted(node := pending.pop()):
+            found.append(node)
+        elif node.children:
+            pending += reversed(node.children)
+    return found
 
 
 def logged_events(logs: Iterable[Log]) -> dict[tuple[str, str], list[Event]]:
@@ -95,23 +110,32 @@ def build_trees(
         other = spans.setdefault(key, span)
         if other is not span and other != span:
             spans[key] = max(other, span, key=lambda s: (s.duration_ns or 0, repr(s)))
-    nodes = {key: _node(span, logged.get(key, []), rules) for key, span in spans.items()}
+    cache = PromptCache()
+    nodes = {
+        key: _node(read_span(span, logged.get(key, ()), cache), rules)
+        for key, span in spans.items()
+    }
     ordered = sorted(nodes.values(), key=in_order)
     for node in ordered:
         node.parent = nodes.get((node.span.trace_id, node.span.parent_id))
         if node.parent:
             node.parent.children.append(node)
-    _break_cycles(ordered)
     tops = [node for node in ordered if node.parent is None]
-    _inherit(tops)
+    if len(reached := list(walk(tops))) < len(ordered):
+        _break_cycles(ordered, set(reached))
+        tops = [node for node in ordered if node.parent is None]
+        reached = list(walk(tops))
+    _inherit(reached)
     return tops
 
 
-def _node(span: Span, logged: list[Event], rules: TraceRules) -> Node:
-    read = read_span(span, logged)
+def _node(read: GenAI, rules: TraceRules) -> Node:
+    span = read.span
     end = span.start_ns + (span.duration_ns or 0)
     node = Node(span, read, read.role(), None, read.error(), span.start_ns, end)
     node.pause = read.pause()
+    if node.role is Role.TOOL and _AWAITS_CONFIRMATION in (read.get(*TOOL_RESULT) or "")[:500]:
+        node.pause, node.error = _AWAITS_CONFIRMATION, None
     if LOAD_KIND in span.attributes:
         node.role = None
         return node
@@ -125,9 +149,8 @@ def _node(span: Span, logged: list[Event], rules: TraceRules) -> Node:
     return node
 
 
-def _break_cycles(nodes: list[Node]) -> None:
+def _break_cycles(nodes: list[Node], reached: set[Node]) -> None:
     """A span that is its own ancestor becomes a root."""
-    reached = set(walk(node for node in nodes if node.parent is None))
     for node in nodes:
         climbed = set()
         while node not in reached and node.parent:
@@ -140,10 +163,10 @@ def _break_cycles(nodes: list[Node]) -> None:
                 node = node.parent
 
 
-def _inherit(tops: list[Node]) -> None:
+def _inherit(nodes: list[Node]) -> None:
     """Give each span its agent, and a model call to the deciding step that it is part of."""
     deciding: dict[Node | None, Module | None] = {None: None}
-    for node in walk(tops):
+    for node in nodes:
         node.agent = node.read.agent() or (node.parent.agent if node.parent else None)
         around = deciding[node.parent]
         if around and node.role is Role.MODEL and node.module is Module.GENERATION:

@@ -10,6 +10,7 @@ from pydantic_core import from_json, to_json
 # Deeper values stay text, so that a run which holds them can be written and read again.
 MAX_NESTING = 64
 
+_HOLDERS = (dict, list)
 _ESCAPE = re.compile(
     r"\\(?:ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(ud[89a-f][0-9a-f]{2})|.)", re.IGNORECASE
 )
@@ -53,9 +54,11 @@ def as_count(value: Any) -> int | None:
 
 def shallow(value: Any) -> Any:
     """The value itself, or its JSON text if it is nested too deeply to store."""
+    if not isinstance(value, _HOLDERS):
+        return value
     level = [value]
     for _ in range(MAX_NESTING):
-        holders = [each for each in level if isinstance(each, dict | list)]
+        holders = [each for each in level if isinstance(each, _HOLDERS)]
         if not holders:
             return value
         level = [v for each in holders for v in (each.values() if isinstance(each, dict) else each)]
@@ -81,7 +84,7 @@ def indexed(attributes: Mapping[str, str], prefix: str) -> list[dict[str, str]]:
     """Gather `prefix.N.key` attributes into one mapping for each N, in order."""
     items: dict[str, dict[str, str]] = {}
     for key, value in attributes.items():
-        if key.startswith(prefix):
+        if prefix in key and key.startswith(prefix):  # `in` is the quicker way to say no
             index, _, rest = key[len(prefix) + 1 :].partition(".")
             if index.isdecimal():
                 items.setdefault(index.zfill(9), {})[rest] = value

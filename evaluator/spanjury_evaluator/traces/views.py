@@ -20,7 +20,7 @@ from spanjury_evaluator.traces.steps import (
 )
 from spanjury_evaluator.traces.values import as_text
 
-# A longer history is unknown. Each turn's repeats those before it, wherever it is written out.
+# A longer history counts as unknown.
 MAX_HISTORY = 100_000
 
 C = TypeVar("C", bound=CallStep)

@@ -10,6 +10,7 @@ from spanjury_evaluator.traces.dialects.openllmetry import OpenLLMetry
 from spanjury_evaluator.traces.dialects.spring import Spring
 from spanjury_evaluator.traces.dialects.strands import Strands
 from spanjury_evaluator.traces.dialects.vercel import Vercel
+from spanjury_evaluator.traces.messages import PromptCache
 
 _BY_KEY: dict[str, type[GenAI]] = {
     "openinference.span.kind": OpenInference,
@@ -23,8 +24,8 @@ _BY_KEY: dict[str, type[GenAI]] = {
 }
 
 
-def read_span(span: Span, logged: Sequence[Event]) -> GenAI:
+def read_span(span: Span, logged: Sequence[Event], cache: PromptCache) -> GenAI:
     for key, dialect in _BY_KEY.items():
         if key in span.attributes:
-            return dialect(span, logged)
-    return (Strands if span.scope.startswith("strands") else GenAI)(span, logged)
+            return dialect(span, logged, cache)
+    return (Strands if span.scope.startswith("strands") else GenAI)(span, logged, cache)

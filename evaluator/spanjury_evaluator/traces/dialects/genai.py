@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 from spanjury_collector.records import Event, Span
 from spanjury_collector.sql import keys
 from spanjury_collector.sql.keys import Role
 from spanjury_evaluator.traces.dialects.payloads import structure
-from spanjury_evaluator.traces.messages import Message, last_text, read_messages
+from spanjury_evaluator.traces.messages import Message, PromptCache, last_text, read_messages
 from spanjury_evaluator.traces.values import (
     as_count,
     as_list,
@@ -19,7 +18,6 @@ from spanjury_evaluator.traces.values import (
     dig,
     shallow,
 )
-from spanjury_evaluator.traces.values import first as first_of
 
 UNEXPLAINED = "failed"
 
@@ -41,7 +39,9 @@ _PARAMETERS = (
     *("seed", "stop", "stop_sequences", "frequency_penalty", "presence_penalty"),
     *("reasoning_effort", "tool_choice", "parallel_tool_calls", "response_format"),
 )
-_PARAMETER_KEYS = {f"gen_ai.request.{name}": name for name in _PARAMETERS}
+# In reverse, so that the first of several keys for one count wins.
+_TOKEN_KEYS = [(key, name) for name, some in keys.TOKENS.items() for key in reversed(some)]
+_PARAMETER_KEYS = [(f"gen_ai.request.{name}", name) for name in _PARAMETERS]
 # Frameworks raise these to wait for a person, or to go to another agent. They are not failures.
 _PAUSES = re.compile(
     r"(?:\w+\.)*(?:GraphInterrupt|NodeInterrupt|ApprovalRequired)\b|[(\[]Interrupt\("
@@ -54,9 +54,12 @@ class GenAI:
 
     name = "OpenTelemetry GenAI"
 
-    def __init__(self, span: Span, logged: Sequence[Event]) -> None:
+    def __init__(self, span: Span, logged: Sequence[Event], cache: PromptCache) -> None:
+        self.cache = cache
         self.span = span
-        self.events = (*span.events, *logged)
+        self.events = (*span.events, *logged) if logged else span.events
+        self._prompt: list[Message] | None = None
+        self._reply: list[Message] | None = None
         self.attributes = span.attributes
         for event in self.events:
             if event.name == keys.DETAILS_EVENT:
@@ -92,7 +95,7 @@ class GenAI:
         return self._raised(_PAUSES)
 
     def _raised(self, pattern: re.Pattern[str]) -> str | None:
-        stated = self.span.status_message or self.get(*keys.STATUS_MESSAGE)
+        stated = self.span.status_message or self.attributes.get(keys.STATUS_MESSAGE)
         if stated and pattern.match(stated):
             return stated
         for event in self.events:
@@ -120,7 +123,9 @@ class GenAI:
 
     def input(self) -> Any:
         """The user's text, or a JSON value that holds it."""
-        messages = self.prompt or read_messages(decoded(self.get("pydantic_ai.all_messages")))
+        messages = self.prompt
+        if not messages and (whole := self.get("pydantic_ai.all_messages")):
+            messages = read_messages(decoded(whole))
         text = last_text(messages, "user")
         # LangChain's instrumentor passes a chain's variables off as a message.
         return structure(text) if self.span.scope.endswith("genai.langchain") else text
@@ -134,23 +139,31 @@ class GenAI:
 
     # A model call
 
-    @cached_property
+    @property
     def prompt(self) -> list[Message] | None:
-        return self.read_prompt() or None
+        if self._prompt is None:
+            self._prompt = self.read_prompt()
+        return self._prompt or None
 
-    @cached_property
+    @property
     def reply(self) -> list[Message] | None:
-        return self.read_reply() or None
+        if self._reply is None:
+            self._reply = self.read_reply()
+        return self._reply or None
 
     def read_prompt(self) -> list[Message]:
         if (messages := self.get(keys.INPUT_MESSAGES)) is not None:
-            return read_messages(decoded(messages))
+            return self.cache.read(messages)
+        if not self.events:
+            return []
         events = (event for event in self.events if event.name in _MESSAGE_EVENTS)
         return read_messages([self.event_message(e, _MESSAGE_EVENTS[e.name]) for e in events])
 
     def read_reply(self) -> list[Message]:
         if (messages := self.get(keys.OUTPUT_MESSAGES)) is not None:
             return read_messages(decoded(messages), "assistant")
+        if not self.events:
+            return []
         choices = (event for event in self.events if event.name == keys.CHOICE_EVENT)
         return read_messages([self.event_message(choice, "assistant") for choice in choices])
 
@@ -170,17 +183,16 @@ class GenAI:
         return (text,) if text else None
 
     def parameters(self) -> dict[str, Any] | None:
-        stated = {
-            _PARAMETER_KEYS[key]: decoded(self.attributes[key])
-            for key in sorted(_PARAMETER_KEYS.keys() & self.attributes.keys())
-        }
+        found = self.attributes
+        stated = {name: decoded(found[key]) for key, name in _PARAMETER_KEYS if key in found}
         if isinstance(request := decoded(self.get(*keys.PARAMETER_OBJECTS)), dict):
             stated |= {name: request[name] for name in _PARAMETERS if name in request}
         return {name: shallow(value) for name, value in stated.items() if value is not None} or None
 
     def finish_reason(self) -> str | None:
         stated = self.get(*keys.FINISH_REASON)
-        reason = next(iter(as_list(decoded(stated))), None) or self._finish_reason_in_reply()
+        listed = as_list(structure(stated and stated.strip('"')))
+        reason = listed[0] if listed else self._finish_reason_in_reply()
         if not isinstance(reason, str):
             return None
         reason = reason.lower().replace("-", "_")
@@ -206,10 +218,11 @@ class GenAI:
         named = next(filter(None, map(self.attributes.get, keys.MODEL)), None)
         return named or as_text(dig(decoded(self.get(keys.REQUEST_PARAMETERS)), "model"))
 
-    @cached_property
+    @property
     def usage(self) -> dict[str, int]:
-        counts = {name: first_of(self.attributes, names) for name, names in keys.TOKENS.items()}
-        if counts["input_tokens"] is None and counts["output_tokens"] is None:
+        stated = self.attributes
+        counts: dict[str, Any] = {name: stated[key] for key, name in _TOKEN_KEYS if key in stated}
+        if "input_tokens" not in counts and "output_tokens" not in counts:
             objects = (dig(decoded(self.get(key)), *path) for key, path in keys.USAGE_OBJECTS)
             usage = next(filter(None, objects), None)
             for name, paths in keys.USAGE_PATHS.items():

@@ -24,7 +24,7 @@ class Langfuse(GenAI):
 
     def error(self) -> str | None:
         if error := super().error():
-            return self.get("langfuse.observation.status_message") or error
+            return self.get(keys.STATUS_MESSAGE) or error
         is_tool = self.get("langfuse.observation.type") == "tool"
         return handled_error(tool_message(self.output())) if is_tool else None
 

@@ -27,8 +27,10 @@ class OpenInference(GenAI):
     name = "OpenInference"
 
     def get(self, *names: str) -> str | None:
-        value = super().get(*names)
-        return None if value == _HIDDEN else value
+        for name in names:
+            if name in self.attributes:
+                return None if self.attributes[name] == _HIDDEN else self.attributes[name]
+        return None
 
     def agent(self) -> str | None:
         if name := super().agent():
@@ -128,12 +130,16 @@ class OpenInference(GenAI):
         return text if self.get(f"{side}.mime_type") == "text/plain" else structure(text)
 
     def _messages(self, prefix: str, role: str) -> list[Message]:
-        flattened = indexed(self.attributes, prefix)
-        shown = [_message(each, role) for each in flattened if _HIDDEN not in each.values()]
-        return read_messages(shown)
+        messages, known = [], self.cache.flattened
+        for flat in indexed(self.attributes, prefix):
+            flat.setdefault("message.role", role)
+            if (key := tuple(flat.items())) not in known:
+                known[key] = [] if _HIDDEN in flat.values() else read_messages(_message(flat))
+            messages += known[key]
+        return messages
 
 
-def _message(flat: dict[str, str], role: str) -> dict[str, Any]:
+def _message(flat: dict[str, str]) -> dict[str, Any]:
     parts = [
         {
             "type": part.get("message_content.type"),
@@ -148,7 +154,7 @@ def _message(flat: dict[str, str], role: str) -> dict[str, Any]:
     ]
     content = flat.get("message.content", "")
     return {
-        "role": flat.get("message.role", role),
+        "role": flat["message.role"],
         "content": decoded(content) if content.startswith('[{"type": "text"') else content or parts,
         "tool_calls": calls,
         "tool_call_id": flat.get("message.tool_call_id"),

@@ -11,7 +11,9 @@ class Vercel(GenAI):
     name = "Vercel AI"
 
     def read_prompt(self) -> list[Message]:
-        value = decoded(self.get("ai.prompt.messages", "ai.prompt"))
+        if messages := self.get("ai.prompt.messages"):
+            return self.cache.read(messages)
+        value = decoded(self.get("ai.prompt"))
         prompt: Any = dig(value, "prompt") or value
         return (
             [Message(role="user", content=prompt)]

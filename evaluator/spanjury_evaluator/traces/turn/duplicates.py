@@ -20,7 +20,7 @@ def distinct_calls(nodes: list[Node]) -> dict[Role, list[Node]]:
         nearest[node] = node if node.role in _CALLS else around
     dropped: set[Node] = set()
     standing_for: dict[Node, list[Node]] = {}
-    for node in reversed(nodes):
+    for node in reversed(nodes) if inner else ():
         if node.role in _CALLS:
             held = [call for child in inner.get(node, ()) for call in standing_for.pop(child)]
             standing_for[node] = _fold(node, held, dropped) if held else [node]

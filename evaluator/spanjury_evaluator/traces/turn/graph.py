@@ -13,7 +13,7 @@ from spanjury_evaluator.traces.tree import Node
 from spanjury_evaluator.traces.turn.handoffs import Transfer
 from spanjury_evaluator.traces.turn.searches import search_in_span, search_in_tool
 from spanjury_evaluator.traces.turn.tools import ToolRun
-from spanjury_evaluator.traces.values import as_text, dig
+from spanjury_evaluator.traces.values import as_text
 
 # A graph hands its whole state to each node, so a longer input or output stays in the span.
 MAX_STEP_TEXT = 4000
@@ -168,7 +168,7 @@ def _reply(call: Node) -> Message | None:
 
 def _brief(value: Any) -> str | None:
     """The value as text. Of a conversation in it, only the newest message is this step's."""
-    if isinstance(messages := dig(value, "messages"), list):
+    if isinstance(value, dict) and isinstance(messages := value.get("messages"), list):
         value = value | {"messages": messages[-1:]}
     text = as_text(value)
     return text if text is None or len(text) <= MAX_STEP_TEXT else None

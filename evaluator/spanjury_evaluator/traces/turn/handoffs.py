@@ -38,6 +38,8 @@ def split_handoffs(nodes: list[Node], runs: list[ToolRun]) -> tuple[list[Transfe
             tools.append(run)
         elif run.span or not has_own_spans:
             transfers.append(Transfer(run.shown_by, target, run.start, has_span=bool(run.span)))
+    if not transfers:
+        return [], tools
     for transfer in transfers:
         if transfer.has_span:
             for node in (transfer.shown_by, *transfer.shown_by.copies):
@@ -76,6 +78,6 @@ def _name_later_spans(nodes: list[Node], transfers: list[Transfer]) -> None:
     """Where only the model client is traced, the hand-offs alone show who is at work."""
     starts = [transfer.start for transfer in transfers]
     own = {transfer.shown_by for transfer in transfers if transfer.has_span}
-    for node in nodes if transfers else ():
+    for node in nodes:
         if not node.agent and (made := bisect_right(starts, node.start) - (node in own)):
             node.agent = transfers[made - 1].to_agent

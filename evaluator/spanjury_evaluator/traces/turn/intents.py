@@ -31,6 +31,8 @@ def mark_classifiers(calls: list[Node]) -> None:
 def _replied(call: Node) -> Any:
     """The intent in a reply that is a JSON object, or a request that stands for one."""
     for message in call.known(lambda read: read.reply) or ():
+        if not message.tool_calls and "{" not in (message.content or ""):
+            continue
         text = (message.content or "").strip().removeprefix("```json").strip("`\n ")
         classes = (each.arguments for each in message.tool_calls if each.names_a_class)
         if value := next(filter(None, map(_held, (structure(text), *classes))), None):
@@ -41,7 +43,8 @@ def _replied(call: Node) -> Any:
 def _may_state(node: Node) -> bool:
     if node.role not in (None, Role.AGENT):
         return False
-    return any('"intent' in text or '"意图"' in text for text in node.span.attributes.values())
+    text = "".join(node.span.attributes.values())
+    return '"intent' in text or '"意图"' in text
 
 
 def _held(value: Any) -> Any:

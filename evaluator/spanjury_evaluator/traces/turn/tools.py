@@ -68,6 +68,8 @@ def tool_runs(spans: list[Node], model_calls: list[Node], rules: TraceRules) -> 
         for message in call.known(lambda read: read.reply) or ()
         for request in message.tool_calls
     ]
+    if not asked and not spans:
+        return []
     here = set(spans)
     ran = [_from_span(span) for span in spans if span.resumed_by not in here]
     pairs = _pair(asked, ran)
