@@ -3,22 +3,12 @@
 Of several keys, the first that a span has is used.
 """
 
-from enum import StrEnum
+from typing import Literal
 
 from spanjury.attributes import CONVERSATION_ID, FIRST_CHUNK_SECONDS, SESSION_ID, Module
 
-
-class Role(StrEnum):
-    """What a span does. A span with no role only holds other spans together."""
-
-    AGENT = "agent"
-    MODEL = "model"
-    TOOL = "tool"
-    RETRIEVAL = "retrieval"
-    RERANK = "rerank"
-    PLAN = "plan"
-    MEMORY = "memory"
-
+# What a span does. A span with no role only holds other spans together.
+Role = Literal["agent", "model", "tool", "retrieval", "rerank", "plan", "memory"]
 
 SESSION_KEYS = (
     SESSION_ID,
@@ -36,41 +26,41 @@ _VERCEL_RUNS = ("generateText", "streamText", "generateObject", "streamObject")
 
 ROLES: dict[str, dict[str, Role]] = {
     "gen_ai.operation.name": {
-        **dict.fromkeys(("chat", "text_completion", "generate_content"), Role.MODEL),
-        **dict.fromkeys(("invoke_agent", "invoke_workflow"), Role.AGENT),
-        **dict.fromkeys(("retrieval", "vector_db_retrieve"), Role.RETRIEVAL),
-        **{f"{verb}_memory": Role.MEMORY for verb in _MEMORY_VERBS},
-        "execute_tool": Role.TOOL,
-        "plan": Role.PLAN,
+        **dict.fromkeys(("chat", "text_completion", "generate_content"), "model"),
+        **dict.fromkeys(("invoke_agent", "invoke_workflow"), "agent"),
+        **dict.fromkeys(("retrieval", "vector_db_retrieve"), "retrieval"),
+        **{f"{verb}_memory": "memory" for verb in _MEMORY_VERBS},
+        "execute_tool": "tool",
+        "plan": "plan",
     },
     "openinference.span.kind": {
-        "LLM": Role.MODEL,
-        "TOOL": Role.TOOL,
-        "RETRIEVER": Role.RETRIEVAL,
-        "RERANKER": Role.RERANK,
-        "AGENT": Role.AGENT,
+        "LLM": "model",
+        "TOOL": "tool",
+        "RETRIEVER": "retrieval",
+        "RERANKER": "rerank",
+        "AGENT": "agent",
     },
-    "traceloop.span.kind": {"tool": Role.TOOL, "workflow": Role.AGENT, "agent": Role.AGENT},
-    "llm.request.type": {"chat": Role.MODEL, "completion": Role.MODEL, "rerank": Role.RERANK},
+    "traceloop.span.kind": {"tool": "tool", "workflow": "agent", "agent": "agent"},
+    "llm.request.type": {"chat": "model", "completion": "model", "rerank": "rerank"},
     "ai.operationId": {
-        **{f"ai.{run}": Role.AGENT for run in _VERCEL_RUNS},
-        **{f"ai.{run}.do{'Stream' if 'stream' in run else 'Generate'}": Role.MODEL
+        **{f"ai.{run}": "agent" for run in _VERCEL_RUNS},
+        **{f"ai.{run}.do{'Stream' if 'stream' in run else 'Generate'}": "model"
            for run in _VERCEL_RUNS},
-        "ai.toolCall": Role.TOOL,
+        "ai.toolCall": "tool",
     },
     "langfuse.observation.type": {
-        "generation": Role.MODEL,
-        "tool": Role.TOOL,
-        "retriever": Role.RETRIEVAL,
-        "agent": Role.AGENT,
+        "generation": "model",
+        "tool": "tool",
+        "retriever": "retrieval",
+        "agent": "agent",
     },
     "spring.ai.kind": {
-        "chat_client": Role.AGENT,
-        "tool_call": Role.TOOL,
-        "vector_store": Role.RETRIEVAL,
+        "chat_client": "agent",
+        "tool_call": "tool",
+        "vector_store": "retrieval",
     },
-    "gen_ai.span.kind": {"LLM": Role.MODEL, "TOOL": Role.TOOL},
-    "mcp.method.name": {"tools/call": Role.TOOL},
+    "gen_ai.span.kind": {"LLM": "model", "TOOL": "tool"},
+    "mcp.method.name": {"tools/call": "tool"},
 }  # fmt: skip
 
 HANDOFF = "handoff to "
@@ -78,19 +68,19 @@ HANDOFF = "handoff to "
 # Spans whose name says more than their attributes: (part of the name, role).
 NAMED_ROLES: tuple[tuple[str, Role | None], ...] = (
     ("._prepare_chat", None),  # LlamaIndex calls the building of a request an LLM span
-    (HANDOFF, Role.PLAN),  # the Agents SDK calls a hand-off a tool
-    ("spring.ai.alibaba.graph.graph-execution", Role.AGENT),
+    (HANDOFF, "plan"),  # the Agents SDK calls a hand-off a tool
+    ("spring.ai.alibaba.graph.graph-execution", "agent"),
 )
 
-ROLE_MODULES = {
-    Role.MODEL: Module.GENERATION,
-    Role.TOOL: Module.TOOL,
-    Role.RETRIEVAL: Module.RETRIEVAL,
-    Role.RERANK: Module.RETRIEVAL,
-    Role.PLAN: Module.PLANNING,
-    Role.MEMORY: Module.MEMORY,
+ROLE_MODULES: dict[Role, Module] = {
+    "model": Module.GENERATION,
+    "tool": Module.TOOL,
+    "retrieval": Module.RETRIEVAL,
+    "rerank": Module.RETRIEVAL,
+    "plan": Module.PLANNING,
+    "memory": Module.MEMORY,
 }
-MODULE_ROLES = {Module.TOOL: Role.TOOL, Module.RETRIEVAL: Role.RETRIEVAL}
+MODULE_ROLES: dict[Module, Role] = {Module.TOOL: "tool", Module.RETRIEVAL: "retrieval"}
 
 # Time that spans share goes to a model call, and otherwise to the first of these that is running.
 TIME_ORDER = (

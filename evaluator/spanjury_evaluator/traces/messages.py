@@ -164,6 +164,8 @@ def _read_message(item: dict[str, Any], role: str) -> list[Message]:
         elif attachment := _attachment(part):
             attachments.append(attachment)
     text = "\n".join(texts)
+    if role != "tool" and not (calls or results or attachments or item.get("tool_calls")):
+        return [Message(role=role, content=text)]
     if role == "tool":
         result = text or result_text(content)
         return results or [
@@ -171,9 +173,7 @@ def _read_message(item: dict[str, Any], role: str) -> list[Message]:
                 role=role, content=result, tool_call_id=_id(item), is_error=_is_marked_error(item)
             )
         ]
-    if "tool_calls" in item:
-        calls += as_list(item["tool_calls"])
-    requests = tuple(filter(None, map(_request, calls))) if calls else ()
+    requests = tuple(filter(None, map(_request, calls + as_list(item.get("tool_calls")))))
     # Each result is a message of its own, whichever role the vendor sends it under.
     if text or requests or attachments or not results:
         results.append(

@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from spanjury_collector.sql.keys import Role
 from spanjury_evaluator.traces.tree import Node, in_order
 from spanjury_evaluator.traces.values import as_text, dig
 
@@ -46,7 +45,7 @@ def link_resumed_calls(nodes: list[Node]) -> None:
     if not any(node.pause for node in nodes):
         return
     waiting: dict[tuple[str | None, ...], deque[Node]] = defaultdict(deque)
-    for node in sorted((node for node in nodes if node.role is Role.TOOL), key=in_order):
+    for node in sorted((node for node in nodes if node.role == "tool"), key=in_order):
         paused = waiting[node.span.scope, node.step_name, as_text(node.read.arguments())]
         if paused and paused[0].end <= node.start:
             paused.popleft().resumed_by = node

@@ -19,6 +19,7 @@ from spanjury_evaluator.traces.values import as_number
 if TYPE_CHECKING:
     from spanjury_collector.store import Store
 
+_NO_RULES = TraceRules()
 _LOAD_KINDS: tuple[Literal["skill", "mcp", "hot_reload"], ...] = ("skill", "mcp", "hot_reload")
 _RATINGS = {
     **dict.fromkeys(("positive", "thumbs_up", "up", "like", "good", "满意"), True),
@@ -27,7 +28,7 @@ _RATINGS = {
 
 
 def rebuild(session_id: str, telemetry: Telemetry, rules: TraceRules | None = None) -> EvalTrace:
-    rules = rules or TraceRules()
+    rules = rules or _NO_RULES
     logged = logged_events(telemetry.logs)
     arrived = build_trees(telemetry, logged, rules)
     tops = own_spans(arrived, session_id, (*rules.session_keys, *SESSION_KEYS))
@@ -35,9 +36,10 @@ def rebuild(session_id: str, telemetry: Telemetry, rules: TraceRules | None = No
     link_resumed_calls(nodes)
     turns = split_turns(tops)
     prompts = PromptWriter()
-    stored = {(span.trace_id, span.span_id) for span in telemetry.spans}
     events = [event for node in nodes for event in node.read.events]
-    events += [event for key in sorted(logged.keys() - stored) for event in logged[key]]
+    if logged:
+        stored = {(span.trace_id, span.span_id) for span in telemetry.spans}
+        events += [event for key in sorted(logged.keys() - stored) for event in logged[key]]
     return EvalTrace(
         session_id=session_id,
         complete=bool(nodes) and all(is_whole(top) for top in tops if top.parent is None),
@@ -52,7 +54,7 @@ def read_traces(
     store: "Store", session_ids: Sequence[str], rules: TraceRules | None = None
 ) -> dict[str, EvalTrace]:
     """The EvalTrace of each session that has anything stored."""
-    rules = rules or TraceRules()
+    rules = rules or _NO_RULES
     return {
         id_: rebuild(id_, telemetry, rules)
         for some in batches(session_ids)  # so that only one batch's spans are in memory

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from spanjury.attributes import LOAD_KIND, RUN_ID, Module
-from spanjury_collector.sql.keys import Role
 from spanjury_evaluator.traces.messages import last_text
 from spanjury_evaluator.traces.pauses import is_resume
 from spanjury_evaluator.traces.tree import Node, in_order, outermost, walk
@@ -27,7 +26,7 @@ def is_replayed(node: Node) -> bool:
 def is_entry(node: Node) -> bool:
     """An agent, or a graph or chain that was given input."""
     if node.role or node.module or _is_load(node):
-        return node.role is Role.AGENT
+        return node.role == "agent"
     return bool(node.children) and node.read.input() is not None
 
 
@@ -53,7 +52,7 @@ def is_whole(top: Node) -> bool:
     span = top.span
     if not span.parent_id or is_replayed(top):
         return True
-    if top.role is Role.TOOL:  # a tool's server: the agent's own spans are still to come
+    if top.role == "tool":  # a tool's server: the agent's own spans are still to come
         return False
     if span.remote_parent is not None:
         return span.remote_parent
@@ -100,7 +99,7 @@ def _is_load(node: Node) -> bool:
 
 
 def _is_agent(node: Node) -> bool:
-    return node.role is Role.AGENT
+    return node.role == "agent"
 
 
 def _is_work(node: Node) -> bool:
@@ -148,7 +147,7 @@ def _turns_without_root(tops: list[Node]) -> list[TurnSpans]:
     waiting: list[Node] = []  # steps since the last model call
     last_call = None
     for top in tops:
-        call = next((node for node in walk([top]) if node.role is Role.MODEL), None)
+        call = next((node for node in walk([top]) if node.role == "model"), None)
         if call is None:
             perceives_again = top.module is Module.PERCEPTION and _ends_in_action(waiting)
             if perceives_again:
@@ -160,8 +159,8 @@ def _turns_without_root(tops: list[Node]) -> list[TurnSpans]:
             groups[-1] += [*waiting, top]
         else:
             if last_call and asks_for_tools(last_call):
-                groups[-1] += [node for node in waiting if node.role is Role.TOOL]
-                waiting = [node for node in waiting if node.role is not Role.TOOL]
+                groups[-1] += [node for node in waiting if node.role == "tool"]
+                waiting = [node for node in waiting if node.role != "tool"]
             groups.append([*waiting, top])
         waiting, last_call = [], call
     _close(groups, waiting, continues=last_call is not None)

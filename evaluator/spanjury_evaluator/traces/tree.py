@@ -43,10 +43,9 @@ class Node:
 
     def known(self, fact: Callable[[GenAI], T | None]) -> T | None:
         """A fact from this span, or else from one of its copies."""
-        value = fact(self.read)
-        for node in self.copies:
-            value = fact(node.read) if value is None else value
-        return value
+        if (value := fact(self.read)) is not None or not self.copies:
+            return value
+        return next((v for node in self.copies if (v := fact(node.read)) is not None), None)
 
     @property
     def duration_ms(self) -> float | None:
@@ -55,7 +54,7 @@ class Node:
     @property
     def step_name(self) -> str:
         """The name that rules match: the tool's own where the span is named after a class."""
-        return (self.role is Role.TOOL and self.read.tool_name()) or self.span.name
+        return (self.role == "tool" and self.read.tool_name()) or self.span.name
 
 
 def in_order(node: Node) -> tuple[int, int, str, str]:
@@ -134,7 +133,7 @@ def _node(read: GenAI, rules: TraceRules) -> Node:
     end = span.start_ns + (span.duration_ns or 0)
     node = Node(span, read, read.role(), None, read.error(), span.start_ns, end)
     node.pause = read.pause()
-    if node.role is Role.TOOL and _AWAITS_CONFIRMATION in (read.get(*TOOL_RESULT) or "")[:500]:
+    if node.role == "tool" and _AWAITS_CONFIRMATION in (read.get(*TOOL_RESULT) or "")[:500]:
         node.pause, node.error = _AWAITS_CONFIRMATION, None
     if LOAD_KIND in span.attributes:
         node.role = None
@@ -169,6 +168,6 @@ def _inherit(nodes: list[Node]) -> None:
     for node in nodes:
         node.agent = node.read.agent() or (node.parent.agent if node.parent else None)
         around = deciding[node.parent]
-        if around and node.role is Role.MODEL and node.module is Module.GENERATION:
+        if around and node.role == "model" and node.module is Module.GENERATION:
             node.module = around
         deciding[node] = node.module if node.module in DECIDING_MODULES else around

@@ -21,7 +21,7 @@ def decoded(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     try:
-        return from_json(value)
+        return from_json(value, cache_strings="keys")
     except (ValueError, TypeError):
         if "\\ud" not in value and "\\uD" not in value:
             return value
@@ -58,10 +58,14 @@ def shallow(value: Any) -> Any:
         return value
     level = [value]
     for _ in range(MAX_NESTING):
-        holders = [each for each in level if isinstance(each, _HOLDERS)]
-        if not holders:
+        level = [
+            inner
+            for each in level
+            for inner in (each.values() if isinstance(each, dict) else each)
+            if isinstance(inner, _HOLDERS)
+        ]
+        if not level:
             return value
-        level = [v for each in holders for v in (each.values() if isinstance(each, dict) else each)]
     return as_text(value)
 
 

@@ -26,7 +26,7 @@ _MESSAGE_EVENTS = {
 }
 
 
-_FINISH_IN_JSON = re.compile(r'"(?:finish_reason|stop_reason)": ?"([\w-]+)"')
+_FINISH_IN_JSON = re.compile(r'"\w+_reason": ?"([\w-]+)"')
 _FINISH_REASONS = {
     **dict.fromkeys(("tool_call", "tool_use", "function_call"), "tool_calls"),
     **dict.fromkeys(("end_turn", "stop_sequence"), "stop"),
@@ -85,8 +85,9 @@ class GenAI:
 
     def agent(self) -> str | None:
         """The agent that the span says it belongs to."""
-        if name := self.get(*keys.AGENT_NAME):
-            return name
+        for key in keys.AGENT_NAME:
+            if key in self.attributes and (name := self.attributes[key]):
+                return name
         is_named = self.span.name.startswith("invoke_agent ")
         return self.span.name.removeprefix("invoke_agent ") if is_named else None
 
@@ -185,13 +186,13 @@ class GenAI:
     def parameters(self) -> dict[str, Any] | None:
         found = self.attributes
         stated = {name: decoded(found[key]) for key, name in _PARAMETER_KEYS if key in found}
-        if isinstance(request := decoded(self.get(*keys.PARAMETER_OBJECTS)), dict):
-            stated |= {name: request[name] for name in _PARAMETERS if name in request}
-        return {name: shallow(value) for name, value in stated.items() if value is not None} or None
+        if (text := self.get(*keys.PARAMETER_OBJECTS)) and isinstance(sent := decoded(text), dict):
+            stated |= {name: sent[name] for name in _PARAMETERS if sent.get(name) is not None}
+        return {name: shallow(value) for name, value in stated.items()} or None
 
     def finish_reason(self) -> str | None:
         stated = self.get(*keys.FINISH_REASON)
-        listed = as_list(structure(stated and stated.strip('"')))
+        listed = stated and as_list(structure(stated.strip('"')))
         reason = listed[0] if listed else self._finish_reason_in_reply()
         if not isinstance(reason, str):
             return None
@@ -205,9 +206,11 @@ class GenAI:
                 if reason := event.attributes.get("finish_reason"):
                     return reason
                 texts.append(event.attributes.get("body"))
-        return next(
-            (found[1] for text in texts if text and (found := _FINISH_IN_JSON.search(text))), None
-        )
+        for text in filter(None, texts):
+            at = text.rfind('"finish_reason"')
+            if found := _FINISH_IN_JSON.match(text, text.rfind('"stop_reason"') if at < 0 else at):
+                return found[1]
+        return None
 
     def keeps_history(self) -> bool:
         """Whether the server may hold earlier messages that the prompt does not show."""
@@ -215,8 +218,10 @@ class GenAI:
         return is_responses_api and sum(each.role == "user" for each in self.prompt or ()) < 2
 
     def model(self) -> str | None:
-        named = next(filter(None, map(self.attributes.get, keys.MODEL)), None)
-        return named or as_text(dig(decoded(self.get(keys.REQUEST_PARAMETERS)), "model"))
+        for key in keys.MODEL:
+            if named := self.attributes.get(key):
+                return named
+        return as_text(dig(decoded(self.get(keys.REQUEST_PARAMETERS)), "model"))
 
     @property
     def usage(self) -> dict[str, int]:
@@ -236,6 +241,8 @@ class GenAI:
                 wait_ns = as_count((as_number(self.attributes[key]) or -1) * unit_ms * 1e6)
                 if wait_ns is not None:
                     return self.span.start_ns + wait_ns
+        if not self.events:
+            return None
         chunks = (event.time_ns for event in self.events if event.name in keys.FIRST_TOKEN_EVENTS)
         return min(chunks, default=None)
 

@@ -41,7 +41,7 @@ class OpenInference(GenAI):
         if path := _GRAPH_PATH.search(metadata):
             return subgraph(as_text(decoded(path[1])))
         # smolagents names the span after the agent. LangChain's "agent" spans are mere nodes.
-        is_run = self.span.name.endswith(".run") and self.role() is keys.Role.AGENT
+        is_run = self.span.name.endswith(".run") and self.role() == "agent"
         return self.span.name.removesuffix(".run") if is_run else None
 
     def error(self) -> str | None:

@@ -26,7 +26,7 @@ class Spring(GenAI):
 
     def read_reply(self) -> list[Message]:
         # `gen_ai.prompt` joins the texts with no roles, so only the completion can be read.
-        text = self.get("gen_ai.completion") if self.role() is Role.MODEL else None
+        text = self.get("gen_ai.completion") if self.role() == "model" else None
         return super().read_reply() or ([Message(role="assistant", content=text)] if text else [])
 
     def result(self) -> str | None:

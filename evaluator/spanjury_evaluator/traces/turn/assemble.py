@@ -3,7 +3,6 @@
 from itertools import pairwise
 
 from spanjury.attributes import Module
-from spanjury_collector.sql.keys import Role
 from spanjury_evaluator.traces.messages import last_text
 from spanjury_evaluator.traces.model import Turn
 from spanjury_evaluator.traces.pauses import Pause, find_pauses
@@ -33,12 +32,12 @@ def assemble(spans: TurnSpans, rules: TraceRules, prompts: PromptWriter, *, is_f
     timed = any(node.span.duration_ns is not None for node in runs or nodes)
 
     found = distinct_calls(nodes)
-    models, searches = found[Role.MODEL], found[Role.RETRIEVAL]
+    models, searches = found["model"], found["retrieval"]
     tool_around = _tool_around(nodes)
     in_tool = {call: any(map(tool_around.get, (call, *call.copies))) for call in models}
     direct = [call for call in models if not in_tool[call]]
     mark_classifiers(direct)
-    transfers, tools = split_handoffs(nodes, tool_runs(found[Role.TOOL], models, rules))
+    transfers, tools = split_handoffs(nodes, tool_runs(found["tool"], models, rules))
     pauses = find_pauses(nodes)
     decided = decisions(nodes, direct, rules)
 
@@ -122,12 +121,12 @@ def _unrecovered_error(nodes: list[Node], answering: list[Node]) -> str | None:
     failed = [node for node in nodes if node.error]
     if not failed:
         return None
-    calls = (Role.MODEL, Role.TOOL, Role.RETRIEVAL)
+    calls = ("model", "tool", "retrieval")
     went_on = max((n.start for n in nodes if n.role in calls and not n.error), default=0)
     failed = [node for node in failed if node.end > went_on]
     if answering and not answering[-1].error and not asks_for_tools(answering[-1]):
         # The model had its last word, recorded or not, which only the agent's crash would lose.
-        failed = [node for node in failed if node.role is Role.AGENT]
+        failed = [node for node in failed if node.role == "agent"]
     return max(failed, key=lambda node: node.end).error if failed else None
 
 
@@ -149,7 +148,7 @@ def _tool_around(nodes: list[Node]) -> dict[Node | None, Node | None]:
     around: dict[Node | None, Node | None] = {}
     for node in nodes:
         parent = node.parent
-        is_call = parent in around and parent and parent.role is Role.TOOL and parent.read.role()
+        is_call = parent in around and parent and parent.role == "tool" and parent.read.role()
         around[node] = around.get(parent) or (parent if is_call else None)
     return around
 

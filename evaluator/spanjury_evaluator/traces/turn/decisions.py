@@ -6,7 +6,6 @@ from typing import Any
 
 from spanjury import attributes
 from spanjury.attributes import Module, Route
-from spanjury_collector.sql.keys import Role
 from spanjury_evaluator.traces.dialects.payloads import structure
 from spanjury_evaluator.traces.rules import Source, TraceRules
 from spanjury_evaluator.traces.steps import Decision, Memory
@@ -21,9 +20,10 @@ _MAY_SEARCH = re.compile("search|retriev|look_?up|query|find|knowledge|kb|rag|fa
 def decisions(nodes: list[Node], calls: list[Node], rules: TraceRules) -> dict[Node, Decision]:
     intents = _recorded(nodes, attributes.INTENTS, rules.intent)
     skills = _recorded(nodes, attributes.SKILL, rules.skill)
-    source = rules.intent or Source()
-    if inferred := not (intents or skills or source.says_where):
-        intents = [(node, source.renamed(value)) for node, value in stated_intent(nodes, calls)]
+    source = rules.intent
+    if inferred := not (intents or skills or (source and source.says_where)):
+        stated = stated_intent(nodes, calls)
+        intents = [(node, source.renamed(value) if source else value) for node, value in stated]
     found: dict[Node, dict[str, Any]] = defaultdict(dict)
     for node, value in intents:
         found[node].update(
@@ -70,7 +70,7 @@ def memories(nodes: list[Node], rules: TraceRules) -> dict[Node, Memory]:
     texts = _recorded(nodes, attributes.MEMORY_CONTEXT, rules.memory, raw=True) or [
         (node, text)
         for node in steps
-        if node.role is Role.MEMORY and node.read.get("gen_ai.operation.name") == "search_memory"
+        if node.role == "memory" and node.read.get("gen_ai.operation.name") == "search_memory"
         if (text := node.read.remembered()) is not None
     ]
     contexts = dict.fromkeys(steps) | {node: as_text(text) or "" for node, text in texts}
@@ -89,8 +89,10 @@ def _recorded(
 ) -> list[tuple[Node, Any]]:
     """Each span that records the value, with the value. Our own attribute wins over a rule."""
     stated = [(node, node.span.attributes[key]) for node in nodes if key in node.span.attributes]
-    if stated or not (source and source.says_where):
+    if stated:
         return stated if raw else [(node, structure(text)) for node, text in stated]
+    if not (source and source.says_where):
+        return []
     fitting = (node for node in nodes if source.fits(node.step_name, node.span.attributes))
     return [(node, value) for node in fitting for value in _read(node, source)]
 

@@ -6,7 +6,7 @@ from itertools import chain
 from spanjury_collector.sql.keys import CLOCK_SLACK_NS, Role
 from spanjury_evaluator.traces.tree import Node, in_order
 
-_CALLS = (Role.MODEL, Role.TOOL, Role.RETRIEVAL)
+_CALLS: tuple[Role, ...] = ("model", "tool", "retrieval")
 
 
 def distinct_calls(nodes: list[Node]) -> dict[Role, list[Node]]:
@@ -15,7 +15,7 @@ def distinct_calls(nodes: list[Node]) -> dict[Role, list[Node]]:
     nearest: dict[Node | None, Node | None] = {}
     for node in nodes:
         around = nearest.get(node.parent)
-        if around and node.role is around.role:
+        if around and node.role == around.role:
             inner[around].append(node)
         nearest[node] = node if node.role in _CALLS else around
     dropped: set[Node] = set()
@@ -26,18 +26,18 @@ def distinct_calls(nodes: list[Node]) -> dict[Role, list[Node]]:
             standing_for[node] = _fold(node, held, dropped) if held else [node]
     calls: dict[Role, list[Node]] = {role: [] for role in _CALLS}
     for node in sorted((n for n in nodes if n.role in _CALLS and n not in dropped), key=in_order):
-        calls[node.role or Role.MODEL].append(node)
+        calls[node.role or "model"].append(node)
     return {role: _without_twins(found) for role, found in calls.items()}
 
 
 def _fold(outer: Node, held: list[Node], dropped: set[Node]) -> list[Node]:
     """Settle a call that holds calls of its own kind. Returns those that stand in its place."""
-    if outer.role is Role.MODEL:  # the innermost span is the request; several are retries
+    if outer.role == "model":  # the innermost span is the request; several are retries
         if len(held) == 1:
             held[0].copies.append(outer)
         dropped.add(outer)
         return held
-    if outer.role is Role.TOOL:
+    if outer.role == "tool":
         same = [call for call in held if _is_same_tool(outer, call)]
         is_wrapper = not same and outer.read.tool_name() is None and not _is_stated_tool(outer)
     else:
@@ -53,7 +53,7 @@ def _fold(outer: Node, held: list[Node], dropped: set[Node]) -> list[Node]:
 
 
 def _is_stated_tool(node: Node) -> bool:
-    return node.read.role() is Role.TOOL
+    return node.read.role() == "tool"
 
 
 def _is_same_tool(outer: Node, inner: Node) -> bool:
@@ -66,7 +66,7 @@ def _is_same_tool(outer: Node, inner: Node) -> bool:
 
 def _without_twins(calls: list[Node]) -> list[Node]:
     """Drop a span that another library wrote for the same call, elsewhere in the tree."""
-    if len({call.span.scope for call in calls}) < 2:
+    if len(calls) < 2 or len({call.span.scope for call in calls}) < 2:
         return calls
     kept: dict[Node, None] = {}
     running: dict[str, list[Node]] = defaultdict(list)  # by library
@@ -77,7 +77,7 @@ def _without_twins(calls: list[Node]) -> list[Node]:
         # The tightest fit leaves a longer span free for its own twin.
         fitting = (other for other in chain(*others) if _are_twins(other, call))
         twin = min(fitting, key=lambda other: other.end, default=None)
-        if twin and call.role is not Role.MODEL:
+        if twin and call.role != "model":
             twin.copies += [call, *call.copies]
             continue
         if twin:  # the inner span is the request, and the outer one knows its place in the agent
@@ -96,9 +96,9 @@ def _are_twins(outer: Node, inner: Node) -> bool:
     if inner.end > outer.end + CLOCK_SLACK_NS and inner.start > outer.start + CLOCK_SLACK_NS:
         return False
     ours, theirs = outer.read, inner.read
-    if outer.role is Role.RETRIEVAL:
+    if outer.role == "retrieval":
         return ours.query() == theirs.query()
-    if outer.role is Role.TOOL:
+    if outer.role == "tool":
         both = (ours.arguments(), theirs.arguments())
         differ = all(isinstance(each, dict) for each in both) and both[0] != both[1]
         return outer.step_name == inner.step_name and not differ

@@ -18,7 +18,7 @@ from spanjury_evaluator.traces.values import as_text
 # A graph hands its whole state to each node, so a longer input or output stays in the span.
 MAX_STEP_TEXT = 4000
 
-_KINDS: dict[Role | None, Kind] = {Role.AGENT: "agent", Role.MEMORY: "memory"}
+_KINDS: dict[Role | None, Kind] = {"agent": "agent", "memory": "memory"}
 
 Fields = dict[str, Any]
 
@@ -48,19 +48,21 @@ class Graph:
     def add_model_call(
         self, node: Node, position: int, prompts: PromptWriter, *, in_tool: bool, is_first: bool
     ) -> None:
-        every = (node, *node.copies)
         usage: dict[str, int] = {}
-        for each in reversed(every):
+        agent, partial = None, False
+        for each in (*reversed(node.copies), node):
             usage |= each.read.usage
+            agent = each.agent or agent
+            partial = partial or (not is_first and each.read.keeps_history())
         self.fields[node].update(
             kind="model",
             position=position,
-            agent=next((each.agent for each in every if each.agent), None),
+            agent=agent,
             input=prompts.write(
                 _messages(node),
                 node.known(lambda read: read.tool_definitions()) or (),
                 node.known(lambda read: read.parameters()) or {},
-                partial=not is_first and any(each.read.keeps_history() for each in every),
+                partial=partial,
             ),
             output=_reply(node),
             usage=usage or None,
@@ -117,7 +119,7 @@ class Graph:
             if "kind" not in fields:
                 fields["kind"] = _KINDS.get(node.role, "code")
                 # A second record of a call would only repeat that call's input and output.
-                if node.role not in (Role.MODEL, Role.RETRIEVAL):
+                if node.role not in ("model", "retrieval"):
                     fields["input"] = _brief(node.read.input())
                     fields["output"] = _brief(node.read.output())
             steps.append(fields)
@@ -157,7 +159,8 @@ def _messages(call: Node) -> list[Message]:
 
 def _reply(call: Node) -> Message | None:
     """One message, although the Responses API gives the text and each request separately."""
-    parts = [each for each in call.known(lambda read: read.reply) or () if each.role != "tool"]
+    parts = call.known(lambda read: read.reply) or []
+    parts = [each for each in parts if each.role != "tool"]
     if len(parts) < 2:
         return parts[0] if parts else None
     text = next((part.content for part in reversed(parts) if part.content), "")
@@ -168,6 +171,8 @@ def _reply(call: Node) -> Message | None:
 
 def _brief(value: Any) -> str | None:
     """The value as text. Of a conversation in it, only the newest message is this step's."""
+    if value is None:
+        return None
     if isinstance(value, dict) and isinstance(messages := value.get("messages"), list):
         value = value | {"messages": messages[-1:]}
     text = as_text(value)

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from dataclasses import dataclass
 
 from spanjury.attributes import Module
-from spanjury_collector.sql.keys import HANDOFF, HANDOFF_TARGET, Role
+from spanjury_collector.sql.keys import HANDOFF, HANDOFF_TARGET
 from spanjury_evaluator.traces.dialects.payloads import structure
 from spanjury_evaluator.traces.tree import Node
 from spanjury_evaluator.traces.turn.tools import ToolRun
@@ -26,9 +26,9 @@ class Transfer:
 def split_handoffs(nodes: list[Node], runs: list[ToolRun]) -> tuple[list[Transfer], list[ToolRun]]:
     """The turn's hand-offs, and the tool calls that are none."""
     transfers = [
-        Transfer(node, target, node.start)
+        Transfer(node, _target_of_span(node), node.start)
         for node in nodes
-        if (target := _target_of_span(node)) is not None
+        if HANDOFF_TARGET in node.span.attributes or node.span.name.startswith(HANDOFF)
     ]
     has_own_spans = bool(transfers)
     agents = {_as_tool_name(name): name for name in {node.agent for node in nodes} if name}
@@ -48,10 +48,8 @@ def split_handoffs(nodes: list[Node], runs: list[ToolRun]) -> tuple[list[Transfe
     return transfers, tools
 
 
-def _target_of_span(node: Node) -> str | None:
-    if node.role is Role.PLAN and node.span.name.startswith(HANDOFF):
-        return node.span.name.removeprefix(HANDOFF)
-    return node.span.attributes.get(HANDOFF_TARGET)
+def _target_of_span(node: Node) -> str:
+    return node.span.attributes.get(HANDOFF_TARGET) or node.span.name.removeprefix(HANDOFF)
 
 
 def _target_of_call(run: ToolRun, agents: dict[str, str]) -> str | None:

@@ -3,7 +3,6 @@
 from typing import Any
 
 from spanjury.attributes import Module
-from spanjury_collector.sql.keys import Role
 from spanjury_evaluator.traces.dialects.payloads import structure
 from spanjury_evaluator.traces.tree import Node
 from spanjury_evaluator.traces.values import as_list, first
@@ -41,7 +40,7 @@ def _replied(call: Node) -> Any:
 
 
 def _may_state(node: Node) -> bool:
-    if node.role not in (None, Role.AGENT):
+    if node.role not in (None, "agent"):
         return False
     text = "".join(node.span.attributes.values())
     return '"intent' in text or '"意图"' in text

@@ -2,7 +2,7 @@
 
 from heapq import heappop, heappush
 
-from spanjury_collector.sql.keys import DECIDING_MODULES, TIME_ORDER, Role
+from spanjury_collector.sql.keys import DECIDING_MODULES, TIME_ORDER
 from spanjury_evaluator.traces.tree import Node
 
 _MODEL_ORDER = (*DECIDING_MODULES, *(m for m in TIME_ORDER if m not in DECIDING_MODULES))
@@ -26,14 +26,15 @@ def exclusive_ns(nodes: list[Node], start: int, end: int) -> list[int]:
         parents.append(parent := places.get(node.parent))
         rank, (first, last) = _NO_MODULE, (start, end)
         if node.module:
-            rank = (_MODEL_RANKS if node.role is Role.MODEL else _RANKS)[node.module]
+            rank = (_MODEL_RANKS if node.role == "model" else _RANKS)[node.module]
         elif parent is not None:
             rank, (first, last) = ranks[parent], bounds[parent]
-        own = max(node.start, first), min(node.end, last)
+        begins = node.start if node.start > first else first
+        ends = node.end if node.end < last else last
         ranks.append(rank)
-        bounds.append(own if node.module else (first, last))
-        if own[0] < own[1]:
-            changes += (own[0], 1, place), (own[1], -1, place)
+        bounds.append((begins, ends) if node.module else (first, last))
+        if begins < ends:
+            changes += (begins, 1, place), (ends, -1, place)
     changes.sort()
 
     spent = [0] * len(nodes)

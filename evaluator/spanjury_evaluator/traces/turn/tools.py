@@ -93,6 +93,8 @@ def tool_runs(spans: list[Node], model_calls: list[Node], rules: TraceRules) -> 
 
 def _in_order(runs: list[ToolRun]) -> list[ToolRun]:
     """By start time, except that one reply's calls which run side by side keep their order."""
+    if len(runs) < 2:
+        return runs
     batches = {}
     batch, busy_until, asker = 0, 0, None
     for run in sorted(runs, key=lambda run: run.start):
@@ -104,17 +106,18 @@ def _in_order(runs: list[ToolRun]) -> list[ToolRun]:
 
 
 def _from_span(span: Node) -> ToolRun:
-    every = (span, *span.copies)
-    versions = [node.read.arguments() for node in every]
-    return ToolRun(
-        name=span.step_name,
-        id=span.known(lambda read: read.tool_call_id()),
-        arguments=max(versions, key=lambda each: (isinstance(each, dict), each is not None)),
-        result=span.known(lambda read: read.result()),
-        span=span,
-        outcome="paused" if any(node.pause for node in every) else "ok",
-        mocked=any(node.span.attributes.get(MOCKED) == "true" for node in every),
-    )
+    call_id = span.known(lambda read: read.tool_call_id())
+    result = span.known(lambda read: read.result())
+    run = ToolRun(span.step_name, call_id, None, result, span=span, outcome="ok")
+    for node in (span, *span.copies):
+        if not isinstance(run.arguments, dict):  # another span may have kept their names
+            given = node.read.arguments()
+            if run.arguments is None or isinstance(given, dict):
+                run.arguments = given
+        if node.pause:
+            run.outcome = "paused"
+        run.mocked |= node.span.attributes.get(MOCKED) == "true"
+    return run
 
 
 def _completed(run: ToolRun, request: ToolRun) -> ToolRun:
