@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spanjury_collector.records import Event, Span
-from spanjury_collector.sql import keys
+from spanjury_collector.sql.keys import ROLES
+from spanjury_evaluator.traces import keys
 from spanjury_evaluator.traces.model import EvalTrace
 from tests.traces.spans import agent, chat, read, span, tool, turn_of
 
@@ -54,7 +55,8 @@ def test_a_turn_that_ends_before_it_starts_has_no_duration():
 
 VOCABULARY = """role user assistant tool type text content parts tool_call tool_calls function name
 arguments id messages choices message output input inputs input_str args kwargs data toolUse prompt
-toolResult tool_call_response tool-result documents metadata score usage blocks tool_name"""
+toolResult tool_call_response tool-result documents metadata score usage blocks tool_name
+image image_url file source url modality parameters resume tools system"""
 WORDS = st.sampled_from(VOCABULARY.split())
 VALUES = st.recursive(
     st.none() | st.integers() | st.sampled_from([1e308, -1, "\ud83d", "", True]) | WORDS,
@@ -63,13 +65,15 @@ VALUES = st.recursive(
 ).map(json.dumps)
 CONTENT_KEYS = [
     *keys.TOOL_ARGUMENTS, *keys.TOOL_RESULT, *keys.FIRST_TOKEN_WAITS, *keys.TOKENS["input_tokens"],
+    *keys.TOOL_DEFINITIONS, *keys.FINISH_REASON, *keys.AGENT_NAME, keys.HANDOFF_TARGET,
+    keys.STATUS_MESSAGE, "llm.tools.0.tool.json_schema", "gen_ai.request.stop",
     keys.INPUT_MESSAGES, keys.OUTPUT_MESSAGES, keys.FIRST_TOKEN_TIME, keys.REQUEST_PARAMETERS,
     "gen_ai.retrieval.documents", "gen_ai.memory.records", "gen_ai.system_instructions",
     "ai.prompt", "ai.response.toolCalls", "langfuse.observation.usage_details", "metadata",
     "gen_ai.prompt.0.content", "llm.input_messages.0.message.content", "spanjury.intents",
     "spanjury.skill", "spanjury.route", "spanjury.memory.turns", "body", "content", "message",
 ]  # fmt: skip
-KINDS = [{key: value} for key, values in keys.ROLES.items() for value in values]
+KINDS = [{key: value} for key, values in ROLES.items() for value in values]
 KINDS += [
     {},
     {"spanjury.run.id": "r"},

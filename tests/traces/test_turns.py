@@ -131,3 +131,10 @@ def test_a_missing_parent_is_awaited_unless_it_is_upstream(orphan, complete):
 
 def test_nothing_is_not_complete():
     assert not read().complete
+
+
+def test_sessions_under_a_parent_that_was_never_sent_stay_apart():
+    gateway = span("gateway", 0, 9)
+    ours = agent(1, 2, gateway, "Mine", "a", {"session.id": "s"})
+    theirs = agent(3, 4, gateway, "Theirs", "b", {"session.id": "other"})
+    assert [turn.input for turn in read(ours, theirs).turns] == ["Mine"]

@@ -39,11 +39,16 @@ def own_spans(tops: list[Node], session_id: str, keys: Sequence[str]) -> list[No
     def is_ours(node: Node) -> bool:
         return session_id in map(node.span.attributes.get, keys)
 
+    owners = {top: outermost([top], is_named) for top in tops}
+    # A replay's trace is all its own, whichever ids the agent gives to its spans.
+    claimed = {top.span.trace_id for top in tops if any(map(is_ours, owners[top]))}
+    claimed -= {top.span.trace_id for top in tops if is_replayed(top)}
     kept = []
-    for top in tops:
-        named = outermost([top], is_named)
-        is_shared = len(named) > 1 and not all(map(is_ours, named))
-        kept += (outermost(named, is_ours) if is_shared else None) or [top]
+    for top, named in owners.items():
+        if all(map(is_ours, named)):
+            kept.append(top)
+        elif any(map(is_ours, named)) or top.span.trace_id not in claimed:
+            kept += (outermost(named, is_ours) if len(named) > 1 else None) or [top]
     return kept
 
 

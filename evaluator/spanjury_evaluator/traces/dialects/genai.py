@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from spanjury_collector.records import Event, Span
-from spanjury_collector.sql import keys
-from spanjury_collector.sql.keys import Role
+from spanjury_collector.sql.keys import NAMED_ROLES, ROLES, Role
+from spanjury_evaluator.traces import keys
 from spanjury_evaluator.traces.dialects.payloads import structure
 from spanjury_evaluator.traces.messages import Message, PromptCache, last_text, read_messages
 from spanjury_evaluator.traces.values import (
@@ -73,10 +73,10 @@ class GenAI:
         return None
 
     def role(self) -> Role | None:
-        for part, named in keys.NAMED_ROLES:
+        for part, named in NAMED_ROLES:
             if part in self.span.name:
                 return named
-        for key, roles in keys.ROLES.items():
+        for key, roles in ROLES.items():
             if key in self.attributes and (role := roles.get(self.attributes[key])):
                 # ADK adds a span that sums up the tool calls which ran side by side.
                 is_summary = self.attributes.get("gen_ai.tool.name") == "(merged tools)"

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from spanjury_collector.sql import keys
+from spanjury_evaluator.traces import keys
 from spanjury_evaluator.traces.dialects.genai import GenAI
 from spanjury_evaluator.traces.dialects.payloads import (
     call_arguments,

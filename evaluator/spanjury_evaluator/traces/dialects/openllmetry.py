@@ -32,11 +32,11 @@ class OpenLLMetry(GenAI):
 
     def input(self) -> Any:
         value = decoded(self.get("traceloop.entity.input"))
-        return _opened(value, "inputs") if value is not None else super().input()
+        return _unwrapped(value, "inputs") if value is not None else super().input()
 
     def output(self) -> Any:
         value = decoded(self.get("traceloop.entity.output"))
-        return _opened(value, "outputs", "output") if value is not None else super().output()
+        return _unwrapped(value, "outputs", "output") if value is not None else super().output()
 
     def read_prompt(self) -> list[Message]:
         return super().read_prompt() or self._messages("gen_ai.prompt", "user")
@@ -73,7 +73,7 @@ class OpenLLMetry(GenAI):
         return read_messages([_message(flat, role) for flat in indexed(self.attributes, prefix)])
 
 
-def _opened(value: Any, *names: str) -> Any:
+def _unwrapped(value: Any, *names: str) -> Any:
     """LangChain's callbacks put the value beside their own `kwargs`."""
     if dig(value, "kwargs") is None:
         return value

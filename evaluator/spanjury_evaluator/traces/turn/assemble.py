@@ -20,7 +20,7 @@ from spanjury_evaluator.traces.turn.timing import exclusive_ns
 from spanjury_evaluator.traces.turn.tools import ToolRun, tool_runs
 from spanjury_evaluator.traces.values import as_text
 
-_MOST_COVERS = 4
+_MOST_ENCLOSING = 4
 
 
 def assemble(spans: TurnSpans, rules: TraceRules, prompts: PromptWriter, *, is_first: bool) -> Turn:
@@ -102,14 +102,16 @@ def _exchange(
     root = spans.root
     if root and is_replayed(root):
         return as_text(root.read.input()), as_text(root.read.output()), root.error
-    said = exchange.question(_covers(root, 0), answering or direct)
+    said = exchange.question(_enclosing_spans(root, 0), answering or direct)
     last_run = spans.resumes[-1] if spans.resumes else root
     error = (last_run or spans.tops[-1]).error
     # A web framework's or a workflow's span may succeed around an agent that crashed.
     crash = error or _unrecovered_error(nodes, answering)
     # Words that come with a request for a tool are no answer if the agent then crashed.
     cut_short = error or (crash and answering and asks_for_tools(answering[-1]))
-    answered = exchange.answer(_covers(last_run, -1), [] if cut_short else answering, tools)
+    answered = exchange.answer(
+        _enclosing_spans(last_run, -1), [] if cut_short else answering, tools
+    )
     if pauses and pauses[-1].end is None and (not answered or "__interrupt__" in answered):
         # What the user sees of a turn that still waits is its question.
         return said, pauses[-1].question, error
@@ -130,17 +132,17 @@ def _unrecovered_error(nodes: list[Node], answering: list[Node]) -> str | None:
     return max(failed, key=lambda node: node.end).error if failed else None
 
 
-def _covers(root: Node | None, end: int) -> list[Node]:
+def _enclosing_spans(root: Node | None, end: int) -> list[Node]:
     """The spans that may state the turn's input (at `end` 0) or output (-1), outermost first."""
-    covers = [root] if root else []
-    while covers and len(covers) < _MOST_COVERS:
-        inside = outermost(covers[-1].children, lambda node: bool(node.module) or is_entry(node))
+    enclosing = [root] if root else []
+    while enclosing and len(enclosing) < _MOST_ENCLOSING:
+        inside = outermost(enclosing[-1].children, lambda node: bool(node.module) or is_entry(node))
         entries = [node for node in inside if not node.module]
         # Inside a graph that states its input, only a further agent can know better.
-        if not entries or (entries[end].role is None and is_entry(covers[-1])):
+        if not entries or (entries[end].role is None and is_entry(enclosing[-1])):
             break
-        covers.append(entries[end])
-    return covers
+        enclosing.append(entries[end])
+    return enclosing
 
 
 def _tool_around(nodes: list[Node]) -> dict[Node | None, Node | None]:

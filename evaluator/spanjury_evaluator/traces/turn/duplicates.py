@@ -3,7 +3,8 @@
 from collections import defaultdict
 from itertools import chain
 
-from spanjury_collector.sql.keys import CLOCK_SLACK_NS, Role
+from spanjury_collector.sql.keys import Role
+from spanjury_evaluator.traces.keys import CLOCK_SLACK_NS
 from spanjury_evaluator.traces.tree import Node, in_order
 
 _CALLS: tuple[Role, ...] = ("model", "tool", "retrieval")

@@ -12,10 +12,10 @@ _QUESTION_KEYS = ("question", "query", "input", "user_input", "task", "message",
 _ANSWER_KEYS = ("answer", "output", "response", "reply", "final_output", "result", "content")
 
 
-def question(covers: list[Node], calls: list[Node]) -> str | None:
+def question(enclosing: list[Node], calls: list[Node]) -> str | None:
     """From the spans that cover the turn, outermost first, or else from the first model call."""
     unread: list[str] = []
-    for node in covers:
+    for node in enclosing:
         value = call_arguments(node.read.input())
         if (text := _text_in(value, "user", _QUESTION_KEYS)) is not None:
             return text
@@ -33,9 +33,9 @@ def states_question(node: Node) -> bool:
     return _text_in(node.read.input(), "user", _QUESTION_KEYS) is not None
 
 
-def answer(covers: list[Node], calls: list[Node], tools: list[ToolRun]) -> str | None:
+def answer(enclosing: list[Node], calls: list[Node], tools: list[ToolRun]) -> str | None:
     unread = None
-    for node in covers:
+    for node in enclosing:
         value = node.read.output()
         if (text := _text_in(value, "assistant", _ANSWER_KEYS)) is not None:
             return text

@@ -5,8 +5,9 @@ from bisect import bisect_right
 from dataclasses import dataclass
 
 from spanjury.attributes import Module
-from spanjury_collector.sql.keys import HANDOFF, HANDOFF_TARGET
+from spanjury_collector.sql.keys import HANDOFF
 from spanjury_evaluator.traces.dialects.payloads import structure
+from spanjury_evaluator.traces.keys import HANDOFF_TARGET
 from spanjury_evaluator.traces.tree import Node
 from spanjury_evaluator.traces.turn.tools import ToolRun
 from spanjury_evaluator.traces.values import as_text, dig

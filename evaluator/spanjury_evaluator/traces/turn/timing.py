@@ -2,7 +2,7 @@
 
 from heapq import heappop, heappush
 
-from spanjury_collector.sql.keys import DECIDING_MODULES, TIME_ORDER
+from spanjury_evaluator.traces.keys import DECIDING_MODULES, TIME_ORDER
 from spanjury_evaluator.traces.tree import Node
 
 _MODEL_ORDER = (*DECIDING_MODULES, *(m for m in TIME_ORDER if m not in DECIDING_MODULES))

@@ -9,8 +9,8 @@ from itertools import takewhile
 from typing import Any
 
 from spanjury.attributes import ANSWER_TOOLS, MOCKED, Module
-from spanjury_collector.sql.keys import ERROR_TYPE
 from spanjury_evaluator.traces.dialects.genai import UNEXPLAINED
+from spanjury_evaluator.traces.keys import ERROR_TYPE
 from spanjury_evaluator.traces.messages import Message
 from spanjury_evaluator.traces.rules import TraceRules
 from spanjury_evaluator.traces.steps import Outcome
@@ -80,7 +80,7 @@ def tool_runs(spans: list[Node], model_calls: list[Node], rules: TraceRules) -> 
     for request in asked:
         if run := pairs.get(request):
             runs.append(_completed(run, request))
-        elif _ran_unseen(request, has_spans=bool(spans)):
+        elif _ran_without_span(request, has_spans=bool(spans)):
             runs.append(request)
     runs += [run for run in ran if run.asked_by is None]
     # A call that a later turn resumes counts in that turn.
@@ -173,7 +173,7 @@ def _find_results(asked: list[ToolRun], model_calls: list[Node]) -> None:
             request.result, request.is_marked_error = message.content, message.is_error
 
 
-def _ran_unseen(request: ToolRun, *, has_spans: bool) -> bool:
+def _ran_without_span(request: ToolRun, *, has_spans: bool) -> bool:
     """With no result, a request may be a classifier's answer or a call that was never made."""
     if request.result is not None:
         return True
