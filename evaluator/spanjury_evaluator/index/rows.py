@@ -58,9 +58,7 @@ class RowMaker:
         spans = {each.span.span_id: each.span for each in session.spans}
         score = self._score(trace) if is_production else None
         tables = self._tables(trace, score, facts, spans)
-        texts = [row.get(name) for rows in tables.values() for row in rows for name in _RECORDED]
-        texts += (each["Arguments"] for row in tables[STEPS] for each in row.get("Requests", ()))
-        if not may_have_secrets("\n".join(filter(None, texts))):
+        if not _needs_masking(tables, trace):
             return _encoded(tables, stamp)
         # The rules see what was really said, and the index gets it masked.
         trace, score = mask_values((trace, score and self._score(unmask(trace))))
@@ -116,6 +114,18 @@ class RowMaker:
             for position, row in enumerate(rows, 1):
                 row["Position"] = position
         return {SESSIONS: [session], TURNS: turns, STEPS: steps, FINDINGS: findings}
+
+
+def _needs_masking(tables: Mapping[str, list[Row]], trace: EvalTrace) -> bool:
+    """Masking a whole trace is slow, so first see whether the text to be kept has a credential."""
+    texts = {row.get(name) for rows in tables.values() for row in rows for name in _RECORDED}
+    texts.update(each["Arguments"] for row in tables[STEPS] for each in row.get("Requests", ()))
+    kept = list(filter(None, texts))
+    if not may_have_secrets("\n".join(kept)):
+        return False
+    suspect = [text for text in kept if may_have_secrets(text)]
+    values = [suspect, *(step.input for step in trace.find("tool"))]
+    return mask_values(values) != values
 
 
 def _liked(trace: EvalTrace) -> bool | None:

@@ -50,7 +50,9 @@ class Prices(RootModel[dict[str, Price]]):
         if min(fresh, read, written, output_tokens) < 0:
             return None
         name = model.lower()
-        price = self._own(name) or _list_price(name, datetime.now(UTC).date())
+        price = self._own(name) if self.root else None
+        if price is None and (tiers := _list_price(name, datetime.now(UTC).date())):
+            price = next(tier for start, tier in tiers if input_tokens > start)
         if price is None:
             return None
         if isinstance(price, Price):
@@ -76,8 +78,11 @@ class Prices(RootModel[dict[str, Price]]):
 
 
 @lru_cache(maxsize=1024)
-def _list_price(model: str, day: date) -> "Price | ModelPrice | None":
-    """The day's dearest rate, or an unchanged agent would cost more by day than by night."""
+def _list_price(model: str, day: date) -> "list[tuple[int, Price | ModelPrice]] | None":
+    """The prices above so many input tokens, the highest tier first.
+
+    They are the day's dearest, or an unchanged agent would cost more by day than by night.
+    """
     from genai_prices import Usage
 
     if (listed := _listed(model)) is None:
@@ -87,15 +92,26 @@ def _list_price(model: str, day: date) -> "Price | ModelPrice | None":
     return _simplified(max(rates, key=lambda rate: rate.calc_price(usage)["total_price"]))
 
 
-def _simplified(listed: "ModelPrice") -> "Price | ModelPrice":
-    """Flat rates as our own kind of price, which is far quicker to apply."""
-    rates = [
-        getattr(listed, f"{kind}_mtok") for kind in ("input", "output", "cache_read", "cache_write")
-    ]
-    flat = all(isinstance(rate, Decimal | None) for rate in rates) and not listed.requests_kcount
-    if not flat or None in rates[:2]:
-        return listed
-    return Price.model_validate(dict(zip(Price.model_fields, rates, strict=True)))
+def _simplified(listed: "ModelPrice") -> "list[tuple[int, Price | ModelPrice]]":
+    """Each tier as our own kind of price, which is far quicker to apply."""
+    from genai_prices.types import TieredPrices
+
+    kinds = "input", "output", "cache_read", "cache_write"
+    rates = [getattr(listed, f"{kind}_mtok") for kind in kinds]
+    if listed.requests_kcount or None in rates[:2]:
+        return [(-1, listed)]
+
+    def above(start: int, rate: "Decimal | TieredPrices | None") -> Decimal | None:
+        if not isinstance(rate, TieredPrices):
+            return rate
+        return [rate.base, *(tier.price for tier in rate.tiers if tier.start <= start)][-1]
+
+    def price(start: int) -> Price:
+        named = zip(Price.model_fields, rates, strict=True)
+        return Price.model_validate({name: above(start, rate) for name, rate in named})
+
+    starts = {t.start for rate in rates if isinstance(rate, TieredPrices) for t in rate.tiers}
+    return [(start, price(start)) for start in sorted({-1, *starts}, reverse=True)]
 
 
 def _listed(model: str) -> "ModelInfo | None":
