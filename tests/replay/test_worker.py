@@ -45,9 +45,9 @@ def search(how):
     return []
 
 def answer(text):
+    look_up(text)
     with open("calls.txt", "a") as calls:
         calls.write(text + "\\n")
-    look_up(text)
     if text == "spawn":
         daemon = subprocess.Popen(["sleep", "600"], start_new_session=True)
         pathlib.Path("pids").write_text(f"{os.getpid()} {daemon.pid}")
@@ -128,8 +128,8 @@ def test_nothing_outlives_its_run(write, kill, status):
     with start(*RUN) as process:
         until(lambda: Path("pids").exists() and Path("pids").read_text())
         process.send_signal(kill)
-        process.communicate()
-    assert process.returncode == status
+        _, said = process.communicate()
+    assert (process.returncode, "Traceback" in said) == (status, False)
     until(lambda: not any(psutil.pid_exists(int(pid)) for pid in Path("pids").read_text().split()))
 
 

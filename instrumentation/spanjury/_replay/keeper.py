@@ -57,13 +57,16 @@ def _watch(worker: int, lifeline: socket.socket) -> int:
     watched = select.poll()
     for source in (lifeline, signals):
         watched.register(source, select.POLLIN)
-    while True:
-        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            if ended[0] == worker:
-                return os.waitstatus_to_exitcode(ended[1])
-        if lifeline.fileno() in dict(watched.poll()) or signal.SIGTERM in signals.recv(4096):
-            os.kill(worker, signal.SIGKILL)
-            return os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
+    try:
+        while True:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == worker:
+                    return os.waitstatus_to_exitcode(ended[1])
+            if lifeline.fileno() in dict(watched.poll()) or signal.SIGTERM in signals.recv(4096):
+                os.kill(worker, signal.SIGKILL)
+                return os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
+    finally:
+        signal.set_wakeup_fd(-1)  # its socket closes on return
 
 
 def _kill_descendants(group: int) -> None:
