@@ -26,6 +26,7 @@ from benchmarks.ingest import SENDERS
 from benchmarks.otlp_load import Prose, agent_trace, send
 from spanjury_collector.sql import COOKBOOK
 from spanjury_collector.store import Store, open_store
+from spanjury_collector.store.migrations import tables
 from spanjury_evaluator.index import Index
 from spanjury_evaluator.settings import Settings
 
@@ -60,7 +61,8 @@ def _rates(spans: int) -> Iterator[Row]:
             f"Index {spans:,} spans, store's work included", "spans/CPU s", spans / one.cpu_seconds
         )
         yield Row("Peak memory of the indexer", "MB", one.megabytes)
-        Index(store, Settings()).clear()
+        for table in tables(store, index=True):
+            store.command(f"TRUNCATE TABLE {table}")
         two = _index(store, folder, "--workers", "2")
         rates = spans / two.seconds, "One process", spans / one.seconds
         yield Row("Index with two processes", "spans/s", *rates)

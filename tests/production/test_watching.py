@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from spanjury_collector.errors import UserError
+from spanjury_collector.store.migrations import tables
 from spanjury_evaluator.production.alerts import list_alerts
 from spanjury_evaluator.production.browse import browse
 from spanjury_evaluator.production.overview import overview
@@ -27,6 +28,16 @@ def test_with_no_judge_the_overview_covers_every_session(store):
         assert (total.sampled, total.checked, total.judged) == (sampled, 50, 0)
         assert (total.quality.rate, total.causes) == (0.8, {"tool": 10})
         assert (total.modules["tool"].passed, total.modules["tool"].failed) == (40, 10)
+
+
+def test_sampled_results_outlive_their_spans(store):
+    send(store, turn("fine"), turn("bad", error=True))
+    sample(store)
+    for table in ("otel_traces", *tables(store, index=True)):
+        store.command(f"TRUNCATE TABLE {table}")
+    assert overview(store, today()).total.quality.rate == 0.5
+    [row] = browse(store, today(), status="fail").items
+    assert (row.id, row.input, row.fault.module) == ("bad", "Hello", "tool")
 
 
 def test_spend_is_exact_and_needs_no_sample(store):
@@ -126,7 +137,7 @@ def test_a_threshold_in_chinese_services(store, webhook, monkeypatch, format, re
     for _ in range(3):
         sample(store, webhook=hook, alerts=rules)
     [post] = webhook.posts
-    assert "通过率为 75%" in post[path[0]][path[1]]
+    assert "未发现故障的比例为 75%" in post[path[0]][path[1]]
     assert webhook.paths[0].startswith("/hook?key=k")
     assert ("sign" in post, "sign=" in webhook.paths[0]) == (
         format == "feishu",

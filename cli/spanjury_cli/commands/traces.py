@@ -113,7 +113,7 @@ def index(
     shard: Annotated[
         str | None, typer.Option(metavar="K/N", help="Take the Kth of N shares of the sessions.")
     ] = None,
-    rebuild: Annotated[bool, typer.Option("--rebuild", help="Start from nothing.")] = False,
+    rebuild: Annotated[bool, typer.Option("--rebuild", help="Read every session again.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Bring the index of sessions up to date. `serve` does so too, as does a query of it."""
@@ -131,8 +131,7 @@ def index(
     with open_store() as store:
         with indexing_bar() as progress:
             ours = Index(store, settings, progress)
-            if rebuild:
-                ours.clear()
+            ours.queue(everything=rebuild)
             if not follow:
                 catch_up_together(ours, share, workers)
         if follow:

@@ -1,7 +1,9 @@
 """Following the spans that arrive or expire, and queueing their sessions."""
 
+from contextlib import suppress
 from dataclasses import replace
 
+from spanjury_collector.errors import StoreUnavailable
 from spanjury_evaluator.index.storage import Cursor, IndexStorage, Second, store_time
 
 # A receive time is set before its commit shows. So the seconds of this last stretch are looked at
@@ -38,7 +40,8 @@ def queue_changes(
 
     is_due = now - (saved.followed_at if following else saved.checked_at) >= HEARTBEAT_SECONDS
     if is_due or saved.horizon != cursor.horizon:
-        storage.save(cursor := _moved(cursor, now, settled))
+        with suppress(StoreUnavailable):  # an index that is current can be read on a full disk
+            storage.save(cursor := _moved(cursor, now, settled))
     return cursor
 
 

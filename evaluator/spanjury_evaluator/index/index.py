@@ -2,9 +2,12 @@
 
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from spanjury_collector.errors import StoreUnavailable
 from spanjury_collector.sql import Table, run_sql
 from spanjury_collector.sql.guard import views_read
 from spanjury_collector.sql.views import INDEXED_VIEWS, choosing
@@ -47,10 +50,13 @@ class Index:
         """Index all that is stored by now. Returns the fingerprint that the rows carry."""
         return self._advance(shard, following=False)
 
-    def queue(self) -> None:
-        """Only queue what has changed, for other processes to take."""
+    def queue(self, *, everything: bool = False) -> None:
+        """Only queue sessions, for any process to take: those that have changed, or all."""
         storage, age = self._open()
-        queue_changes(storage, storage.cursor(), age, following=False)
+        cursor = storage.cursor()
+        if everything:
+            cursor = replace(cursor, since=0, checksums={})
+        queue_changes(storage, cursor, age, following=False)
 
     def follow(self, shard: Shard = EVERY_SESSION) -> None:
         """One pass of a process that keeps the index up. It leaves what may yet grow for later."""
@@ -70,11 +76,6 @@ class Index:
         storage, _ = self._open()
         _, waiting = storage.waiting(EVERY_SESSION, store_time(self.store), 1)
         return {"fingerprint": storage.fingerprint, "sessions": storage.count(), "waiting": waiting}
-
-    def clear(self) -> None:
-        """Remove this index, so that the next pass makes it anew."""
-        storage, _ = self._open()
-        storage.drop([storage.fingerprint])
 
     def run_sql(self, text: str, **limits: Any) -> Table:
         """Run a user's query. Only one that reads the index waits for it."""
@@ -97,7 +98,8 @@ class Index:
         before = storage.cursor()
         cursor = queue_changes(storage, before, age, following=following)
         if cursor.checked_at // DONE_SECONDS > before.checked_at // DONE_SECONDS:
-            storage.tidy(UNUSED_SECONDS, DONE_SECONDS)
+            with suppress(StoreUnavailable):  # it can wait, and a query should not fail for it
+                storage.tidy(UNUSED_SECONDS, DONE_SECONDS)
         until = store_time(storage.store) - (SETTLE_SECONDS * 10**6 if following else 0)
         worker, done = None, 0
         while True:

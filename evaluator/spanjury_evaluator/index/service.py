@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -37,7 +37,6 @@ def split(shard: Shard, ways: int) -> list[Shard]:
 def catch_up_together(index: Index, shard: Shard, workers: int) -> None:
     """Share the work with further processes. This one ends with whatever they have left."""
     own, *others = split(shard, workers)
-    index.queue()
     collect_rarely()
     with indexing(index.settings, others):
         index.catch_up(own)
@@ -47,9 +46,12 @@ def catch_up_together(index: Index, shard: Shard, workers: int) -> None:
 
 def keep_indexing(index: Index, shard: Shard) -> None:
     """An outage of the store is waited out."""
+    # Other clients go on seeing an index that was followed lately, until this one is whole.
+    one_pass: Callable[[Shard], object] = index.catch_up
     while True:
         try:
-            index.follow(shard)
+            one_pass(shard)
+            one_pass = index.follow
             time.sleep(PAUSE_SECONDS)
         except UserError as error:
             log.warning("%s; trying again in %d s", error, RETRY_SECONDS)

@@ -269,14 +269,14 @@ class IndexStorage:
             "SELECT Fingerprint FROM index_cursors FINAL WHERE CheckedAt < now() - {age:UInt32}"
         )
         if old := [name for (name,) in self._rows(unused, age=unused_seconds)]:
-            self.drop(old)
+            self._drop(old)
         waiting = f"""SELECT least(toUnixTimestamp64Micro(now64(6) - {done_seconds}),
             minOrNull(toInt64(QueuedAt))) FROM index_queue FINAL WHERE {_OURS} AND NOT Done"""
         done = f"{_OURS} AND QueuedAt < {self._rows(waiting)[0][0]}"
         if self._rows(f"SELECT 1 FROM index_queue WHERE {done} LIMIT 1"):
             self.store.alter("index_queue", f"DELETE WHERE {done}", self._values({}))
 
-    def drop(self, fingerprints: Sequence[str]) -> None:
+    def _drop(self, fingerprints: Sequence[str]) -> None:
         """If this is cut short, the cursor left behind makes the index start from nothing."""
         rewound = [{"Fingerprint": fingerprint} for fingerprint in fingerprints]
         self.store.insert("index_cursors", rewound)

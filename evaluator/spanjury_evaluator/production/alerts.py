@@ -14,36 +14,18 @@ from spanjury_evaluator.index import Index
 from spanjury_evaluator.index.checks import OVERALL
 from spanjury_evaluator.model import Record
 from spanjury_evaluator.production.settings import AlertRule, SamplingSettings
-from spanjury_evaluator.production.window import (
-    EACH_RATE,
-    RATED,
-    SCORED,
-    TALLY,
-    Basis,
-    Window,
-    basis_of,
-    rate_of,
-)
+from spanjury_evaluator.production.storage.figures import Figures
+from spanjury_evaluator.production.storage.sources import Basis
+from spanjury_evaluator.production.window import Window, basis_of, rate_of
 from spanjury_evaluator.runs.shelf import Shelf
 from spanjury_evaluator.statistics import wilson
 
 SATISFACTION = "user_satisfaction"
-EXAMPLES = 3
 # The test is repeated all day for every module, so its intervals are wide: 99.9%, and disjoint.
 Z = 3.29
 # A draw that should have found this many healthy sessions finds none less than 1% of the time.
 MISSED_DRAWS = 5
 RECOVERY_MARGIN = 0.02  # so that a rate at its threshold does not alert again and again
-
-_LATEST = f"groupArraySortedIf({EXAMPLES})((-toUnixTimestamp64Milli(At), SessionId)"
-_TALLIES = f"""Service, Name, {TALLY}, countIf(Drawn) AS drawn, min(SampleRate) AS sample_rate,
-    countIf(Judged) AS judged, {_LATEST}, NOT Ok).2 AS examples"""
-_RATINGS = f"""
-SELECT Service, '{SATISFACTION}' AS Name, countIf(Good) AS passed, countIf(NOT Good) AS failed,
-    passed AS good, count() AS total, total AS squares, total AS drawn, 1 AS sample_rate,
-    0 AS judged, {_LATEST}, NOT Good).2 AS examples
-FROM {RATED} GROUP BY Service
-"""
 
 Tally = Mapping[str, Any]
 
@@ -123,10 +105,10 @@ def _changes(
     has_judge: bool,
 ) -> Iterator[Alert]:
     start = now - timedelta(minutes=rule.window_minutes)
-    window = Window(start, now, rule.agent).parameters(fingerprint)
+    window = Figures(store, Window(start, now, rule.agent).parameters(fingerprint))
     # The baseline is taken on the same basis, or adding a judge would look like a drop.
-    basis = "judge" if has_judge else basis_of(store, window)
-    recent = _tallies(store, rule, basis, window)
+    basis = "judge" if has_judge else basis_of(window)
+    recent = _tallies(window, rule, basis)
     earlier = None
     for key, tally in recent.items():
         if tally["passed"] + tally["failed"] < rule.min_sessions:
@@ -144,7 +126,7 @@ def _changes(
             if earlier is None and tally["failed"]:
                 first = start - timedelta(hours=rule.baseline_hours)
                 before = Window(first, start, rule.agent).parameters(fingerprint)
-                earlier = _tallies(store, rule, basis, before)
+                earlier = _tallies(Figures(store, before), rule, basis)
             if not (earlier and key in earlier and has_dropped(earlier[key], tally, rule)):
                 continue
             baseline = rate_of(earlier[key]).rate
@@ -187,10 +169,9 @@ def _recovery_level(alert: Alert) -> float:
     return (alert.baseline or 0) - alert.rule.drop / 2
 
 
-def _tallies(
-    store: Store, rule: AlertRule, basis: Basis, window: Mapping[str, Any]
-) -> dict[tuple[str, str], Tally]:
+def _tallies(figures: Figures, rule: AlertRule, basis: Basis) -> dict[tuple[str, str], Tally]:
+    if rule.watch == SATISFACTION:
+        return {(row["Service"], SATISFACTION): row for row in figures.ratings_by_agent()}
     watched = {rule.watch} if rule.watch else {OVERALL, *Module}
-    sql = f"SELECT {_TALLIES} FROM {SCORED[basis]} {EACH_RATE} GROUP BY Service, Name"
-    rows = store.query(_RATINGS if rule.watch == SATISFACTION else sql, window)
+    rows = figures.rates_by_agent(basis)
     return {(row["Service"], row["Name"]): row for row in rows if row["Name"] in watched}

@@ -6,33 +6,10 @@ from typing import NamedTuple
 
 from spanjury_collector.store import Store
 from spanjury_evaluator.model import Record
-from spanjury_evaluator.production.ledger import RUN_PREFIX
 from spanjury_evaluator.production.settings import Rule, SamplingSettings
+from spanjury_evaluator.production.storage.sampling import candidate_rows
 
 SESSIONS_A_LISTING = 50_000
-
-# A row's Version counts half microseconds.
-_NEWS = """index_sessions FINAL WHERE Fingerprint = {fingerprint:String} AND (
-    Version >= {began:UInt64} * 2000 OR ReceivedMs > {quiet:Int64}
-    OR NOT Complete AND ReceivedMs > {overdue:Int64})"""
-_CANDIDATES = f"""
-WITH indexOf({{agents:Array(String)}}, ServiceName) AS listed,
-    if(listed = 0, -1, toInt64(listed)) AS rule
-SELECT SessionId, ServiceName, ReceivedMs, Records, Complete, Failed, SlowestSpanMs / 1000, Liked,
-    Deleted
-FROM {_NEWS} AND (ReceivedMs, SessionId) > ({{after:Int64}}, {{after_id:String}})
-    AND if(Deleted, ReceivedMs > 0, Production AND Turns > 0)
-    AND (
-        bitShiftRight(halfMD5(SessionId), 11) / {2**53} < {{rates:Array(Float64)}}[rule]
-        OR Failed AND {{errors:Array(UInt8)}}[rule]
-        OR SlowestSpanMs / 1000 >= {{slow:Array(Float64)}}[rule]
-        OR NOT ifNull(Liked, true) AND {{bad_feedback:Array(UInt8)}}[rule]
-        OR SessionId IN (
-            SELECT SessionId FROM eval_results
-            WHERE RunId IN (SELECT concat('{RUN_PREFIX}', SessionId) FROM {_NEWS})
-        )
-    )
-ORDER BY ReceivedMs, SessionId LIMIT {{most:UInt32}}"""
 
 
 class Pass(Record):
@@ -87,7 +64,7 @@ def candidates(
         "most": SESSIONS_A_LISTING,
     }
     while True:
-        found = [Candidate(*row) for row in store.table(_CANDIDATES, values)[1]]
+        found = [Candidate(*row) for row in candidate_rows(store, values)]
         yield found
         if len(found) < SESSIONS_A_LISTING:
             return

@@ -9,14 +9,10 @@ from contextlib import contextmanager, suppress
 
 from spanjury_collector.errors import UserError
 from spanjury_collector.store import Store
+from spanjury_evaluator.production.storage.sampling import other_claims, write_claim
 from spanjury_evaluator.runs.model import Worker
 
 LAPSE_SECONDS = 60  # for a holder on another machine; on this one, its death is seen at once
-
-_OTHERS = f"""
-SELECT Host, Pid FROM sampler_claims FINAL
-WHERE Held AND Holder != {{me:String}} AND At > now() - {LAPSE_SECONDS}
-"""
 
 
 class Claim:
@@ -48,7 +44,7 @@ class Claim:
         return not contested
 
     def _is_contested(self) -> bool:
-        _, others = self._store.table(_OTHERS, {"me": self._me})
+        others = other_claims(self._store, self._me, LAPSE_SECONDS)
         return any(Worker(host=host, pid=pid).is_alive() is not False for host, pid in others)
 
     def _renew(self, done: threading.Event) -> None:
@@ -58,5 +54,4 @@ class Claim:
 
     def _state(self, *, held: bool) -> None:
         here = Worker.here()
-        row = {"Holder": self._me, "Host": here.host, "Pid": here.pid, "Held": held}
-        self._store.insert("sampler_claims", [{**row, "Version": time.time_ns()}])
+        write_claim(self._store, self._me, here.host, here.pid, held=held)

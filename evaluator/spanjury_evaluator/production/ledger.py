@@ -6,13 +6,15 @@ from datetime import datetime
 from typing import Any
 
 from spanjury_collector.store import Store
-from spanjury_collector.store.sessions import rows_for
 from spanjury_evaluator.index.checks import held
 from spanjury_evaluator.model import Record
+from spanjury_evaluator.production.storage.sampling import (
+    RUN_PREFIX,
+    delete_results,
+    result_bodies,
+    write_results,
+)
 from spanjury_evaluator.runs.model import CaseResult
-
-# In `eval_results` each sampled session is a run of its own, so its id is the table's key.
-RUN_PREFIX = "sample:"
 
 
 class Sampling(Record):
@@ -43,14 +45,11 @@ def sampled_result(store: Store, session_id: str) -> Sampled | None:
 
 
 def read_results(store: Store, session_ids: Sequence[str]) -> dict[str, Sampled]:
-    sql = """SELECT SessionId, argMax(Body, Version) FROM eval_results
-        WHERE RunId IN {ids:Array(String)} GROUP BY SessionId"""
-    rows = rows_for(store, sql, [RUN_PREFIX + id for id in session_ids])
-    return {id: Sampled.model_validate_json(body) for id, body in rows}
+    bodies = result_bodies(store, session_ids)
+    return {id: Sampled.model_validate_json(body) for id, body in bodies.items()}
 
 
 def save_results(store: Store, results: Sequence[Sampled], earlier: Mapping[str, Sampled]) -> None:
-    """The figures go first. Until the result follows, a session counts as not yet scored."""
     version = time.time_ns()
     moved = [
         _replaced(old, version)
@@ -67,16 +66,15 @@ def save_results(store: Store, results: Sequence[Sampled], earlier: Mapping[str,
         for result in results
     ]
     pairs = list(zip(rows, results, strict=True))
-    store.insert("sampled_sessions", moved + [row | _figures(result) for row, result in pairs])
-    store.insert("eval_results", [row | _whole(result) for row, result in pairs])
+    figures = [row | _figures(result) for row, result in pairs]
+    write_results(store, moved + figures, [row | _whole(result) for row, result in pairs])
 
 
 def withdraw_results(store: Store, results: Sequence[Sampled]) -> None:
     """Remove the results of what turned out to be part of another session."""
     if results:
-        store.insert("sampled_sessions", [_replaced(old, time.time_ns()) for old in results])
-        runs = {"ids": [RUN_PREFIX + old.id for old in results]}
-        store.alter("eval_results", "DELETE WHERE RunId IN {ids:Array(String)}", runs)
+        write_results(store, [_replaced(old, time.time_ns()) for old in results], [])
+        delete_results(store, [old.id for old in results])
 
 
 def _replaced(old: Sampled, version: int) -> dict[str, Any]:

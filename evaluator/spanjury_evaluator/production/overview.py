@@ -11,45 +11,13 @@ from spanjury_collector.store import Store
 from spanjury_evaluator.index import Index
 from spanjury_evaluator.index.checks import OVERALL
 from spanjury_evaluator.model import Record
-from spanjury_evaluator.production.window import (
-    EACH_RATE,
-    RATED,
-    SAMPLED,
-    SCORED,
-    TALLY,
-    TURNS,
-    Window,
-    basis_of,
-    rate_of,
-)
+from spanjury_evaluator.production.storage.figures import Figures
+from spanjury_evaluator.production.window import Window, basis_of, rate_of
 from spanjury_evaluator.runs.summary import Rate
 from spanjury_evaluator.settings import Settings
 
 MOST_POINTS = 72
 _STEP_MINUTES = (1, 5, 15, 30, 60, 180, 360, 720, 1440)
-
-# Each query also gives the whole window's figures, in a row whose step is 0.
-_STEP = "intDiv(toUnixTimestamp(At), {step:UInt32}) + 1 AS step"
-# A turn has a Cost only where its trace is whole, and only then are its modules' times known.
-_TRAFFIC = f"""
-SELECT {_STEP}, count() AS requests, uniqCombined64(SessionId) AS sessions, sum(Failed) AS errors,
-    quantiles(0.5, 0.95)(DurationMs) AS times, groupUniqArray(100)(Service) AS agents,
-    sum(Usd) AS usd, sum(UnpricedCalls) AS unpriced_calls, sumMap(Cost) AS amounts,
-    countMap(Cost) AS counted,
-    sumMapIf(Free, Service IN (SELECT Service FROM {TURNS} WHERE Cost['model_calls'] > 0)) AS free,
-    sumMapIf(ModuleMs, notEmpty(Cost)) AS spent_ms,
-    countIf(notEmpty(Cost) AND notEmpty(ModuleMs)) AS timed
-FROM {TURNS} GROUP BY ROLLUP(step) HAVING requests > 0
-"""
-_SAMPLE = f"SELECT {_STEP}, count() AS sampled FROM {SAMPLED} GROUP BY ROLLUP(step)"
-_COUNTS = f"""{_STEP}, count() AS checked, countIf(Judged) AS judged,
-    countIf(Status = 'unscored') AS unscored, countIf(Skipped) AS skipped,
-    sumMapIf(map(toString(Cause), 1), Cause != '') AS causes"""
-_RATINGS = f"""
-SELECT {_STEP}, countIf(Good) AS passed, countIf(NOT Good) AS failed, passed AS good,
-    count() AS total, total AS squares
-FROM {RATED} GROUP BY ROLLUP(step) HAVING total > 0
-"""
 
 
 class Point(Record):
@@ -95,7 +63,7 @@ def overview(store: Store, window: Window, settings: Settings | None = None) -> 
     step = next(fitting, 86400 * -int(-seconds // (86400 * MOST_POINTS)))
     found: dict[int, dict[str, Any]] = defaultdict(dict)
     parameters = window.parameters(Index(store, settings).catch_up()) | {"step": step}
-    for number, fields in _figures(store, parameters):
+    for number, fields in _fields(Figures(store, parameters)):
         found[number] |= fields
     agents = found[0].pop("agents", ())
     first, last = (int(at.timestamp() // step) for at in (window.start, window.end))
@@ -110,18 +78,16 @@ def overview(store: Store, window: Window, settings: Settings | None = None) -> 
     )
 
 
-def _figures(store: Store, parameters: dict[str, Any]) -> Iterator[tuple[int, dict[str, Any]]]:
-    for row in store.query(_TRAFFIC, parameters):
+def _fields(figures: Figures) -> Iterator[tuple[int, dict[str, Any]]]:
+    basis = basis_of(figures)
+    for row in figures.traffic_by_step():
         yield row["step"], row | _traffic(row)
-    for row in store.query(_RATINGS, parameters):
+    for row in figures.ratings_by_step():
         yield row["step"], {"satisfaction": rate_of(row)}
-    scored = SCORED[basis_of(store, parameters)]
-    for sql in (_SAMPLE, f"SELECT {_COUNTS} FROM {scored} GROUP BY ROLLUP(step)"):
-        yield from ((row["step"], row) for row in store.query(sql, parameters))
-    quality = f"""SELECT {_STEP}, Name, {TALLY} FROM {scored} {EACH_RATE}
-        GROUP BY GROUPING SETS ((step, Name), (Name))"""
+    for row in (*figures.sampled_by_step(), *figures.outcomes_by_step(basis)):
+        yield row["step"], row
     rates: dict[int, dict[str, Rate]] = defaultdict(dict)
-    for row in store.query(quality, parameters):
+    for row in figures.rates_by_step(basis):
         rates[row["step"]][row["Name"]] = rate_of(row)
     for number, named in rates.items():
         modules = {module.value: named.pop(module) for module in Module if module in named}

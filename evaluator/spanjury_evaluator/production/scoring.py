@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from spanjury_evaluator.index.checks import case_of, faults_in
-from spanjury_evaluator.index.checks import conversation as conversation
 from spanjury_evaluator.metrics.catalog import METRICS
 from spanjury_evaluator.metrics.scoring import Scorer
 from spanjury_evaluator.metrics.verdict import Cause, Verdict

@@ -50,7 +50,7 @@ class Prices(RootModel[dict[str, Price]]):
         if min(fresh, read, written, output_tokens) < 0:
             return None
         name = model.lower()
-        price = self._own(name) if self.root else None
+        price: Price | ModelPrice | None = self._own(name) if self.root else None
         if price is None and (tiers := _list_price(name, datetime.now(UTC).date())):
             price = next(tier for start, tier in tiers if input_tokens > start)
         if price is None:
