@@ -7,7 +7,7 @@ INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraint constra
 # Without cached bytecode every command would compile its libraries again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench translations
 
 demo: .venv/product
 	$(BIN)/spanjury demo $(ARGS)
@@ -23,6 +23,9 @@ lint: .venv/tools
 
 bench: .venv/tools
 	$(BIN)/python -m benchmarks $(ARGS)
+
+translations: .venv/tools
+	$(BIN)/python -m tests.catalogue
 
 $(BIN)/python:
 ifeq ($(UV),$(BIN)/uv)

@@ -25,8 +25,8 @@ from benchmarks.replay import CONTESTANT, cases
 from spanjury_collector.home import home_token
 from spanjury_collector.store import open_store
 from spanjury_evaluator import evaluate
-from spanjury_evaluator.runs.archive import Archive
-from spanjury_evaluator.runs.exchange import import_run
+from spanjury_evaluator.services.runs.exchange import import_run
+from spanjury_evaluator.storage.archive import Archive
 
 SPANS_A_CASE = 50
 

@@ -11,11 +11,11 @@ from random import Random
 
 from benchmarks.harness import Row, main
 from spanjury_collector.store import open_store
+from spanjury_evaluator.analysis.aggregate import summarize
+from spanjury_evaluator.domain.run import FullRun
 from spanjury_evaluator.library import evaluate
-from spanjury_evaluator.runs.aggregate import summarize
-from spanjury_evaluator.runs.archive import Archive
-from spanjury_evaluator.runs.exchange import import_run
-from spanjury_evaluator.runs.model import FullRun
+from spanjury_evaluator.services.runs.exchange import import_run
+from spanjury_evaluator.storage.archive import Archive
 
 ROOT = Path(__file__).parent.parent
 

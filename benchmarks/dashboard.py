@@ -15,10 +15,10 @@ from benchmarks.endless_load import fill
 from benchmarks.harness import Row, main
 from spanjury_collector.store import open_store
 from spanjury_dashboard.launch import dashboard
+from spanjury_evaluator.domain.run import now
 from spanjury_evaluator.library import evaluate
-from spanjury_evaluator.runs.archive import Archive
-from spanjury_evaluator.runs.exchange import import_run
-from spanjury_evaluator.runs.model import now
+from spanjury_evaluator.services.runs.exchange import import_run
+from spanjury_evaluator.storage.archive import Archive
 
 # One tour, in order: what is timed, what to click, and what shows that it has been drawn.
 PAGES = (

@@ -8,7 +8,7 @@ import random
 from collections import Counter
 from collections.abc import Iterator
 
-from spanjury_evaluator.cases.formats.source import Unreadable, decode
+from spanjury_evaluator.datasets.formats.source import Unreadable, decode
 
 _WESTERN = (
     "Où est ma commande ?|remboursé|café|Ich möchte zurückgeben|Größe|¿Dónde está mi pedido?|"

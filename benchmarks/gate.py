@@ -18,11 +18,11 @@ import msgspec
 from benchmarks.harness import Row, main
 from spanjury_evaluator.analysis.gate import gate
 from spanjury_evaluator.analysis.outcomes import Amounts, Mark, Outcome, RunOutcomes
-from spanjury_evaluator.analysis.replaying import rechecks
-from spanjury_evaluator.analysis.settings import GateSettings
-from spanjury_evaluator.cases.model import Case
-from spanjury_evaluator.runs.model import CaseResult, CaseStatus, FullRun, Run
-from spanjury_evaluator.runs.summary import Summary
+from spanjury_evaluator.domain.case import Case
+from spanjury_evaluator.domain.run import CaseResult, CaseStatus, FullRun, Run
+from spanjury_evaluator.domain.settings.gate import GateSettings
+from spanjury_evaluator.domain.summary import Summary
+from spanjury_evaluator.services.recheck import rechecks
 
 METRICS = tuple(f"metric_{number}" for number in range(18))
 PASS, FAIL, BLOCKED = Mark("pass"), Mark("fail"), Mark("blocked")

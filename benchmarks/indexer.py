@@ -27,8 +27,8 @@ from benchmarks.otlp_load import Prose, agent_trace, send
 from spanjury_collector.sql import COOKBOOK
 from spanjury_collector.store import Store, open_store
 from spanjury_collector.store.migrations import tables
+from spanjury_evaluator.domain.settings.file import Settings
 from spanjury_evaluator.index import Index
-from spanjury_evaluator.settings import Settings
 
 
 @dataclass(frozen=True)

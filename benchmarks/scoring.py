@@ -5,9 +5,9 @@ import time
 
 from benchmarks.harness import Row, main
 from spanjury.attributes import Module, Route
-from spanjury_evaluator.cases.model import Case, ExpectedCall
-from spanjury_evaluator.metrics.scoring import Scorer
-from spanjury_evaluator.traces import model
+from spanjury_evaluator.diagnosis.scoring import Scorer
+from spanjury_evaluator.domain import trace as model
+from spanjury_evaluator.domain.case import Case, ExpectedCall
 
 POLICY = "Parcels leave the warehouse within two working days and are tracked to the door. " * 6
 

@@ -32,7 +32,7 @@ from benchmarks.servers import free_port
 from spanjury_cli.demo import example_settings
 from spanjury_collector.store import Store, open_store
 from spanjury_evaluator.production.choosing import draw
-from spanjury_evaluator.runs.archive import Archive
+from spanjury_evaluator.storage.archive import Archive
 
 VICTIMS = ("serve", "store", "replay", "sampler", "dashboard") * 2
 SESSIONS_A_SECOND = 10  # of ten spans each

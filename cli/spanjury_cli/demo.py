@@ -13,9 +13,9 @@ from spanjury_cli.render.progress import progress_bar
 from spanjury_cli.render.run import print_summary
 from spanjury_collector.errors import UserError
 from spanjury_collector.store import Store
-from spanjury_evaluator.replay.request import RunRequest
-from spanjury_evaluator.replay.tasks import execute
-from spanjury_evaluator.settings import load_settings
+from spanjury_evaluator.domain.request import RunRequest
+from spanjury_evaluator.services.runs.tasks import execute
+from spanjury_evaluator.services.settings import load_settings
 
 STEPS = {
     "healthy": "The example support agent, as it should be.",

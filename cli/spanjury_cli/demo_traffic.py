@@ -14,11 +14,11 @@ import spanjury
 from spanjury.attributes import SESSION_ID
 from spanjury.testing import redirect
 from spanjury_collector.store import Store
+from spanjury_evaluator.domain.settings.file import Settings
+from spanjury_evaluator.domain.settings.sampling import AlertRule, Rule, SamplingSettings
 from spanjury_evaluator.production.alerts import Alert, list_alerts
 from spanjury_evaluator.production.service import Watch
-from spanjury_evaluator.production.settings import AlertRule, Rule, SamplingSettings
-from spanjury_evaluator.settings import Settings
-from spanjury_evaluator.targets import load_target
+from spanjury_evaluator.system.targets import load_target
 
 SERVICE = "support-agent"
 HEALTHY, FAULTY = 48, 24

@@ -13,7 +13,7 @@ from streamlit.web.bootstrap import load_config_options
 
 from spanjury_dashboard.guard import Guard
 from spanjury_dashboard.launch import Access, Tls
-from spanjury_evaluator.garbage import collect_rarely
+from spanjury_evaluator.system.garbage import collect_rarely
 
 CJK = '"PingFang SC", "Microsoft YaHei", "Noto Sans CJK SC"'
 

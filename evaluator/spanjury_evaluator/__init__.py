@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from spanjury_collector.errors import UserError
-    from spanjury_evaluator.cases.model import Case
+    from spanjury_evaluator.domain.case import Case
+    from spanjury_evaluator.domain.trace import EvalTrace
+    from spanjury_evaluator.domain.verdict import Verdict
     from spanjury_evaluator.library import cancel, evaluate, get_run, submit
-    from spanjury_evaluator.metrics.verdict import Metric, Verdict
-    from spanjury_evaluator.traces.model import EvalTrace
+    from spanjury_evaluator.metrics.verdict import Metric
 
 __all__ = [
     "Case",

@@ -12,7 +12,7 @@ from starlette.routing import BaseRoute, Route
 
 from spanjury_collector.errors import StoreUnavailable, UserError
 from spanjury_collector.store import Store
-from spanjury_evaluator.runs.archive import Archive, NoSuchRun
+from spanjury_evaluator.storage.archive import Archive, NoSuchRun
 
 MAX_BODY_BYTES = 64 * 1024
 MAX_PAGE = 1000
@@ -48,9 +48,10 @@ def routes(store: Store) -> list[BaseRoute]:
 
 
 def _submit(store: Store, _: Request, body: bytes) -> object:
-    from spanjury_evaluator.replay.background import submit
-    from spanjury_evaluator.replay.request import parse_request
-    from spanjury_evaluator.settings import FILE_NAME, load_settings
+    from spanjury_evaluator.domain.request import parse_request
+    from spanjury_evaluator.domain.settings.file import FILE_NAME
+    from spanjury_evaluator.services.runs.background import submit
+    from spanjury_evaluator.services.settings import load_settings
 
     try:
         request = parse_request(json.loads(body))
@@ -79,7 +80,7 @@ def _cases(store: Store, request: Request, _: bytes) -> object:
 
 
 def _cancel(store: Store, request: Request, _: bytes) -> object:
-    from spanjury_evaluator.replay.background import cancel
+    from spanjury_evaluator.services.runs.background import cancel
 
     return cancel(store, request.path_params["run"])
 

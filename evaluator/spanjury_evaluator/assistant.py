@@ -17,17 +17,17 @@ from spanjury.masking import mask_values
 from spanjury_collector.errors import UserError
 from spanjury_collector.sql import describe
 from spanjury_collector.store import Store
+from spanjury_evaluator.diagnosis.advice import advice
+from spanjury_evaluator.domain.run import CaseResult, Run
+from spanjury_evaluator.domain.settings.traces import TraceRules
 from spanjury_evaluator.index import Index
-from spanjury_evaluator.metrics.advice import advice
 from spanjury_evaluator.production.alerts import list_alerts
 from spanjury_evaluator.production.browse import browse
 from spanjury_evaluator.production.ledger import sampled_result
 from spanjury_evaluator.production.overview import overview
 from spanjury_evaluator.production.sessions import read_masked
 from spanjury_evaluator.production.window import Window
-from spanjury_evaluator.runs.archive import Archive
-from spanjury_evaluator.runs.model import CaseResult, Run
-from spanjury_evaluator.traces.rules import TraceRules
+from spanjury_evaluator.storage.archive import Archive
 
 MOST_CHARACTERS = 40_000  # of one reply
 MOST_ROWS = 200

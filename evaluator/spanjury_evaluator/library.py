@@ -6,19 +6,20 @@ from typing import Any
 
 from spanjury_collector.errors import UserError as UserError
 from spanjury_collector.store import open_store
-from spanjury_evaluator.cases.model import Case as Case
+from spanjury_evaluator.domain.case import Case as Case
+from spanjury_evaluator.domain.request import RunRequest, parse_request
+from spanjury_evaluator.domain.run import FullRun, Run
+from spanjury_evaluator.domain.trace import EvalTrace as EvalTrace
+from spanjury_evaluator.domain.verdict import Verdict as Verdict
 from spanjury_evaluator.metrics.custom import as_metric
 from spanjury_evaluator.metrics.verdict import Metric as Metric
-from spanjury_evaluator.metrics.verdict import Verdict as Verdict
-from spanjury_evaluator.replay import background
-from spanjury_evaluator.replay.plan import plan_run
-from spanjury_evaluator.replay.request import RunRequest, parse_request
-from spanjury_evaluator.replay.tasks import execute_plan
-from spanjury_evaluator.runs.archive import Archive
-from spanjury_evaluator.runs.exchange import load_run
-from spanjury_evaluator.runs.model import FullRun, Run
-from spanjury_evaluator.settings import load_settings
-from spanjury_evaluator.traces.model import EvalTrace as EvalTrace
+from spanjury_evaluator.services.recheck import remember
+from spanjury_evaluator.services.runs import background
+from spanjury_evaluator.services.runs.exchange import load_run
+from spanjury_evaluator.services.runs.planning import plan_run
+from spanjury_evaluator.services.runs.tasks import execute_plan
+from spanjury_evaluator.services.settings import load_settings
+from spanjury_evaluator.storage.archive import Archive
 
 Function = Callable[..., Any]
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -39,7 +40,9 @@ def evaluate(
     extra = tuple(map(as_metric, extra_metrics))
     plan = plan_run(_request(agent, dataset, options), load_settings(), extra)
     with open_store() as store:
-        return execute_plan(store, plan, function=function)
+        run = execute_plan(store, plan, function=function)
+    remember(run, plan, function)
+    return run
 
 
 def submit(agent: str | None = None, dataset: Paths = (), **options: Any) -> Run:

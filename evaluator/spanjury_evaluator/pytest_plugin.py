@@ -8,7 +8,7 @@ import pytest
 
 if TYPE_CHECKING:
     from spanjury_evaluator.analysis.gate import GateResult
-    from spanjury_evaluator.runs.model import FullRun
+    from spanjury_evaluator.domain.run import FullRun
 
 
 @pytest.fixture
@@ -24,13 +24,17 @@ def spanjury_gate() -> Callable[..., "GateResult"]:
 def _enforce(run: "FullRun", **changes: Any) -> "GateResult":
     __tracebackhide__ = True
     from spanjury_collector.store import open_store
-    from spanjury_evaluator.analysis.gate import baseline_of, gate_run, gate_settings
-    from spanjury_evaluator.analysis.literal import one_line
-    from spanjury_evaluator.analysis.outcomes import archive_for
-    from spanjury_evaluator.analysis.replaying import gate_with_recheck, live_agents
-    from spanjury_evaluator.analysis.view import view_of
-    from spanjury_evaluator.runs.archive import Archive
-    from spanjury_evaluator.settings import load_settings
+    from spanjury_evaluator.present.comparison import view_of
+    from spanjury_evaluator.present.literal import one_line
+    from spanjury_evaluator.services.comparing import (
+        archive_for,
+        baseline_of,
+        gate_run,
+        gate_settings,
+    )
+    from spanjury_evaluator.services.recheck import gate_with_recheck, live_agents
+    from spanjury_evaluator.services.settings import load_settings
+    from spanjury_evaluator.storage.archive import Archive
 
     settings = load_settings()
     rules = gate_settings(settings.gate, changes)
@@ -41,7 +45,9 @@ def _enforce(run: "FullRun", **changes: Any) -> "GateResult":
     else:
         with archive_for(baseline_of(rules, folder)) as archive:
             result = gate_run(archive, run, rules, folder)
-    caveats = [each.en for each in view_of(result.comparison).caveats] if result.comparison else []
+    caveats = (
+        [str(each) for each in view_of(result.comparison).caveats] if result.comparison else []
+    )
     if not result.passed:
         lines = [f"{check.name}: {check.message}" for check in result.failures]
         lines += [*caveats, *result.culprits, f"See `spanjury runs show {run.id}`."]

@@ -1,9 +1,9 @@
 """Results and runs made by hand."""
 
-from spanjury_evaluator.cases.model import Case
-from spanjury_evaluator.metrics.verdict import Cause, Verdict
-from spanjury_evaluator.runs.aggregate import summarize
-from spanjury_evaluator.runs.model import CaseResult, FullRun, Measures
+from spanjury_evaluator.analysis.aggregate import summarize
+from spanjury_evaluator.domain.case import Case
+from spanjury_evaluator.domain.run import CaseResult, FullRun, Measures
+from spanjury_evaluator.domain.verdict import Cause, Verdict
 
 HOSTILE = (
     "from $5 to $9, **x**, ![a](p.png), <b> | `` \x1b[31m\x00\n\n# <script>alert(1)</script>]]>"

@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from spanjury_evaluator.runs.archive import Archive
-from spanjury_evaluator.runs.exchange import import_run
+from spanjury_evaluator.services.runs.exchange import import_run
+from spanjury_evaluator.storage.archive import Archive
 from tests.analysis.builders import failing, result, run
 
 AGENT = """

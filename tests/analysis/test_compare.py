@@ -6,12 +6,12 @@ from pytest import approx
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.analysis.compare import compare
 from spanjury_evaluator.analysis.figures import show, show_change
-from spanjury_evaluator.analysis.outcomes import read_outcomes
 from spanjury_evaluator.analysis.trends import trend
 from spanjury_evaluator.analysis.variants import side_by_side
-from spanjury_evaluator.analysis.view import view_of
-from spanjury_evaluator.metrics.verdict import Cause
-from spanjury_evaluator.runs.model import JudgeRecord, Measures
+from spanjury_evaluator.domain.run import JudgeRecord, Measures
+from spanjury_evaluator.domain.verdict import Cause
+from spanjury_evaluator.present.comparison import view_of
+from spanjury_evaluator.services.comparing import read_outcomes
 from tests.analysis.builders import failing, result, run
 
 
@@ -252,8 +252,8 @@ def test_renamed_cases_pair_in_any_order_and_spelling():
 
 
 def test_a_comparison_that_shows_little_says_so():
-    assert (
-        "Only 2 of the base's 20 cases" in view_of(compare(failing(20), failing(2))).caveats[0].en
+    assert "Only 2 of the base's 20 cases" in str(
+        view_of(compare(failing(20), failing(2))).caveats[0]
     )
     assert "says nothing about a change" in compare(same := failing(5), same).notes[0]
 

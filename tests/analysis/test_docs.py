@@ -10,7 +10,7 @@ import typer
 
 from spanjury_cli.app import app
 from spanjury_evaluator import evaluate
-from spanjury_evaluator.settings import load_settings
+from spanjury_evaluator.services.settings import load_settings
 
 ROOT = Path(__file__).parents[2]
 PAGES = ("judges", "generating-cases", "comparing", "gates", "reports", "cost-and-latency")

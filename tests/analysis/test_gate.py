@@ -8,12 +8,12 @@ from markdown_it import MarkdownIt
 from benchmarks.gate import AGENTS, Simulation
 from spanjury_cli.render.analysis import print_gate
 from spanjury_collector.errors import UserError
-from spanjury_evaluator.analysis import ci
 from spanjury_evaluator.analysis.gate import gate
-from spanjury_evaluator.analysis.literal import markdown_code, one_line
-from spanjury_evaluator.analysis.settings import GateSettings
-from spanjury_evaluator.metrics.verdict import Cause
-from spanjury_evaluator.runs.model import Measures
+from spanjury_evaluator.domain.run import Measures
+from spanjury_evaluator.domain.settings.gate import GateSettings
+from spanjury_evaluator.domain.verdict import Cause
+from spanjury_evaluator.present import ci
+from spanjury_evaluator.present.literal import markdown_code, one_line
 from tests.analysis.builders import HOSTILE, failing, result, run
 
 

@@ -5,9 +5,9 @@ from genai_prices import Usage, calc_price
 from pydantic import ValidationError
 from pytest import approx
 
-from spanjury_evaluator.runs.measures import measure
-from spanjury_evaluator.runs.prices import Prices
-from spanjury_evaluator.traces.model import EvalTrace, Load, ModelCall, Step, ToolCall, Turn
+from spanjury_evaluator.domain.prices import Prices
+from spanjury_evaluator.domain.trace import EvalTrace, Load, ModelCall, Step, ToolCall, Turn
+from spanjury_evaluator.metrics.measures import measure
 
 OWN = Prices.model_validate(
     {

@@ -6,11 +6,11 @@ import msgspec
 import pytest
 
 from spanjury_evaluator.analysis import outcomes
-from spanjury_evaluator.metrics.verdict import Cause, Verdict
-from spanjury_evaluator.runs.archive import Archive
-from spanjury_evaluator.runs.exchange import export_run, import_run, load_run
-from spanjury_evaluator.runs.folding import CASE_PRECEDENCE
-from spanjury_evaluator.runs.model import CaseResult, CaseStatus, Measures, Run
+from spanjury_evaluator.analysis.folding import CASE_PRECEDENCE
+from spanjury_evaluator.domain.run import CaseResult, CaseStatus, Measures, Run
+from spanjury_evaluator.domain.verdict import Cause, Verdict
+from spanjury_evaluator.services.runs.exchange import export_run, import_run, load_run
+from spanjury_evaluator.storage.archive import Archive
 from tests.analysis.builders import HOSTILE, result, run
 
 TWINS = {

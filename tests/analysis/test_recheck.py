@@ -11,16 +11,16 @@ from hypothesis import strategies as st
 
 from spanjury_collector.errors import UserError
 from spanjury_evaluator import evaluate, get_run
-from spanjury_evaluator.analysis import ci
 from spanjury_evaluator.analysis.compare import compare
 from spanjury_evaluator.analysis.gate import gate
 from spanjury_evaluator.analysis.outcomes import outcomes_of
-from spanjury_evaluator.analysis.replaying import rechecks
-from spanjury_evaluator.analysis.settings import GateSettings
 from spanjury_evaluator.analysis.steadiness import MOST_PLAYS
-from spanjury_evaluator.analysis.view import view_of
 from spanjury_evaluator.analysis.wording import result_of
-from spanjury_evaluator.runs.archive import Archive
+from spanjury_evaluator.domain.settings.gate import GateSettings
+from spanjury_evaluator.present import ci
+from spanjury_evaluator.present.comparison import view_of
+from spanjury_evaluator.services.recheck import rechecks
+from spanjury_evaluator.storage.archive import Archive
 from tests.analysis.builders import failing, result, run
 
 
@@ -43,7 +43,7 @@ def rechecked(base, new, again=None, **settings):
 
 
 def said(outcome):
-    return " ".join(caveat.en for caveat in view_of(outcome.comparison).caveats)
+    return " ".join(str(caveat) for caveat in view_of(outcome.comparison).caveats)
 
 
 @given(st.sets(st.integers(0, 59)), st.sets(st.integers(0, 59)))

@@ -6,14 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from spanjury_evaluator.analysis.literal import markdown_text, one_line
-from spanjury_evaluator.analysis.report.render import grade, render
-from spanjury_evaluator.analysis.report.tables import radar
-from spanjury_evaluator.analysis.settings import Grades
+from spanjury_collector.phrases import Stored
+from spanjury_evaluator.domain.settings.gate import Grades
+from spanjury_evaluator.domain.trace import EvalTrace, Turn
+from spanjury_evaluator.domain.verdict import Cause
 from spanjury_evaluator.metrics.rubric import RUBRIC
-from spanjury_evaluator.metrics.sentences import Said
-from spanjury_evaluator.metrics.verdict import Cause
-from spanjury_evaluator.traces.model import EvalTrace, Turn
+from spanjury_evaluator.present.literal import markdown_text, one_line
+from spanjury_evaluator.present.report.render import grade, render
+from spanjury_evaluator.present.report.tables import radar
 from tests.analysis.builders import HOSTILE, failing, result, run
 
 MARKDOWN = MarkdownIt("js-default", {"html": True})
@@ -40,7 +40,7 @@ class Page(HTMLParser):
 
 def broken_run():
     causes = [Cause(module="memory", evidence="lost the id", kind="lost_value")] * 5
-    causes += [Cause.of(Said("bad id", "单号有误"), module="tool", kind="wrong_argument")] * 7
+    causes += [Cause.of(Stored("bad id", "单号有误"), module="tool", kind="wrong_argument")] * 7
     held = {"intent_accuracy": "pass", "task_completion": "unscored"}
     passes = [result(n, verdicts=held, case={"scene_name": "orders"}) for n in range(38)]
     failures = [

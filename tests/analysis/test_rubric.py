@@ -7,8 +7,8 @@ import pytest
 
 from spanjury_evaluator import evaluate
 from spanjury_evaluator.analysis.compare import compare
-from spanjury_evaluator.analysis.report.render import render
-from spanjury_evaluator.judges.prompts import builtin_prompts
+from spanjury_evaluator.metrics.judges.prompts import builtin_prompts
+from spanjury_evaluator.present.report.render import render
 from tests.scripted_model import scripted_model
 
 CASES = [
@@ -57,7 +57,7 @@ def judge(store, monkeypatch):
 
 def test_an_untraced_agent_is_reported_by_the_dimension_that_failed(judge, monkeypatch):
     # Tools that other tests' agents have decorated would make this one count as traced.
-    monkeypatch.setattr("spanjury_evaluator.mocks.delivery.decorated_tools", frozenset)
+    monkeypatch.setattr("spanjury_evaluator.replay.connect.decorated_tools", frozenset)
     Path("cases.json").write_text(json.dumps(CASES))
     base, new = (evaluate(agent, "cases.json", profile="rubric") for agent in (before, after))
     assert [result.verdicts["rubric"].value for result in new.cases] == [5, 4, 1, 1]

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from pytest import approx
 from scipy import stats
 
-from spanjury_evaluator import statistics
-from spanjury_evaluator.metrics.verdict import Cause
-from spanjury_evaluator.runs.aggregate import summarize
-from spanjury_evaluator.runs.model import Measures
+from spanjury_evaluator.analysis.aggregate import summarize
+from spanjury_evaluator.domain import statistics
+from spanjury_evaluator.domain.run import Measures
+from spanjury_evaluator.domain.verdict import Cause
 from tests.analysis.builders import result
 
 

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from spanjury_cli.render.run import print_history, print_summary
+from spanjury_evaluator.analysis.aggregate import summarize
 from spanjury_evaluator.analysis.compare import compare
-from spanjury_evaluator.runs.aggregate import summarize
-from spanjury_evaluator.runs.archive import Archive, Page
-from spanjury_evaluator.runs.measures import measure
-from spanjury_evaluator.runs.model import FullRun, Worker
-from spanjury_evaluator.runs.prices import Prices
-from spanjury_evaluator.traces.model import EvalTrace, ModelCall, Turn
+from spanjury_evaluator.domain.prices import Prices
+from spanjury_evaluator.domain.run import FullRun, Worker
+from spanjury_evaluator.domain.trace import EvalTrace, ModelCall, Turn
+from spanjury_evaluator.metrics.measures import measure
+from spanjury_evaluator.storage.archive import Archive, Page
 from tests.analysis.builders import result, run
 
 PRICES = Prices.model_validate({"m": {"input": 4, "output": 0}})

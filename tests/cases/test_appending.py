@@ -3,9 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from spanjury_collector.errors import UserError
-from spanjury_evaluator.cases.appending import append_cases
-from spanjury_evaluator.cases.files import load_cases
-from spanjury_evaluator.cases.parsing import parse_case
+from spanjury_evaluator.datasets.appending import append_cases
+from spanjury_evaluator.datasets.files import load_cases
+from spanjury_evaluator.datasets.parsing import parse_case
 
 NEW = parse_case({"id": "new", "input": '=退款, "no"\n1.10', "expectedContains": ["0042"]})
 

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from benchmarks import encodings
 from spanjury_collector.errors import UserError
-from spanjury_evaluator.cases.appending import as_data, as_yaml
-from spanjury_evaluator.cases.files import fingerprint, load_cases, read_document
-from spanjury_evaluator.cases.formats import source
-from spanjury_evaluator.cases.parsing import parse_case
+from spanjury_evaluator.datasets.appending import as_data, as_yaml
+from spanjury_evaluator.datasets.files import fingerprint, load_cases, read_document
+from spanjury_evaluator.datasets.formats import source
+from spanjury_evaluator.datasets.parsing import parse_case
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from spanjury_collector.errors import UserError
-from spanjury_evaluator.cases.drafts import Draft, Drafts, Origin, Review
-from spanjury_evaluator.cases.files import load_cases
-from spanjury_evaluator.cases.parsing import parse_case
+from spanjury_evaluator.datasets.files import load_cases
+from spanjury_evaluator.datasets.parsing import parse_case
+from spanjury_evaluator.services.drafts import Draft, Drafts, Origin, Review
 
 
 def draft(question, origin=Origin.MODEL, **fields):

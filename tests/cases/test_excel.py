@@ -4,7 +4,7 @@ import openpyxl
 import pytest
 
 from spanjury_collector.errors import UserError
-from spanjury_evaluator.cases.files import load_cases
+from spanjury_evaluator.datasets.files import load_cases
 
 
 def one_cell(tmp_path, value, number_format="General"):

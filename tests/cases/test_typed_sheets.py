@@ -3,9 +3,9 @@
 import pytest
 
 from spanjury_collector.errors import UserError
-from spanjury_evaluator.cases.appending import as_data
-from spanjury_evaluator.cases.files import load_cases
-from spanjury_evaluator.cases.parsing import parse_case
+from spanjury_evaluator.datasets.appending import as_data
+from spanjury_evaluator.datasets.files import load_cases
+from spanjury_evaluator.datasets.parsing import parse_case
 
 PLAN = """\
 序号|用例编号|用例名称|优先级|轮次|用户问题（必填）|预期调用工具|预期结果|必须包含|期望路由|是否通过

@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from benchmarks.browser import NO_CHROMIUM, chromium, find_chromium
 from spanjury_collector.store import open_store
 from spanjury_dashboard.launch import dashboard
-from spanjury_evaluator.runs.archive import Archive
+from spanjury_evaluator.storage.archive import Archive
 from tests.dashboard.shop import LITERAL, ORDER
 
 CALL = {"name": "get_order", "arguments": {"order": ORDER, "detail": "full"}}

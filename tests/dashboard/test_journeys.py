@@ -15,10 +15,10 @@ from playwright.sync_api import expect
 
 from spanjury_collector.server import load_config, receiving
 from spanjury_dashboard.launch import open_in_browser
-from spanjury_evaluator.cases.drafts import Draft, Drafts, Origin, Review
-from spanjury_evaluator.cases.files import load_cases
-from spanjury_evaluator.cases.model import Case
-from spanjury_evaluator.judges.reviews import Reviews
+from spanjury_evaluator.datasets.files import load_cases
+from spanjury_evaluator.domain.case import Case
+from spanjury_evaluator.services.drafts import Draft, Drafts, Origin, Review
+from spanjury_evaluator.services.reviews import Reviews
 from tests.dashboard import shop
 from tests.dashboard.shop import LITERAL, ORDER
 

@@ -12,9 +12,9 @@ from streamlit.testing.v1 import AppTest
 import spanjury_dashboard
 from spanjury_dashboard import data
 from spanjury_dashboard.ui.charts import Chart, Mark, Series, ticks
-from spanjury_evaluator.cases.model import Case
-from spanjury_evaluator.runs.archive import Archive
-from spanjury_evaluator.runs.model import CaseResult, Run
+from spanjury_evaluator.domain.case import Case
+from spanjury_evaluator.domain.run import CaseResult, Run
+from spanjury_evaluator.storage.archive import Archive
 
 ROOT = Path(spanjury_dashboard.__file__).parent
 

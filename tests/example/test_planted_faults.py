@@ -9,8 +9,8 @@ import pytest
 from spanjury.attributes import Module
 from spanjury_collector.store import open_store
 from spanjury_evaluator import evaluate
-from spanjury_evaluator.cases.checks import check_dataset
-from spanjury_evaluator.cases.model import DatasetType
+from spanjury_evaluator.domain.case import DatasetType
+from spanjury_evaluator.services.dataset_checks import check_dataset
 
 ROOT = Path(__file__).parents[2]
 AGENT = f"{ROOT}/examples/support_agent/agent.py:answer"

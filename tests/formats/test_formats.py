@@ -12,14 +12,14 @@ from spanjury_collector.errors import UserError
 from spanjury_collector.store import open_store
 from spanjury_collector.store.backup import restore
 from spanjury_collector.store.migrations import latest_version
-from spanjury_evaluator.cases.drafts import Drafts
+from spanjury_evaluator.domain.run import FORMAT_VERSION
 from spanjury_evaluator.index import Index
 from spanjury_evaluator.production.ledger import sampled_result
 from spanjury_evaluator.production.overview import overview
 from spanjury_evaluator.production.window import Window
-from spanjury_evaluator.runs.archive import Archive
-from spanjury_evaluator.runs.exchange import parse_run
-from spanjury_evaluator.runs.model import FORMAT_VERSION
+from spanjury_evaluator.services.drafts import Drafts
+from spanjury_evaluator.services.runs.exchange import parse_run
+from spanjury_evaluator.storage.archive import Archive
 from spanjury_evaluator.traces.rebuild import read_traces
 from tests.production.traffic import ids, sample, send, turn
 

@@ -2,9 +2,9 @@
 
 import json
 
-from spanjury_evaluator.cases.model import Case
+from spanjury_evaluator.domain.case import Case
+from spanjury_evaluator.domain.trace import Chunk, EvalTrace, Retrieval, Turn
 from spanjury_evaluator.metrics import judged
-from spanjury_evaluator.traces.model import Chunk, EvalTrace, Retrieval, Turn
 
 PASS = {"reasoning": "Fine.", "passed": True}
 

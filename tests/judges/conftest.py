@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from spanjury_evaluator.judges import endpoint
-from spanjury_evaluator.judges.judge import JudgeSettings, all_of, open_judge
+from spanjury_evaluator.llm import endpoint
+from spanjury_evaluator.metrics.judges.judge import JudgeSettings, all_of, open_judge
 from tests.scripted_model import scripted_model
 
 

@@ -9,15 +9,15 @@ from hypothesis import strategies as st
 from scipy.stats import bootstrap
 
 from spanjury_collector.errors import UserError
-from spanjury_evaluator.judges.calibration.agreement import agreement
-from spanjury_evaluator.judges.calibration.overlap import best_threshold, share_found
-from spanjury_evaluator.judges.judge import open_judge
-from spanjury_evaluator.judges.reviews import Reviews
-from spanjury_evaluator.judges.tasks import calibrate_judge
-from spanjury_evaluator.metrics.scoring import Scorer
-from spanjury_evaluator.runs.archive import Archive
-from spanjury_evaluator.runs.model import CaseResult, Run
-from spanjury_evaluator.settings import Settings
+from spanjury_evaluator.diagnosis.scoring import Scorer
+from spanjury_evaluator.domain.run import CaseResult, Run
+from spanjury_evaluator.domain.settings.file import Settings
+from spanjury_evaluator.metrics.judges.judge import open_judge
+from spanjury_evaluator.services.calibration.agreement import agreement
+from spanjury_evaluator.services.calibration.overlap import best_threshold, share_found
+from spanjury_evaluator.services.judges import calibrate_judge
+from spanjury_evaluator.services.reviews import Reviews
+from spanjury_evaluator.storage.archive import Archive
 from tests.judges.building import data_of, labelling, session, turn
 
 ROWS = [

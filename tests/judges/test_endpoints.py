@@ -10,11 +10,11 @@ from email.utils import formatdate
 import pytest
 
 from spanjury_collector.errors import UserError
-from spanjury_evaluator.judges import cache, endpoint
-from spanjury_evaluator.judges.judge import JudgeSettings, JudgeStopped, open_judge
-from spanjury_evaluator.judges.refusals import classify, retry_after
-from spanjury_evaluator.judges.throttle import Throttle
-from spanjury_evaluator.runs.prices import Prices
+from spanjury_evaluator.domain.prices import Prices
+from spanjury_evaluator.llm import cache, endpoint
+from spanjury_evaluator.llm.refusals import classify, retry_after
+from spanjury_evaluator.llm.throttle import Throttle
+from spanjury_evaluator.metrics.judges.judge import JudgeSettings, JudgeStopped, open_judge
 from tests.judges.building import PASS, completion, data_of, many
 from tests.scripted_model import Reply, Status, error, scripted_model
 
@@ -259,7 +259,7 @@ def test_the_cache_key_holds_all_that_bears_on_a_verdict(model, ask, monkeypatch
 
 def test_processes_share_a_cache(tmp_path):
     code = (
-        "import sys, pathlib; from spanjury_evaluator.judges.cache import Cache\n"
+        "import sys, pathlib; from spanjury_evaluator.llm.cache import Cache\n"
         "cache = Cache(pathlib.Path(sys.argv[1]))\n"
         "for n in range(200): cache.put(f'{sys.argv[2]}{n}'.encode(), str(n))"
     )
@@ -300,7 +300,7 @@ def test_the_judge_is_not_traced_beside_an_instrumented_client(model):
     code = f"""
 import asyncio, openai, spanjury.testing
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
-from spanjury_evaluator.judges.judge import JudgeSettings, open_judge
+from spanjury_evaluator.metrics.judges.judge import JudgeSettings, open_judge
 from tests.judges.building import completion
 
 async def main():

@@ -8,14 +8,18 @@ from pathlib import Path
 import pytest
 
 from spanjury_collector.errors import UserError
-from spanjury_evaluator.cases.drafts import Drafts
-from spanjury_evaluator.cases.files import load_cases
-from spanjury_evaluator.generation.kinds import CATEGORIES, TYPES, dataset_type
-from spanjury_evaluator.generation.sources import PASSAGE_CHARACTERS, Passage, read_passages
-from spanjury_evaluator.generation.tasks import generate_cases, generate_variants
-from spanjury_evaluator.generation.written import Rejected, WrittenCase, checked_case
-from spanjury_evaluator.mocks.files import parse_spec
-from spanjury_evaluator.settings import Settings
+from spanjury_evaluator.datasets.files import load_cases
+from spanjury_evaluator.datasets.mock_files import parse_spec
+from spanjury_evaluator.domain.settings.file import Settings
+from spanjury_evaluator.services.drafts import Drafts
+from spanjury_evaluator.services.generation.kinds import CATEGORIES, TYPES, dataset_type
+from spanjury_evaluator.services.generation.sources import (
+    PASSAGE_CHARACTERS,
+    Passage,
+    read_passages,
+)
+from spanjury_evaluator.services.generation.tasks import generate_cases, generate_variants
+from spanjury_evaluator.services.generation.written import Rejected, WrittenCase, checked_case
 from tests.judges.building import data_of
 
 RETURNS = "Items can be returned within **30 days** of delivery."

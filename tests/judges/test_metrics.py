@@ -3,15 +3,15 @@ from itertools import product
 
 import pytest
 
-from spanjury_evaluator.cases.model import ChainTurn, ExpectedCall
-from spanjury_evaluator.judges.judge import JudgeSettings, open_judge
-from spanjury_evaluator.judges.question import Question
-from spanjury_evaluator.judges.shapes import Rated
+from spanjury_evaluator.diagnosis.scoring import Scorer
+from spanjury_evaluator.domain.case import ChainTurn, ExpectedCall
+from spanjury_evaluator.domain.trace import Chunk, Plan, Retrieval, Step, ToolCall
+from spanjury_evaluator.domain.verdict import Verdict
 from spanjury_evaluator.metrics import judged, rubric
+from spanjury_evaluator.metrics.judges.judge import JudgeSettings, open_judge
+from spanjury_evaluator.metrics.judges.question import Question
+from spanjury_evaluator.metrics.judges.shapes import Rated
 from spanjury_evaluator.metrics.rubric import RUBRIC, rubric_verdict
-from spanjury_evaluator.metrics.scoring import Scorer
-from spanjury_evaluator.metrics.verdict import Verdict
-from spanjury_evaluator.traces.model import Chunk, Plan, Retrieval, Step, ToolCall
 from tests.judges.building import data_of, labelling, session, turn
 
 CALL = ToolCall(name="get_order", arguments={"id": "A1"}, result='"\\u5df2\\u53d1"', span_id="t1")

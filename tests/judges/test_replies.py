@@ -5,17 +5,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spanjury_evaluator.generation.writer import Variants
-from spanjury_evaluator.generation.written import WrittenCases
-from spanjury_evaluator.judges.claims import MOST_CLAIMS, split_claims
-from spanjury_evaluator.judges.errors import BadReply
-from spanjury_evaluator.judges.prompts import builtin_prompts
-from spanjury_evaluator.judges.question import Item
-from spanjury_evaluator.judges.quoting import quote
-from spanjury_evaluator.judges.replies import read_reply, schema_of
-from spanjury_evaluator.judges.shapes import SHAPES, Passed
+from spanjury_evaluator.domain.trace import ToolCall
+from spanjury_evaluator.llm.errors import BadReply
+from spanjury_evaluator.llm.quoting import quote
+from spanjury_evaluator.llm.replies import read_reply, schema_of
 from spanjury_evaluator.metrics import judged, rubric
-from spanjury_evaluator.traces.model import ToolCall
+from spanjury_evaluator.metrics.judges.claims import MOST_CLAIMS, split_claims
+from spanjury_evaluator.metrics.judges.prompts import builtin_prompts
+from spanjury_evaluator.metrics.judges.question import Item
+from spanjury_evaluator.metrics.judges.shapes import SHAPES, Passed
+from spanjury_evaluator.services.generation.writer import Variants
+from spanjury_evaluator.services.generation.written import WrittenCases
 from tests.judges.building import PASS, completion, data_of, labelling, session, turn
 from tests.scripted_model import Reply
 

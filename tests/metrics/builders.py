@@ -3,10 +3,10 @@
 import asyncio
 from itertools import count
 
-from spanjury_evaluator.cases.model import Case
-from spanjury_evaluator.metrics.scoring import Scorer
-from spanjury_evaluator.metrics.verdict import Verdict
-from spanjury_evaluator.traces import model
+from spanjury_evaluator.diagnosis.scoring import Scorer
+from spanjury_evaluator.domain import trace as model
+from spanjury_evaluator.domain.case import Case
+from spanjury_evaluator.domain.verdict import Verdict
 
 
 def case(text="question", chain=(), **labels):

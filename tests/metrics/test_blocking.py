@@ -1,7 +1,7 @@
 """One module's fault neither lowers nor raises another's rate."""
 
-from spanjury_evaluator.metrics.scoring import Scorer
-from spanjury_evaluator.traces.model import Step
+from spanjury_evaluator.diagnosis.scoring import Scorer
+from spanjury_evaluator.domain.trace import Step
 from tests.metrics.builders import (
     FixedJudge,
     call,

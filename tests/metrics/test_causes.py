@@ -2,9 +2,9 @@
 
 import pytest
 
+from spanjury_evaluator.diagnosis.scoring import Scorer
+from spanjury_evaluator.domain.trace import Load, Step
 from spanjury_evaluator.metrics.catalog import METRICS
-from spanjury_evaluator.metrics.scoring import Scorer
-from spanjury_evaluator.traces.model import Load, Step
 from tests.metrics.builders import (
     call,
     case,

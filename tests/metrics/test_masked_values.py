@@ -5,10 +5,10 @@ import asyncio
 import pytest
 
 from spanjury.masking import mask_values, without_digests
-from spanjury_evaluator.metrics.scoring import Scorer
-from spanjury_evaluator.runs.model import CaseResult
-from spanjury_evaluator.runs.prices import Prices
-from spanjury_evaluator.runs.results import finish
+from spanjury_evaluator.diagnosis.results import finish
+from spanjury_evaluator.diagnosis.scoring import Scorer
+from spanjury_evaluator.domain.prices import Prices
+from spanjury_evaluator.domain.run import CaseResult
 from tests.metrics.builders import call, case, chat, trace, turn, want
 
 ADDRESS, OTHER = "0xA0b86991c6218b36c1d19D4a2e9Eb0cE3606eB48", "0xdAC17F958D2ee523a2206206994597C1"

@@ -7,10 +7,10 @@ import json
 import pytest
 
 from spanjury_collector.records import Span, Telemetry
-from spanjury_evaluator.cases.parsing import parse_case
+from spanjury_evaluator.datasets.parsing import parse_case
+from spanjury_evaluator.diagnosis.scoring import Scorer
 from spanjury_evaluator.metrics.rules.identifiers import grounded_identifiers
 from spanjury_evaluator.metrics.rules.tools import tool_call_accuracy
-from spanjury_evaluator.metrics.scoring import Scorer
 from spanjury_evaluator.traces.rebuild import rebuild
 from tests.metrics.builders import call, case, chat, search, trace, turn
 

@@ -6,13 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spanjury_collector.records import Span, Telemetry
-from spanjury_evaluator.cases.model import ExpectedCall
+from spanjury_evaluator.domain.case import ExpectedCall
+from spanjury_evaluator.domain.text import mentions
+from spanjury_evaluator.domain.trace import Feedback, Step, ToolCall
 from spanjury_evaluator.metrics.catalog import METRICS
 from spanjury_evaluator.metrics.rules import calls, matching
 from spanjury_evaluator.metrics.rules.arguments import differing
 from spanjury_evaluator.metrics.rules.identifiers import identifiers
-from spanjury_evaluator.metrics.text import mentions
-from spanjury_evaluator.traces.model import Feedback, Step, ToolCall
 from spanjury_evaluator.traces.rebuild import rebuild
 from tests.metrics.builders import (
     call,

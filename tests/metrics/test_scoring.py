@@ -11,15 +11,17 @@ from hypothesis import strategies as st
 
 from spanjury.attributes import Module
 from spanjury_collector.errors import UserError
-from spanjury_evaluator.cases.model import DatasetType
-from spanjury_evaluator.metrics import reference
-from spanjury_evaluator.metrics.advice import advice, fault_kinds
+from spanjury_evaluator.diagnosis.advice import advice, fault_kinds
+from spanjury_evaluator.diagnosis.scoring import Scorer
+from spanjury_evaluator.domain.case import DatasetType
+from spanjury_evaluator.domain.settings.metrics import MetricSettings
+from spanjury_evaluator.domain.trace import Feedback
+from spanjury_evaluator.domain.verdict import Verdict
 from spanjury_evaluator.metrics.catalog import METRICS
-from spanjury_evaluator.metrics.custom import MetricSettings, as_metric, load_metrics
+from spanjury_evaluator.metrics.custom import as_metric, load_metrics
 from spanjury_evaluator.metrics.scopes import SCOPES, held_to_expectations
-from spanjury_evaluator.metrics.scoring import Scorer
-from spanjury_evaluator.metrics.verdict import Metric, Verdict
-from spanjury_evaluator.traces.model import Feedback
+from spanjury_evaluator.metrics.verdict import Metric
+from spanjury_evaluator.present import reference
 from tests.metrics.builders import (
     FixedJudge,
     call,
@@ -486,5 +488,6 @@ def test_any_session_gets_a_consistent_score(labels, chain, kind, turns, complet
         assert scored.cause.evidence
         assert scored.cause.kind in fault_kinds()
     ruled = [verdict for name, verdict in scored.verdicts.items() if METRICS[name].by == "rule"]
-    for en, zh in (each.said for each in [*ruled, scored.cause, scored.lucky] if each):
+    for phrase in (each.phrase for each in [*ruled, scored.cause, scored.lucky] if each):
+        en, zh = str(phrase), phrase.in_language("zh")
         assert en in ("So.", "Judged.") or not zh.isascii()  # a judge's words stay as written

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spanjury_collector.errors import UserError
-from spanjury_evaluator.mocks.files import load_mocks, parse_spec
+from spanjury_evaluator.datasets.mock_files import load_mocks, parse_spec
 
 
 def test_both_shapes_in_a_folder(tmp_path):

@@ -14,7 +14,7 @@ from spanjury.mocks import MockedError, Mocks, NoMock, real_tools
 from spanjury.testing import capture
 from spanjury_collector.errors import UserError
 from spanjury_evaluator import evaluate
-from spanjury_evaluator.mocks.delivery import open_delivery
+from spanjury_evaluator.replay.mocks.delivery import open_delivery
 
 
 @spanjury.tool

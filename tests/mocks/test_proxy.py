@@ -13,7 +13,7 @@ from mcp import Client, StdioServerParameters
 import spanjury
 from spanjury.testing import redirect
 from spanjury_collector.errors import UserError
-from spanjury_evaluator.mocks.delivery import open_delivery
+from spanjury_evaluator.replay.mocks.delivery import open_delivery
 from spanjury_evaluator.traces.rebuild import read_traces
 
 PROXY = [sys.executable, "-m", "spanjury_cli", "mcp-proxy"]

@@ -20,7 +20,7 @@ from spanjury.middleware import AsgiMiddleware, WsgiMiddleware
 from spanjury.mock_wire import ERROR_HEADER, HEADER, inline_ticket, sign
 from spanjury.testing import capture
 from spanjury_collector.errors import UserError
-from spanjury_evaluator.mocks.delivery import open_delivery
+from spanjury_evaluator.replay.mocks.delivery import open_delivery
 
 real_calls = []
 

@@ -12,11 +12,11 @@ from spanjury.masking import mask
 from spanjury.mocks import MockedError, Mocks, NoMock
 from spanjury_evaluator import evaluate
 from spanjury_evaluator.assistant import MOST_CHARACTERS
-from spanjury_evaluator.cases.model import Case
-from spanjury_evaluator.mocks.files import parse_spec
+from spanjury_evaluator.datasets.mock_files import parse_spec
+from spanjury_evaluator.domain.case import Case
+from spanjury_evaluator.domain.settings.file import Settings
+from spanjury_evaluator.domain.trace import ToolCall
 from spanjury_evaluator.production.drafting import draft_cases, recorded_mocks
-from spanjury_evaluator.settings import Settings
-from spanjury_evaluator.traces.model import ToolCall
 from tests.production.traffic import sample, send, turn
 
 KEY = "sk-" + "a1" * 12

@@ -5,14 +5,14 @@ from statistics import fmean
 
 import numpy as np
 
-from spanjury_evaluator.cases.model import Case
+from spanjury_evaluator.analysis.aggregate import pass_rate
+from spanjury_evaluator.analysis.folding import fold
+from spanjury_evaluator.domain.case import Case
+from spanjury_evaluator.domain.run import CaseResult, now
+from spanjury_evaluator.domain.settings.sampling import AlertRule
 from spanjury_evaluator.production.alerts import has_dropped
 from spanjury_evaluator.production.choosing import draw
 from spanjury_evaluator.production.ledger import Sampling
-from spanjury_evaluator.production.settings import AlertRule
-from spanjury_evaluator.runs.aggregate import pass_rate
-from spanjury_evaluator.runs.folding import fold
-from spanjury_evaluator.runs.model import CaseResult, now
 
 RATE, ERRORS, FAIL_WITH_ERROR, FAIL_WITHOUT = 0.05, 0.05, 0.8, 0.06
 

@@ -5,9 +5,9 @@ import json
 import time
 from datetime import timedelta
 
+from spanjury_evaluator.domain.settings.file import Settings
 from spanjury_evaluator.production.service import sample_once
 from spanjury_evaluator.production.window import Window
-from spanjury_evaluator.settings import Settings
 from tests.collector.helpers import pairs, span, traces
 
 SECOND = 10**9

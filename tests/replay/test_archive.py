@@ -1,7 +1,7 @@
-from spanjury_evaluator.cases.model import Case
-from spanjury_evaluator.metrics.verdict import Cause, Verdict
-from spanjury_evaluator.runs.archive import Archive
-from spanjury_evaluator.runs.model import CaseResult
+from spanjury_evaluator.domain.case import Case
+from spanjury_evaluator.domain.run import CaseResult
+from spanjury_evaluator.domain.verdict import Cause, Verdict
+from spanjury_evaluator.storage.archive import Archive
 
 
 def test_search_finds_evidence_in_either_language(store):
@@ -20,4 +20,4 @@ def test_a_result_gives_its_reason_in_the_words_of_its_verdict():
     result = CaseResult(
         id="a", position=0, reason="No span.", verdicts=verdicts, case=Case(user_input="Hi")
     )
-    assert result.said == ("No span.", "没有 span。")
+    assert (str(result.phrase), result.phrase.in_language("zh")) == ("No span.", "没有 span。")

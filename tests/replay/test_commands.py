@@ -9,7 +9,7 @@ from starlette.applications import Starlette
 from starlette.testclient import TestClient
 
 from spanjury_evaluator import api, cancel, get_run, submit
-from spanjury_evaluator.runs.archive import Archive
+from spanjury_evaluator.storage.archive import Archive
 from tests.scripted_model import scripted_model
 from tests.waiting import until
 

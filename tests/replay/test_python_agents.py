@@ -9,8 +9,8 @@ import pytest
 import spanjury
 from spanjury._replay.agent import answer_in
 from spanjury_evaluator import UserError
-from spanjury_evaluator.replay.tasks import rescore
-from spanjury_evaluator.settings import Settings
+from spanjury_evaluator.domain.settings.file import Settings
+from spanjury_evaluator.services.runs.tasks import rescore
 
 HELLO = {"id": "hello", "userInput": "world", "expectedContains": ["hello world"]}
 

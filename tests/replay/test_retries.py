@@ -5,8 +5,8 @@ import time
 import pytest
 
 import spanjury
-from spanjury_evaluator.replay.tasks import rescore
-from spanjury_evaluator.settings import Settings
+from spanjury_evaluator.domain.settings.file import Settings
+from spanjury_evaluator.services.runs.tasks import rescore
 
 PAY_BACK = {"name": "pay_back", "arguments": {"amount": 90}}
 

@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 from spanjury_evaluator import UserError, cancel, get_run
-from spanjury_evaluator.replay.tasks import resume
-from spanjury_evaluator.runs.archive import Archive
+from spanjury_evaluator.services.runs.tasks import resume
+from spanjury_evaluator.storage.archive import Archive
 from tests.waiting import until
 
 AGENT = """

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from spanjury_collector.errors import UserError
 from spanjury_collector.store.erasure import erase
-from spanjury_evaluator.runs.archive import Archive
-from spanjury_evaluator.runs.exchange import export_run, import_runs, parse_run
-from spanjury_evaluator.runs.model import Worker, now
+from spanjury_evaluator.domain.run import Worker, now
+from spanjury_evaluator.services.runs.exchange import export_run, import_runs, parse_run
+from spanjury_evaluator.storage.archive import Archive
 from tests.analysis.builders import result, run
 
 START = now()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from spanjury_evaluator.mocks.files import load_mocks
+from spanjury_evaluator.datasets.mock_files import load_mocks
 from spanjury_evaluator.traces.rebuild import read_traces
 from tests.scripted_model import Reply, scripted_model
 

@@ -4,8 +4,8 @@ import json
 from itertools import count
 
 from spanjury_collector.records import Span, Telemetry
+from spanjury_evaluator.domain.settings.traces import TraceRules
 from spanjury_evaluator.traces.rebuild import rebuild
-from spanjury_evaluator.traces.rules import TraceRules
 
 OPERATION = "gen_ai.operation.name"
 _ids = count(1)

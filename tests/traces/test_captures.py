@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spanjury_collector.records import Telemetry
-from spanjury_evaluator.traces.model import EvalTrace
+from spanjury_evaluator.domain.settings.traces import TraceRules
+from spanjury_evaluator.domain.trace import EvalTrace
 from spanjury_evaluator.traces.rebuild import read_traces, rebuild
-from spanjury_evaluator.traces.rules import TraceRules
 
 CAPTURES = [
     *("langfuse", "llamaindex-openinference", "openai-agents-openinference"),

@@ -4,9 +4,9 @@ from pathlib import Path
 import yaml
 
 from spanjury_cli.render.trace import print_trace
+from spanjury_evaluator.domain.settings.traces import TraceRules
 from spanjury_evaluator.metrics.catalog import METRICS
 from spanjury_evaluator.traces.needs import NEEDS
-from spanjury_evaluator.traces.rules import TraceRules
 from tests.traces.spans import agent, read
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from spanjury.masking import mask_values
-from spanjury_evaluator.traces.model import EvalTrace
+from spanjury_evaluator.domain.trace import EvalTrace
 from spanjury_evaluator.traces.rebuild import read_traces
 from tests.traces.spans import agent, asks, chat, gives, read, says, span, step, tool, turn_of
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from spanjury_collector.records import Event, Span
 from spanjury_collector.sql.keys import ROLES
+from spanjury_evaluator.domain.trace import EvalTrace
 from spanjury_evaluator.traces import keys
-from spanjury_evaluator.traces.model import EvalTrace
 from tests.traces.spans import agent, chat, read, span, tool, turn_of
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from spanjury_evaluator.domain.settings.traces import TraceRules
 from spanjury_evaluator.traces.rebuild import read_traces
-from spanjury_evaluator.traces.rules import TraceRules
 
 
 def trace_of(store, session, **rules):

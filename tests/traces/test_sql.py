@@ -4,12 +4,12 @@ import pytest
 
 from spanjury_collector.errors import UserError
 from spanjury_collector.sql import COOKBOOK, describe, run_sql
-from spanjury_evaluator.cases.model import Case
+from spanjury_evaluator.analysis.aggregate import summarize
+from spanjury_evaluator.domain.case import Case
+from spanjury_evaluator.domain.run import CaseResult, Run
+from spanjury_evaluator.domain.verdict import Cause, Verdict
 from spanjury_evaluator.index import Index
-from spanjury_evaluator.metrics.verdict import Cause, Verdict
-from spanjury_evaluator.runs.aggregate import summarize
-from spanjury_evaluator.runs.archive import Archive
-from spanjury_evaluator.runs.model import CaseResult, Run
+from spanjury_evaluator.storage.archive import Archive
 
 
 @pytest.mark.parametrize(

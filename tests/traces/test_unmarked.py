@@ -2,7 +2,7 @@
 
 import pytest
 
-from spanjury_evaluator.cases.model import Case
+from spanjury_evaluator.domain.case import Case
 from spanjury_evaluator.metrics.rules.identifiers import grounded_identifiers
 from tests.traces.spans import agent, asks, chat, gives, read, says, span, step, tool, turn_of
 

@@ -46,8 +46,8 @@ def compare(
     """Compare two runs case by case. Exits 1 on a regression, or if it is inconclusive."""
 
     from spanjury_evaluator.analysis.compare import compare
-    from spanjury_evaluator.analysis.outcomes import archive_for, load_pair
-    from spanjury_evaluator.settings import load_settings
+    from spanjury_evaluator.services.comparing import archive_for, load_pair
+    from spanjury_evaluator.services.settings import load_settings
 
     gate = load_settings().gate
     with archive_for(base, new) as archive:
@@ -74,10 +74,15 @@ def gate(
 ) -> None:
     """Check a run against its baseline and the thresholds in spanjury.yaml. Exits 1 if it fails."""
     from spanjury_cli.render.analysis import print_gate
-    from spanjury_evaluator.analysis import ci
-    from spanjury_evaluator.analysis.gate import baseline_of, gate_run, gate_settings
-    from spanjury_evaluator.analysis.outcomes import archive_for, load_outcomes
-    from spanjury_evaluator.settings import load_settings
+    from spanjury_evaluator.present import ci
+    from spanjury_evaluator.services.comparing import (
+        archive_for,
+        baseline_of,
+        gate_run,
+        gate_settings,
+        load_outcomes,
+    )
+    from spanjury_evaluator.services.settings import load_settings
 
     if baseline == "":  # an unset variable in a CI script must not switch the comparison off
         raise UserError("--baseline is empty")
@@ -97,8 +102,8 @@ def gate(
 def set_baseline(name: str, reference: Reference = "latest") -> None:
     """Give a finished run a name, or move the name to it."""
     from spanjury_collector.store import open_store
-    from spanjury_evaluator.analysis import baselines
-    from spanjury_evaluator.runs.archive import Archive
+    from spanjury_evaluator.services import baselines
+    from spanjury_evaluator.storage.archive import Archive
 
     with open_store() as store:
         run = baselines.set_baseline(Archive(store), name, reference)
@@ -110,8 +115,8 @@ def list_baselines(as_json: JsonFlag = False) -> None:
     """List the baselines."""
     from spanjury_cli.render.analysis import print_baselines
     from spanjury_collector.store import open_store
-    from spanjury_evaluator.analysis import baselines
-    from spanjury_evaluator.runs.archive import Archive
+    from spanjury_evaluator.services import baselines
+    from spanjury_evaluator.storage.archive import Archive
 
     with open_store() as store:
         found = baselines.list_baselines(Archive(store))
@@ -122,8 +127,8 @@ def list_baselines(as_json: JsonFlag = False) -> None:
 def remove_baseline(name: str) -> None:
     """Forget a name. Its run stays."""
     from spanjury_collector.store import open_store
-    from spanjury_evaluator.analysis import baselines
-    from spanjury_evaluator.runs.archive import Archive
+    from spanjury_evaluator.services import baselines
+    from spanjury_evaluator.storage.archive import Archive
 
     with open_store() as store:
         baselines.remove_baseline(Archive(store), name)
@@ -152,8 +157,8 @@ def ab(
     from spanjury_cli.render.analysis import print_variants
     from spanjury_cli.render.progress import progress_bar
     from spanjury_collector.store import open_store
-    from spanjury_evaluator.analysis.experiment import contestants, run_variants
-    from spanjury_evaluator.settings import load_settings
+    from spanjury_evaluator.services.experiment import contestants, run_variants
+    from spanjury_evaluator.services.settings import load_settings
 
     settings = load_settings()
     requests = contestants(request_from(context), agents or [], variants or [], settings)
@@ -177,7 +182,7 @@ def trend(
     from spanjury_collector.store import open_store
     from spanjury_evaluator.analysis.trends import trend
     from spanjury_evaluator.metrics.scopes import find_scope
-    from spanjury_evaluator.runs.archive import Archive
+    from spanjury_evaluator.storage.archive import Archive
 
     with open_store() as store:
         page = Archive(store).runs(agent=agent, scope=scope and find_scope(scope).name, limit=limit)
@@ -200,10 +205,10 @@ def report(
     lang: Annotated[Language, Option(case_sensitive=False)] = Language.EN,
 ) -> None:
     """Write a run up as Markdown and as one self-contained HTML page."""
-    from spanjury_evaluator.analysis.outcomes import archive_for
-    from spanjury_evaluator.analysis.report.render import form_of, render
-    from spanjury_evaluator.runs.exchange import load_run, parse_run
-    from spanjury_evaluator.settings import load_settings
+    from spanjury_evaluator.present.report.render import form_of, render
+    from spanjury_evaluator.services.comparing import archive_for
+    from spanjury_evaluator.services.runs.exchange import load_run, parse_run
+    from spanjury_evaluator.services.settings import load_settings
 
     grades = load_settings().report.grades
     with archive_for(reference) as archive:

@@ -35,7 +35,7 @@ def serve(
     from spanjury_dashboard.launch import dashboard, open_in_browser
     from spanjury_evaluator.api import routes
     from spanjury_evaluator.index.service import indexing
-    from spanjury_evaluator.settings import load_settings
+    from spanjury_evaluator.services.settings import load_settings
 
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -120,8 +120,8 @@ def delete(
     from spanjury_collector.store import open_store
     from spanjury_collector.store.erasure import erase
     from spanjury_collector.store.space import room_to_delete
-    from spanjury_evaluator.judges import cache
-    from spanjury_evaluator.settings import load_settings
+    from spanjury_evaluator.llm import cache
+    from spanjury_evaluator.services.settings import load_settings
 
     if not session and not user:
         raise UserError("say what to delete with --session ID or --user ID")

@@ -12,7 +12,7 @@ from spanjury_cli.output import JsonFlag, print_json, say
 from spanjury_collector.errors import UserError
 
 if TYPE_CHECKING:
-    from spanjury_evaluator.cases.drafts import Drafts
+    from spanjury_evaluator.services.drafts import Drafts
 
 app = typer.Typer()
 dataset = typer.Typer(cls=Commands, help="Work with case files.", no_args_is_help=True)
@@ -34,8 +34,8 @@ def check(
 ) -> None:
     """Validate cases, and point out those that would prove little."""
     from spanjury_cli.render.datasets import print_check
-    from spanjury_evaluator.cases.appending import as_data
-    from spanjury_evaluator.cases.checks import check_dataset
+    from spanjury_evaluator.datasets.appending import as_data
+    from spanjury_evaluator.services.dataset_checks import check_dataset
 
     cases, warnings = check_dataset(paths)
     for warning in warnings:
@@ -49,7 +49,7 @@ def check(
 @contextmanager
 def _open_drafts() -> Iterator["Drafts"]:
     from spanjury_collector.store import open_store
-    from spanjury_evaluator.cases.drafts import Drafts
+    from spanjury_evaluator.services.drafts import Drafts
 
     with open_store() as store:
         yield Drafts(store)
@@ -80,7 +80,7 @@ def list_drafts(
 @drafts.command()
 def show(draft_id: DraftId, as_json: JsonFlag = False) -> None:
     """Show one draft in full."""
-    from spanjury_evaluator.cases.appending import as_yaml
+    from spanjury_evaluator.datasets.appending import as_yaml
 
     with _open_drafts() as kept:
         [draft] = kept.find([draft_id])
@@ -114,7 +114,7 @@ def edit(
     ] = None,
 ) -> None:
     """Change a draft's case in $EDITOR."""
-    from spanjury_evaluator.cases.editing import edit_in_editor, read_one_case
+    from spanjury_evaluator.datasets.editing import edit_in_editor, read_one_case
 
     with _open_drafts() as kept:
         [draft] = kept.unapproved([draft_id])

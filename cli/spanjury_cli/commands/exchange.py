@@ -20,8 +20,8 @@ def export(
     """Write a run as JSON, with its cases and traces."""
     from spanjury_collector.files import write_file
     from spanjury_collector.store import open_store
-    from spanjury_evaluator.runs.archive import Archive
-    from spanjury_evaluator.runs.exchange import export_run
+    from spanjury_evaluator.services.runs.exchange import export_run
+    from spanjury_evaluator.storage.archive import Archive
 
     with open_store() as store:
         text = export_run(Archive(store), reference)
@@ -32,8 +32,8 @@ def export(
 def import_(files: list[Path]) -> None:
     """Store exported runs. A stored run is replaced only by a later state of itself."""
     from spanjury_collector.store import open_store
-    from spanjury_evaluator.runs.archive import Archive
-    from spanjury_evaluator.runs.exchange import import_runs, parse_run
+    from spanjury_evaluator.services.runs.exchange import import_runs, parse_run
+    from spanjury_evaluator.storage.archive import Archive
 
     parsed = [parse_run(file.read_bytes(), str(file)) for file in files]
     with open_store() as store:

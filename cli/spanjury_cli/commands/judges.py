@@ -20,8 +20,8 @@ app.add_typer(judge_app, name="judge")
 def check(as_json: JsonFlag = False) -> None:
     """Put one right and one wrong answer to the judge, to see that it is set up."""
     from spanjury_cli.render.judges import spend_line
-    from spanjury_evaluator.judges.tasks import check_judge
-    from spanjury_evaluator.settings import load_settings
+    from spanjury_evaluator.services.judges import check_judge
+    from spanjury_evaluator.services.settings import load_settings
 
     verdicts, record = check_judge(load_settings())
     if as_json:
@@ -37,8 +37,8 @@ def check(as_json: JsonFlag = False) -> None:
 @judge_app.command()
 def prompts(name: Annotated[str | None, typer.Argument(help="Print this one.")] = None) -> None:
     """List the judge's prompts with their versions, or print the text that you can replace."""
-    from spanjury_evaluator.judges.judge import prompts_in_use
-    from spanjury_evaluator.settings import load_settings
+    from spanjury_evaluator.metrics.judges.judge import prompts_in_use
+    from spanjury_evaluator.services.settings import load_settings
 
     settings = load_settings().judge
     in_use = prompts_in_use(settings)
@@ -56,7 +56,7 @@ def prompts(name: Annotated[str | None, typer.Argument(help="Print this one.")] 
 def clear_cache() -> None:
     """Forget every cached reply."""
     from spanjury_collector.home import home_folder
-    from spanjury_evaluator.judges.cache import clear
+    from spanjury_evaluator.llm.cache import clear
 
     clear(home_folder())
     say("The judge's cache is empty.")
@@ -78,8 +78,8 @@ def calibrate(
     """Score the judge against people's labels, beside a word-overlap baseline."""
     from spanjury_cli.render.judges import print_calibration, spend_line
     from spanjury_cli.render.progress import counting
-    from spanjury_evaluator.judges.tasks import calibrate_judge
-    from spanjury_evaluator.settings import load_settings
+    from spanjury_evaluator.services.judges import calibrate_judge
+    from spanjury_evaluator.services.settings import load_settings
 
     with counting("Judging") as progress:
         found, record = calibrate_judge(
@@ -125,8 +125,8 @@ def generate(
     """Have the judge's model write cases, as drafts for you to review."""
     from spanjury_cli.render.judges import print_generated
     from spanjury_cli.render.progress import counting
-    from spanjury_evaluator.generation.tasks import generate_cases, generate_variants
-    from spanjury_evaluator.settings import load_settings
+    from spanjury_evaluator.services.generation.tasks import generate_cases, generate_variants
+    from spanjury_evaluator.services.settings import load_settings
 
     if variants_of and (sources or scenario or types or categories or language):
         raise UserError("--variants-of goes with --variant, --count and --dataset only")

@@ -35,9 +35,9 @@ def sample(
     from spanjury_cli.render.indexing import catch_up
     from spanjury_cli.render.production import print_pass, say_scored
     from spanjury_collector.store import open_store
+    from spanjury_evaluator.domain.settings.sampling import SamplingSettings
     from spanjury_evaluator.production.service import keep_sampling, sample_once
-    from spanjury_evaluator.production.settings import SamplingSettings
-    from spanjury_evaluator.settings import load_settings
+    from spanjury_evaluator.services.settings import load_settings
 
     settings = load_settings()
     sampling = (settings.sampling or SamplingSettings()).overridden(rate, quiet_seconds)
@@ -82,7 +82,7 @@ def disagreements(
     from spanjury_collector.store import open_store
     from spanjury_evaluator.production import browse
     from spanjury_evaluator.production.window import Window
-    from spanjury_evaluator.settings import load_settings
+    from spanjury_evaluator.services.settings import load_settings
 
     with open_store() as store:
         catch_up(store, load_settings())
@@ -115,7 +115,7 @@ def to_case(
     from spanjury_cli.render.production import print_drafted
     from spanjury_collector.store import open_store
     from spanjury_evaluator.production.drafting import draft_cases, sessions_from
-    from spanjury_evaluator.settings import load_settings
+    from spanjury_evaluator.services.settings import load_settings
 
     if bool(sessions) == bool(sql):
         raise UserError("give session ids, or --sql")
@@ -144,7 +144,7 @@ def mcp() -> None:
     """Offer runs, failures, traces and SQL to a coding assistant, read-only, over stdio."""
     from spanjury_collector.store import open_store
     from spanjury_evaluator.assistant import assistant_server
-    from spanjury_evaluator.settings import load_settings
+    from spanjury_evaluator.services.settings import load_settings
 
     rules = load_settings().traces
     with open_store() as store:

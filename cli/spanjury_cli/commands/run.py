@@ -13,11 +13,11 @@ from spanjury_collector.errors import UserError
 
 if TYPE_CHECKING:
     from spanjury_collector.store import Store
+    from spanjury_evaluator.domain.request import RunRequest
+    from spanjury_evaluator.domain.run import FullRun
+    from spanjury_evaluator.domain.settings.file import Settings
     from spanjury_evaluator.replay.plan import Plan
-    from spanjury_evaluator.replay.request import RunRequest
-    from spanjury_evaluator.replay.runner import Progress
-    from spanjury_evaluator.runs.model import FullRun
-    from spanjury_evaluator.settings import Settings
+    from spanjury_evaluator.services.runs.runner import Progress
 
 app = typer.Typer()
 runs = typer.Typer()
@@ -37,7 +37,7 @@ Name = Annotated[str | None, Option(help="A name to find the run by.")]
 
 def request_from(context: typer.Context) -> "RunRequest":
     """The request that a command's options spell out, each under the name of its field."""
-    from spanjury_evaluator.replay.request import RunRequest, parse_request
+    from spanjury_evaluator.domain.request import RunRequest, parse_request
 
     given = {name: value for name, value in context.params.items() if value is not None}
     return parse_request({name: given[name] for name in RunRequest.model_fields if name in given})
@@ -79,18 +79,18 @@ def run(
     as_json: JsonFlag = False,
 ) -> None:
     """Replay cases against an agent, score them and name what broke."""
-    from spanjury_evaluator.settings import load_settings
+    from spanjury_evaluator.services.settings import load_settings
 
     request, settings = request_from(context), load_settings()
     if not detach:
-        from spanjury_evaluator.replay.plan import plan_run
-        from spanjury_evaluator.replay.tasks import execute_plan
+        from spanjury_evaluator.services.runs.planning import plan_run
+        from spanjury_evaluator.services.runs.tasks import execute_plan
 
         plan = plan_run(request, settings)
         _carry_out(lambda store, bar: execute_plan(store, plan, bar), settings, as_json, plan)
         return
     from spanjury_collector.store import open_store
-    from spanjury_evaluator.replay.background import submit
+    from spanjury_evaluator.services.runs.background import submit
 
     with open_store() as store:
         started = submit(store, request, settings)
@@ -102,8 +102,8 @@ def run(
 def resume(reference: Reference = "latest", as_json: JsonFlag = False) -> None:
     """Finish a run that was cancelled, stopped or killed."""
     from spanjury_collector.store import open_store
-    from spanjury_evaluator.replay import tasks
-    from spanjury_evaluator.runs.archive import Archive
+    from spanjury_evaluator.services.runs import tasks
+    from spanjury_evaluator.storage.archive import Archive
 
     with open_store() as store:
         found = Archive(store).find(reference)
@@ -123,8 +123,8 @@ def rescore(
     as_json: JsonFlag = False,
 ) -> None:
     """Score a run's traces again, as a new run, without calling the agent."""
-    from spanjury_evaluator.replay import tasks
-    from spanjury_evaluator.settings import load_settings
+    from spanjury_evaluator.services.runs import tasks
+    from spanjury_evaluator.services.settings import load_settings
 
     given = {"metrics": metrics, "profile": profile, "judge_model": judge_model, "name": name}
     changes = {key: value for key, value in given.items() if value}
@@ -156,8 +156,8 @@ def _carry_out(
             done = work(store, progress)
         try:
             if settings.gate and done.status == "done":
-                from spanjury_evaluator.analysis.replaying import LiveAgent, gate_with_recheck
-                from spanjury_evaluator.runs.archive import Archive
+                from spanjury_evaluator.services.recheck import LiveAgent, gate_with_recheck
+                from spanjury_evaluator.storage.archive import Archive
 
                 with progress_bar() as progress:
                     agent = LiveAgent(plan, progress=progress) if plan else None

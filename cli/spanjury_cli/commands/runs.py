@@ -30,7 +30,7 @@ def list_runs(
     """List runs, newest first."""
     from spanjury_cli.render.run import print_history
     from spanjury_collector.store import open_store
-    from spanjury_evaluator.runs.archive import Archive
+    from spanjury_evaluator.storage.archive import Archive
 
     with open_store() as store:
         page = Archive(store).runs(agent=agent, scope=scope and scope.upper(), limit=limit)
@@ -48,12 +48,12 @@ def show(
     from spanjury_cli.render.case import print_case
     from spanjury_cli.render.run import print_summary
     from spanjury_collector.store import open_store
-    from spanjury_evaluator.runs.archive import Archive
+    from spanjury_evaluator.storage.archive import Archive
 
     with open_store() as store:
         if wait:
             from spanjury_cli.render.progress import progress_bar
-            from spanjury_evaluator.replay import background
+            from spanjury_evaluator.services.runs import background
 
             with progress_bar() as progress:
                 reference = background.wait(store, reference, progress).id
@@ -77,7 +77,7 @@ def show(
 def cancel(reference: Reference = "latest") -> None:
     """Stop a running run. It keeps its finished cases."""
     from spanjury_collector.store import open_store
-    from spanjury_evaluator.replay import background
+    from spanjury_evaluator.services.runs import background
 
     with open_store() as store:
         ended = background.wait(store, background.cancel(store, reference).id)

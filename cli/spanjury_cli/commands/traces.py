@@ -26,7 +26,7 @@ def trace(
     """Show what an agent did in one session."""
     from spanjury_collector.store import open_store
     from spanjury_evaluator.production.sessions import read_masked
-    from spanjury_evaluator.settings import load_settings
+    from spanjury_evaluator.services.settings import load_settings
 
     rules = load_settings().traces
     with open_store() as store:
@@ -52,8 +52,8 @@ def doctor(
     from spanjury.masking import mask_values
     from spanjury_cli.render.doctor import print_checkups
     from spanjury_collector.store import open_store
-    from spanjury_evaluator.settings import load_settings
-    from spanjury_evaluator.traces.doctor import examine, latest_sessions
+    from spanjury_evaluator.services.doctor import examine, latest_sessions
+    from spanjury_evaluator.services.settings import load_settings
 
     rules = load_settings().traces
     with open_store() as store:
@@ -125,7 +125,7 @@ def index(
     from spanjury_collector.store import open_store
     from spanjury_evaluator.index import Index
     from spanjury_evaluator.index.service import catch_up_together, indexing, parse_shard, split
-    from spanjury_evaluator.settings import load_settings
+    from spanjury_evaluator.services.settings import load_settings
 
     settings, share = load_settings(), parse_shard(shard)
     with open_store() as store:

@@ -14,12 +14,12 @@ from spanjury_evaluator.analysis.compare import Comparison, Flip
 from spanjury_evaluator.analysis.figures import Figure, Unit, show, show_change
 from spanjury_evaluator.analysis.gate import GateResult
 from spanjury_evaluator.analysis.trends import TrendPoint
-from spanjury_evaluator.analysis.view import ComparisonView, replay_note, view_of
-from spanjury_evaluator.phrases import and_more, listing
-from spanjury_evaluator.runs.model import Run
+from spanjury_evaluator.domain.listing import and_more, listing
+from spanjury_evaluator.domain.run import Run
+from spanjury_evaluator.present.comparison import ComparisonView, replay_note, view_of
 
 if TYPE_CHECKING:
-    from spanjury_evaluator.analysis.experiment import Experiment
+    from spanjury_evaluator.services.experiment import Experiment
 
 MOST_LISTED = 5
 STYLES = {"worse": "red", "inconclusive": "yellow", "fewer scored": "yellow", "better": "green"}
@@ -47,12 +47,12 @@ def print_comparison(comparison: Comparison) -> None:
         if ids:
             out.print(one_line(f"{title}: {listing(ids, 20)}", None))
     _print_caveats(out, view)
-    out.print(one_line(view.headline.en, None), style=f"bold {TONES[view.tone]}")
+    out.print(one_line(str(view.headline), None), style=f"bold {TONES[view.tone]}")
 
 
 def _print_caveats(out: Console, view: ComparisonView) -> None:
     for caveat in view.caveats:
-        out.print(one_line(caveat.en, None), style="yellow")
+        out.print(one_line(str(caveat), None), style="yellow")
 
 
 def _print_flips(

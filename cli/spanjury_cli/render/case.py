@@ -5,8 +5,8 @@ from rich.text import Text
 
 from spanjury_cli.output import console, one_line
 from spanjury_cli.render.trace import print_trace
-from spanjury_evaluator.metrics.advice import advice
-from spanjury_evaluator.runs.model import CaseResult
+from spanjury_evaluator.diagnosis.advice import advice
+from spanjury_evaluator.domain.run import CaseResult
 
 COLOURS = {"pass": "green", "fail": "red", "unscored": "yellow"}
 

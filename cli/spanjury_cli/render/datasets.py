@@ -8,10 +8,10 @@ from rich.table import Column
 
 from spanjury_cli.output import console, one_line
 from spanjury_cli.render.layout import new_table, number_columns
-from spanjury_evaluator.cases.model import Case
+from spanjury_evaluator.domain.case import Case
 
 if TYPE_CHECKING:
-    from spanjury_evaluator.cases.drafts import Draft
+    from spanjury_evaluator.services.drafts import Draft
 
 
 def print_check(cases: Sequence[Case], warnings: int) -> None:

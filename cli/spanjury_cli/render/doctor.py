@@ -6,7 +6,7 @@ from rich.table import Table
 from rich.text import Text
 
 from spanjury_cli.output import console, one_line
-from spanjury_evaluator.traces.doctor import Checkup
+from spanjury_evaluator.services.doctor import Checkup
 
 _COLOURS = {"yes": "green", "partly": "yellow", "no": "red"}
 _HEADINGS = {"yes": "Supported", "partly": "Partly supported", "no": "Not supported yet"}

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 from spanjury_cli.output import console, say
 from spanjury_collector.store import Store
-from spanjury_evaluator.garbage import collect_rarely
 from spanjury_evaluator.index import Index, Progress
+from spanjury_evaluator.system.garbage import collect_rarely
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bar
 
-    from spanjury_evaluator.settings import Settings
+    from spanjury_evaluator.domain.settings.file import Settings
 
 LOG_SECONDS = 10
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from spanjury_cli.output import console, one_line
 from spanjury_cli.render.layout import new_table
 from spanjury_evaluator.analysis.figures import show
-from spanjury_evaluator.generation.tasks import Generated
-from spanjury_evaluator.judges.calibration.agreement import Agreement, Estimate
-from spanjury_evaluator.judges.calibration.calibrate import Calibration
-from spanjury_evaluator.runs.model import JudgeRecord
+from spanjury_evaluator.domain.run import JudgeRecord
+from spanjury_evaluator.services.calibration.agreement import Agreement, Estimate
+from spanjury_evaluator.services.calibration.calibrate import Calibration
+from spanjury_evaluator.services.generation.tasks import Generated
 
 MOST_SHOWN = 10
 

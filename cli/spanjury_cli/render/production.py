@@ -6,16 +6,16 @@ from collections.abc import Sequence
 
 from spanjury_cli.output import console, one_line, say
 from spanjury_cli.render.run import print_summary
+from spanjury_evaluator.analysis.basis import is_unread
 from spanjury_evaluator.analysis.figures import show
+from spanjury_evaluator.domain.run import now
+from spanjury_evaluator.domain.settings.sampling import SamplingSettings
 from spanjury_evaluator.production.alerts import Alert
 from spanjury_evaluator.production.browse import SessionPage
 from spanjury_evaluator.production.drafting import Drafted
 from spanjury_evaluator.production.ledger import Sampled
 from spanjury_evaluator.production.service import SampleRun
-from spanjury_evaluator.production.settings import SamplingSettings
 from spanjury_evaluator.production.webhook import headline
-from spanjury_evaluator.runs.basis import is_unread
-from spanjury_evaluator.runs.model import now
 
 
 def print_pass(run: SampleRun, settings: SamplingSettings) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from spanjury_cli.output import console, say
-from spanjury_evaluator.runs.model import Run
+from spanjury_evaluator.domain.run import Run
 
 LOG_SECONDS = 10
 

@@ -9,12 +9,12 @@ from rich.text import Text
 
 from spanjury_cli.output import console, one_line
 from spanjury_cli.render.layout import bar, interval, new_table, number_columns
+from spanjury_evaluator.analysis.basis import by_expectations
 from spanjury_evaluator.analysis.figures import show, unit_of_amount
-from spanjury_evaluator.metrics.advice import advice
-from spanjury_evaluator.runs.archive import Page
-from spanjury_evaluator.runs.basis import by_expectations
-from spanjury_evaluator.runs.model import FullRun, Run
-from spanjury_evaluator.runs.summary import Summary
+from spanjury_evaluator.diagnosis.advice import advice
+from spanjury_evaluator.domain.run import FullRun, Run
+from spanjury_evaluator.domain.summary import Summary
+from spanjury_evaluator.storage.archive import Page
 
 
 def print_summary(run: Run, *, brief: bool = False) -> None:
@@ -143,9 +143,9 @@ def _cost(run: Run) -> Iterator[RenderableType]:
     if notes:
         yield Text(f"In all: {'; '.join(notes)}.", "dim")
     if run.recheck:
-        from spanjury_evaluator.analysis.view import recheck_spend
+        from spanjury_evaluator.present.comparison import recheck_spend
 
-        yield Text(recheck_spend(run.recheck).en, "dim")
+        yield Text(str(recheck_spend(run.recheck)), "dim")
 
 
 def _latency(summary: Summary) -> Iterator[RenderableType]:

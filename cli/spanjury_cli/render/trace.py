@@ -6,7 +6,8 @@ from rich.table import Table
 from rich.text import Text
 
 from spanjury_cli.output import console, one_line
-from spanjury_evaluator.traces.model import (
+from spanjury_evaluator.domain.steps import Usage
+from spanjury_evaluator.domain.trace import (
     EvalTrace,
     ModelStep,
     RetrievalStep,
@@ -14,8 +15,7 @@ from spanjury_evaluator.traces.model import (
     ToolStep,
     Turn,
 )
-from spanjury_evaluator.traces.steps import Usage
-from spanjury_evaluator.traces.values import as_text
+from spanjury_evaluator.domain.values import as_text
 
 Line = tuple[str, str | Text]
 

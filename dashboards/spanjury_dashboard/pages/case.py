@@ -6,9 +6,9 @@ from spanjury_dashboard.pages.review import opinions
 from spanjury_dashboard.ui.language import _
 from spanjury_dashboard.ui.links import param
 from spanjury_dashboard.ui.views import show
-from spanjury_evaluator.cases.model import Expectations
+from spanjury_evaluator.domain.case import Expectations
+from spanjury_evaluator.domain.run import CaseResult
 from spanjury_evaluator.metrics.labels import labelled, parts
-from spanjury_evaluator.runs.model import CaseResult
 
 MAX_REPEATS = 1000
 

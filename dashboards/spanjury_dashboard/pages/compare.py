@@ -12,11 +12,11 @@ from spanjury_dashboard.ui.views import notice, show
 from spanjury_dashboard.ui.widgets import select, select_many
 from spanjury_evaluator.analysis.compare import Comparison, compare
 from spanjury_evaluator.analysis.figures import Unit, figures
-from spanjury_evaluator.analysis.outcomes import load_pair
 from spanjury_evaluator.analysis.variants import VariantTable, side_by_side
-from spanjury_evaluator.analysis.view import replay_note, view_of
-from spanjury_evaluator.runs.model import Run
-from spanjury_evaluator.settings import load_settings
+from spanjury_evaluator.domain.run import Run
+from spanjury_evaluator.present.comparison import replay_note, view_of
+from spanjury_evaluator.services.comparing import load_pair
+from spanjury_evaluator.services.settings import load_settings
 
 SIZE = 5
 

@@ -9,7 +9,7 @@ from spanjury_dashboard.ui.links import href, offset
 from spanjury_dashboard.ui.views import go, notice, show
 from spanjury_dashboard.ui.widgets import select
 from spanjury_evaluator.metrics.scopes import SCOPES
-from spanjury_evaluator.runs.exchange import import_runs, parse_run
+from spanjury_evaluator.services.runs.exchange import import_runs, parse_run
 
 SIZE = 20
 

@@ -11,14 +11,14 @@ from spanjury_dashboard.ui.language import _
 from spanjury_dashboard.ui.links import offset, param
 from spanjury_dashboard.ui.views import notice, show
 from spanjury_dashboard.ui.widgets import select
-from spanjury_evaluator.cases.appending import as_data, as_yaml
-from spanjury_evaluator.cases.drafts import Draft, Drafts
-from spanjury_evaluator.cases.formats.source import Unreadable
-from spanjury_evaluator.cases.formats.yaml_text import parse_yaml
-from spanjury_evaluator.cases.model import Case
-from spanjury_evaluator.cases.parsing import parse_case
-from spanjury_evaluator.judges.reviews import Reviews
-from spanjury_evaluator.runs.model import CaseResult, Run
+from spanjury_evaluator.datasets.appending import as_data, as_yaml
+from spanjury_evaluator.datasets.formats.source import Unreadable
+from spanjury_evaluator.datasets.formats.yaml_text import parse_yaml
+from spanjury_evaluator.datasets.parsing import parse_case
+from spanjury_evaluator.domain.case import Case
+from spanjury_evaluator.domain.run import CaseResult, Run
+from spanjury_evaluator.services.drafts import Draft, Drafts
+from spanjury_evaluator.services.reviews import Reviews
 
 SIZE = 8
 TABS = ("drafts", "plans", "verdicts")

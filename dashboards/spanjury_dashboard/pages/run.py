@@ -7,15 +7,15 @@ from spanjury_dashboard.ui.charts import Chart, Mark, Series
 from spanjury_dashboard.ui.formats import amount
 from spanjury_dashboard.ui.language import _, lang
 from spanjury_dashboard.ui.views import guarded, show
-from spanjury_evaluator.analysis.report.render import grade, render
-from spanjury_evaluator.analysis.report.tables import radar
-from spanjury_evaluator.judges.reviews import Reviews
+from spanjury_evaluator.domain.run import Run
+from spanjury_evaluator.domain.summary import Rate
 from spanjury_evaluator.metrics.catalog import METRICS
-from spanjury_evaluator.replay.background import cancel
-from spanjury_evaluator.runs.exchange import export_run
-from spanjury_evaluator.runs.model import Run
-from spanjury_evaluator.runs.summary import Rate
-from spanjury_evaluator.settings import load_settings
+from spanjury_evaluator.present.report.render import grade, render
+from spanjury_evaluator.present.report.tables import radar
+from spanjury_evaluator.services.reviews import Reviews
+from spanjury_evaluator.services.runs.background import cancel
+from spanjury_evaluator.services.runs.exchange import export_run
+from spanjury_evaluator.services.settings import load_settings
 
 
 def draw() -> None:

@@ -11,11 +11,12 @@ from spanjury_dashboard.ui.language import _, word
 from spanjury_dashboard.ui.links import href
 from spanjury_dashboard.ui.views import go, notice, show
 from spanjury_dashboard.ui.widgets import select
+from spanjury_evaluator.domain.request import RunRequest
+from spanjury_evaluator.domain.settings.file import Settings
 from spanjury_evaluator.metrics.scopes import SCOPES
-from spanjury_evaluator.replay.background import submit
-from spanjury_evaluator.replay.plan import plan_run, resolve
-from spanjury_evaluator.replay.request import RunRequest
-from spanjury_evaluator.settings import Settings, load_settings
+from spanjury_evaluator.services.runs.background import submit
+from spanjury_evaluator.services.runs.planning import plan_run, resolve
+from spanjury_evaluator.services.settings import load_settings
 
 
 def draw() -> None:

@@ -9,7 +9,7 @@ import streamlit as st
 
 from spanjury_dashboard.ui.language import _
 from spanjury_evaluator.analysis.figures import Unit, show
-from spanjury_evaluator.runs.model import Run
+from spanjury_evaluator.domain.run import Run
 
 UNKNOWN = "–"
 MAX_CHARACTERS = 20_000

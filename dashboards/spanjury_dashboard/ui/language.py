@@ -8,10 +8,10 @@ from typing import Any
 import streamlit as st
 
 from spanjury.attributes import Module
-from spanjury_evaluator.metrics import advice
+from spanjury_evaluator.analysis.aggregate import LATENCIES
+from spanjury_evaluator.diagnosis import advice
 from spanjury_evaluator.metrics.catalog import METRICS, RUN_FIGURES
 from spanjury_evaluator.metrics.scopes import SCOPES
-from spanjury_evaluator.runs.aggregate import LATENCIES
 
 _METRICS = METRICS | {figure.name: figure for figure in RUN_FIGURES}
 

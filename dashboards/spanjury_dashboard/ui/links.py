@@ -4,7 +4,7 @@ from urllib.parse import urlencode
 
 import streamlit as st
 
-from spanjury_evaluator.runs.model import CaseResult
+from spanjury_evaluator.domain.run import CaseResult
 
 
 def href(path: str, /, **query: object) -> str:

@@ -17,12 +17,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from spanjury.attributes import Module
 from spanjury_collector.errors import StoreUnavailable, UserError
 from spanjury_dashboard.ui import formats, language, links
+from spanjury_evaluator.analysis.basis import by_expectations
 from spanjury_evaluator.analysis.figures import show_change
 from spanjury_evaluator.analysis.wording import result_of
 from spanjury_evaluator.metrics.catalog import METRICS
 from spanjury_evaluator.production.scoring import fault_of
 from spanjury_evaluator.production.webhook import headline
-from spanjury_evaluator.runs.basis import by_expectations
 
 
 @cache

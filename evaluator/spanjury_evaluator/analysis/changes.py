@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from spanjury_evaluator.analysis import significance
+from spanjury_evaluator.analysis.aggregate import COSTS
 from spanjury_evaluator.analysis.figures import (
     LATENCY_NAMES,
     PASS_RATE,
@@ -16,9 +17,8 @@ from spanjury_evaluator.analysis.figures import (
 )
 from spanjury_evaluator.analysis.outcomes import CaseOutcome
 from spanjury_evaluator.analysis.pairing import Pairing
-from spanjury_evaluator.analysis.settings import Tolerance
-from spanjury_evaluator.model import Record
-from spanjury_evaluator.runs.aggregate import COSTS
+from spanjury_evaluator.domain.record import Record
+from spanjury_evaluator.domain.settings.gate import Tolerance
 
 Kind = Literal["quality", "cost", "latency"]
 

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from spanjury.masking import mask
 from spanjury_collector.errors import UserError
+from spanjury_collector.phrases import Phrase, joined
 from spanjury_evaluator.analysis.changes import LARGE_CHANGE, SUSPICIOUS_P, Change, changes
 from spanjury_evaluator.analysis.outcomes import CaseOutcome, RunOutcomes, outcomes_of
 from spanjury_evaluator.analysis.pairing import pair
-from spanjury_evaluator.analysis.settings import Tolerance
 from spanjury_evaluator.analysis.steadiness import Steadiness
-from spanjury_evaluator.metrics.sentences import Said, joined, say
-from spanjury_evaluator.model import Record
-from spanjury_evaluator.runs.model import FullRun, Plays, Recheck, Run
+from spanjury_evaluator.domain.record import Record
+from spanjury_evaluator.domain.run import FullRun, Plays, Recheck, Run
+from spanjury_evaluator.domain.settings.gate import Tolerance
 
 
 class NothingInCommon(UserError):
@@ -96,8 +96,8 @@ def compare(
         newly_fixed=_flips(pairing.pairs, ("fail", "pass"), plays, broken),
         added=tuple(case.shown.id for case in pairing.added),
         removed=tuple(case.shown.id for case in pairing.removed),
-        notes=tuple(note.en for note in notes),
-        notes_zh=tuple(note.zh for note in notes),
+        notes=tuple(str(note) for note in notes),
+        notes_zh=tuple(note.in_language("zh") for note in notes),
         recheck=recheck,
         controls_failed=steadiness.controls_fail,
     )
@@ -119,29 +119,31 @@ def _weigh(
     return rate.model_copy(update={"outcome": "noise"}) if fell_far else rate
 
 
-def _doubts(base: Run, new: Run) -> Iterator[Said]:
+def _doubts(base: Run, new: Run) -> Iterator[Phrase]:
     if base.id == new.id:
-        yield say("Both sides are run {id}, so this says nothing about a change.", id=new.id)
+        yield Phrase("Both sides are run {id}, so this says nothing about a change.", id=new.id)
     for run in {base.id: base, new.id: new}.values():
         if run.status != "done":
             facts = {"id": run.id, "status": run.status, "n": run.finished, "total": run.planned}
-            yield say("Run {id} is {status}: {n} of {total} results.", **facts)
+            yield Phrase("Run {id} is {status}: {n} of {total} results.", **facts)
 
 
-def _fewer_scored(moved: Sequence[Change]) -> Iterator[Said]:
+def _fewer_scored(moved: Sequence[Change]) -> Iterator[Phrase]:
     lost = [change for change in moved if change.lost_evidence]
     others = [change for change in moved if change.kind == "quality" and not change.lost_evidence]
-    for sentence, found in (
-        ("Too few cases were scored: {falls}.", lost),
-        ("Scored cases fell: {falls}.", others),
-    ):
-        falls = [
-            say("{name} from {base} to {new}", name=c.name, base=c.scored_base, new=c.scored_new)
-            for c in found
-            if c.scored_new < c.scored_base
-        ]
-        if falls:
-            yield say(sentence, falls=joined(", ", falls))
+    if falls := _falls(lost):
+        yield Phrase("Too few cases were scored: {falls}.", falls=falls)
+    if falls := _falls(others):
+        yield Phrase("Scored cases fell: {falls}.", falls=falls)
+
+
+def _falls(moved: Sequence[Change]) -> Phrase | None:
+    falls = [
+        Phrase("{name} from {base} to {new}", name=c.name, base=c.scored_base, new=c.scored_new)
+        for c in moved
+        if c.scored_new < c.scored_base
+    ]
+    return joined(", ", falls) if falls else None
 
 
 def _flips(

@@ -5,8 +5,8 @@ from difflib import get_close_matches
 from typing import Literal
 
 from spanjury_collector.errors import UserError
-from spanjury_evaluator.runs.aggregate import COSTS, LATENCIES
-from spanjury_evaluator.runs.summary import Rate, Summary
+from spanjury_evaluator.analysis.aggregate import COSTS, LATENCIES
+from spanjury_evaluator.domain.summary import Rate, Summary
 
 Unit = Literal["share", "number", "usd", "ms"]
 

@@ -1,22 +1,18 @@
 """Whether a run may ship: complete, within its thresholds, and not worse than its baseline."""
 
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Literal
-
-from pydantic import ValidationError
 
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.analysis.changes import Change
 from spanjury_evaluator.analysis.compare import Comparison, NothingInCommon, compare
 from spanjury_evaluator.analysis.figures import PASS_RATE, check_name, figures, show
-from spanjury_evaluator.analysis.outcomes import RunOutcomes, is_file, load_outcomes, outcomes_of
-from spanjury_evaluator.analysis.settings import GateSettings
+from spanjury_evaluator.analysis.outcomes import RunOutcomes, outcomes_of
 from spanjury_evaluator.analysis.wording import culprit, describe_change
-from spanjury_evaluator.model import Record, describe
-from spanjury_evaluator.runs.archive import Archive
-from spanjury_evaluator.runs.model import FullRun, Run
-from spanjury_evaluator.runs.summary import CauseCount, Summary
+from spanjury_evaluator.domain.record import Record
+from spanjury_evaluator.domain.run import FullRun, Run
+from spanjury_evaluator.domain.settings.gate import GateSettings
+from spanjury_evaluator.domain.summary import CauseCount, Summary
 
 
 class Check(Record):
@@ -94,46 +90,6 @@ def gate(
         causes=new.run.summary.causes,
         comparison=comparison,
     )
-
-
-def gate_run(
-    archive: Archive | None, run: FullRun | RunOutcomes, settings: GateSettings, folder: Path
-) -> GateResult:
-    """Gate a run against the baseline in the settings. A file's path starts from `folder`."""
-    new = outcomes_of(run)
-    return gate(new, settings, load_baseline(archive, new.run, settings, folder))
-
-
-def load_baseline(
-    archive: Archive | None, run: Run, settings: GateSettings, folder: Path
-) -> RunOutcomes | None:
-    if (reference := baseline_of(settings, folder)) is None:
-        return None
-    base = load_outcomes(archive, reference)
-    # `latest` and a run's name follow the newest run, which would always be compared with itself.
-    follows = base.run.id == run.id and reference in ("latest", run.name)
-    if follows and archive and not archive.baselines.get(reference):
-        raise UserError(
-            f"the baseline {reference!r} is this very run; pin one with `spanjury baseline set`"
-        )
-    return base
-
-
-def gate_settings(section: GateSettings | None, changes: Mapping[str, object]) -> GateSettings:
-    """The `gate:` section, if there is one, with some of its keys replaced."""
-    given = {
-        key: str(value) if isinstance(value, Path) else value for key, value in changes.items()
-    }
-    try:
-        return GateSettings.model_validate(dict(section or ()) | given)
-    except ValidationError as error:
-        raise UserError(f"gate: {describe(error)}") from None
-
-
-def baseline_of(settings: GateSettings, folder: Path) -> str | None:
-    if settings.baseline and is_file(path := str(folder / settings.baseline)):
-        return path
-    return settings.baseline
 
 
 def _completeness(run: Run, settings: GateSettings) -> Iterator[Check]:

@@ -5,25 +5,18 @@ comparison of large runs quick.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import msgspec
 from msgspec import Raw, Struct
 
-from spanjury_collector.errors import UserError
-from spanjury_collector.store import open_store
 from spanjury_evaluator.analysis.figures import PASS_RATE, is_rating
-from spanjury_evaluator.runs.archive import Archive
-from spanjury_evaluator.runs.exchange import parse_run
-from spanjury_evaluator.runs.folding import CASE_PRECEDENCE
-from spanjury_evaluator.runs.measures import reported_costs, with_free_requests
-from spanjury_evaluator.runs.model import FORMAT_VERSION, FullRun, Recheck, Run
+from spanjury_evaluator.analysis.folding import CASE_PRECEDENCE
+from spanjury_evaluator.domain.run import FullRun, Recheck, Run
+from spanjury_evaluator.metrics.measures import reported_costs, with_free_requests
 
 SCORES = {"pass": 1.0, "fail": 0.0}
 
@@ -142,57 +135,3 @@ def outcomes_of(run: FullRun | RunOutcomes) -> RunOutcomes:
     lines = "\n".join(result.model_dump_json(exclude={"trace"}) for result in run.cases)
     header = Run.model_validate({name: getattr(run, name) for name in Run.model_fields})
     return RunOutcomes(header, msgspec.json.Decoder(Outcome).decode_lines(lines))
-
-
-def is_file(reference: str) -> bool:
-    return reference.endswith(".json") or Path(reference).is_file()
-
-
-@contextmanager
-def archive_for(*references: str | None) -> Iterator[Archive | None]:
-    """The archive, unless every run is in a file: CI then needs no store."""
-    if all(reference is None or is_file(reference) for reference in references):
-        yield None
-    else:
-        with open_store() as store:
-            yield Archive(store)
-
-
-def read_outcomes(path: Path) -> RunOutcomes:
-    """The outcomes in an exported run."""
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from None
-    with suppress(msgspec.DecodeError, KeyError, ValueError):
-        fields = msgspec.json.decode(data, type=dict[str, Raw])
-        results = msgspec.json.decode(fields.pop("cases"), type=list[Outcome])
-        run = Run.model_validate_json(msgspec.json.encode(fields))
-        known = all(result.status in CASE_PRECEDENCE for result in results)
-        whole = len({result.position for result in results}) == len(results) == run.planned
-        is_current = {"id", "format_version"} <= set(
-            fields
-        ) and run.format_version <= FORMAT_VERSION
-        if known and whole and is_current and run.status != "running":
-            return RunOutcomes(run, results)
-    # The full reader takes what the quick one does not, or says what is wrong with it.
-    return outcomes_of(parse_run(data, str(path)))
-
-
-def load_outcomes(archive: Archive | None, reference: str) -> RunOutcomes:
-    """The outcomes in an exported file, or of the stored run that `Archive.find` knows by this."""
-    if archive is None or is_file(reference):
-        return read_outcomes(Path(reference))
-    run = archive.find(reference)
-    lines = archive.store.raw(
-        "SELECT Body FROM eval_results FINAL WHERE RunId = {run:String} ORDER BY Position",
-        {"run": run.id},
-        format="TSVRaw",
-    )
-    return RunOutcomes(run, msgspec.json.Decoder(Outcome).decode_lines(lines))
-
-
-def load_pair(archive: Archive | None, base: str, new: str) -> list[RunOutcomes]:
-    """Both at once: the store reads one while Python decodes the other."""
-    with ThreadPoolExecutor() as pool:
-        return list(pool.map(load_outcomes, (archive, archive), (base, new)))

@@ -8,10 +8,10 @@ import msgspec
 from pydantic import ValidationError
 
 from spanjury_collector.errors import UserError
+from spanjury_evaluator.analysis.basis import chosen_metrics
 from spanjury_evaluator.analysis.outcomes import CaseOutcome, RunOutcomes
-from spanjury_evaluator.cases.model import Case
-from spanjury_evaluator.runs.basis import chosen_metrics
-from spanjury_evaluator.runs.model import CaseResult, Run
+from spanjury_evaluator.domain.case import Case
+from spanjury_evaluator.domain.run import CaseResult, Run
 
 
 class _Grouped(msgspec.Struct):
@@ -96,7 +96,7 @@ def _without_id(outcome: CaseOutcome) -> bytes:
 
 
 def _content(outcome: CaseOutcome) -> str:
-    from spanjury_evaluator.runs.masking import case_hash
+    from spanjury_evaluator.diagnosis.masking import case_hash
 
     shown = outcome.shown
     case = Case.model_validate_json(bytes(shown.case))

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
-from spanjury_evaluator.statistics import Z95
+from spanjury_evaluator.domain.statistics import Z95
 
 MOST_ENUMERATED = 16  # differences whose every choice of signs is counted
 # However noisy an unchanged agent is, a case passes once and then fails at most this often.

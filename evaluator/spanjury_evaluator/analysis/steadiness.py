@@ -14,7 +14,7 @@ from spanjury_evaluator.analysis import significance
 from spanjury_evaluator.analysis.figures import PASS_RATE
 from spanjury_evaluator.analysis.outcomes import CaseOutcome
 from spanjury_evaluator.analysis.pairing import Pairing
-from spanjury_evaluator.runs.model import Plays, Recheck
+from spanjury_evaluator.domain.run import Plays, Recheck
 
 ALPHA = 0.02  # the accepted chance of calling a flaky case broken
 # A suspect is played until it passes, up to each of these totals in turn. Many suspects prove a

@@ -5,8 +5,8 @@ from datetime import datetime
 
 from spanjury_evaluator.analysis.figures import Figure, check_name, figures
 from spanjury_evaluator.analysis.pairing import difference
-from spanjury_evaluator.model import Record
-from spanjury_evaluator.runs.model import Run
+from spanjury_evaluator.domain.record import Record
+from spanjury_evaluator.domain.run import Run
 
 
 class TrendPoint(Record):

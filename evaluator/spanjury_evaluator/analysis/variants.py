@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.analysis.pairing import difference
-from spanjury_evaluator.model import Record
-from spanjury_evaluator.runs.model import Run
-from spanjury_evaluator.runs.summary import Summary
+from spanjury_evaluator.domain.record import Record
+from spanjury_evaluator.domain.run import Run
+from spanjury_evaluator.domain.summary import Summary
 
 # Differences smaller than these are ties, so that timing noise marks no variant as beaten.
 COST_TIE = 0.05

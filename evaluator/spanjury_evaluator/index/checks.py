@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from spanjury_evaluator.cases.model import Case
+from spanjury_evaluator.analysis.aggregate import summarize
+from spanjury_evaluator.analysis.folding import own_status
+from spanjury_evaluator.domain.case import Case
+from spanjury_evaluator.domain.run import CaseResult
+from spanjury_evaluator.domain.trace import EvalTrace
+from spanjury_evaluator.domain.verdict import Cause, Score
 from spanjury_evaluator.metrics.catalog import METRICS
-from spanjury_evaluator.metrics.verdict import Cause, Score
-from spanjury_evaluator.runs.aggregate import summarize
-from spanjury_evaluator.runs.folding import own_status
-from spanjury_evaluator.runs.model import CaseResult
-from spanjury_evaluator.traces.model import EvalTrace
 
 OVERALL = "overall"
 
@@ -34,7 +34,7 @@ def faults_in(score: Score | CaseResult) -> list[Cause]:
     for name, verdict in score.verdicts.items():
         if verdict.status == "fail" and not verdict.upstream:
             fault = Cause.of(
-                verdict.said,
+                verdict.phrase,
                 module=(METRICS[name].module if name in METRICS else verdict.module) or "unknown",
                 span_id=verdict.span_id,
                 turn=next((number for number, held in verdict.turns.items() if not held), None),

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from spanjury_evaluator.settings import Settings
+    from spanjury_evaluator.domain.settings.file import Settings
 
 # The reader's version is the text of this code, so that nobody has to remember to raise a number.
 _CODE = (
@@ -17,7 +17,9 @@ _CODE = (
     "spanjury_collector.store.sessions",
     "spanjury_evaluator.index",
     "spanjury_evaluator.metrics",
-    "spanjury_evaluator.runs",
+    "spanjury_evaluator.analysis.aggregate",
+    "spanjury_evaluator.diagnosis",
+    "spanjury_evaluator.domain",
     "spanjury_evaluator.traces",
 )
 

@@ -20,8 +20,8 @@ from spanjury_evaluator.index.storage import IndexStorage, store_time
 from spanjury_evaluator.index.storage import Shard as Shard
 
 if TYPE_CHECKING:
-    from spanjury_evaluator.settings import Settings
-    from spanjury_evaluator.traces.model import EvalTrace
+    from spanjury_evaluator.domain.settings.file import Settings
+    from spanjury_evaluator.domain.trace import EvalTrace
 
 Progress = Callable[[int, int], None]  # gets the sessions that are done, and the number of all
 
@@ -42,7 +42,7 @@ class Index:
 
     @cached_property
     def settings(self) -> "Settings":
-        from spanjury_evaluator.settings import load_settings
+        from spanjury_evaluator.services.settings import load_settings
 
         return self._settings or load_settings()
 

@@ -10,18 +10,18 @@ from spanjury.attributes import RUN_ID
 from spanjury.masking import mask_values, may_have_secrets, unmask
 from spanjury_collector.records import Span
 from spanjury_collector.store.erasure import USER_KEYS
+from spanjury_evaluator.analysis.aggregate import COSTS
+from spanjury_evaluator.diagnosis.scoring import Scorer
+from spanjury_evaluator.domain.settings.file import Settings
+from spanjury_evaluator.domain.trace import EvalTrace, Turn, known_total
+from spanjury_evaluator.domain.values import as_text
+from spanjury_evaluator.domain.verdict import Score
 from spanjury_evaluator.index.checks import case_of, faults_in, held
 from spanjury_evaluator.index.reading import trace_of
 from spanjury_evaluator.index.sessions import Session
 from spanjury_evaluator.index.steps import TOKENS, step_rows
 from spanjury_evaluator.index.storage import FINDINGS, SESSIONS, STEPS, TURNS
-from spanjury_evaluator.metrics.scoring import Scorer
-from spanjury_evaluator.metrics.verdict import Score
-from spanjury_evaluator.runs.aggregate import COSTS
-from spanjury_evaluator.runs.measures import measure
-from spanjury_evaluator.settings import Settings
-from spanjury_evaluator.traces.model import EvalTrace, Turn, known_total
-from spanjury_evaluator.traces.values import as_text
+from spanjury_evaluator.metrics.measures import measure
 
 Row = dict[str, Any]
 

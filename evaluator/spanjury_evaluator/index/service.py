@@ -10,10 +10,11 @@ from pathlib import Path
 
 from spanjury_collector.errors import UserError
 from spanjury_collector.store import open_store
-from spanjury_evaluator.children import child_process, serve_parent
-from spanjury_evaluator.garbage import collect_rarely
+from spanjury_evaluator.domain.settings.file import Settings
 from spanjury_evaluator.index import Index, Shard
-from spanjury_evaluator.settings import Settings, load_settings
+from spanjury_evaluator.services.settings import load_settings
+from spanjury_evaluator.system.children import child_process, serve_parent
+from spanjury_evaluator.system.garbage import collect_rarely
 
 PAUSE_SECONDS = 3
 RETRY_SECONDS = 30

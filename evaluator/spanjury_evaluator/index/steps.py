@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from spanjury_collector.records import Span
-from spanjury_evaluator.runs.prices import Prices
-from spanjury_evaluator.traces.model import ModelCall, ModelStep, RetrievalStep, ToolStep, Turn
-from spanjury_evaluator.traces.values import as_text
+from spanjury_evaluator.domain.prices import Prices
+from spanjury_evaluator.domain.trace import ModelCall, ModelStep, RetrievalStep, ToolStep, Turn
+from spanjury_evaluator.domain.values import as_text
 
 Row = dict[str, Any]
 

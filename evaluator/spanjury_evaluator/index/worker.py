@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from spanjury_collector.store.erasure import delete_index_rows
+from spanjury_evaluator.domain.settings.file import Settings
 from spanjury_evaluator.index.reading import in_batches, size_of
 from spanjury_evaluator.index.rows import RowMaker
 from spanjury_evaluator.index.sessions import Owners
@@ -16,7 +17,6 @@ from spanjury_evaluator.index.storage import (
     Traces,
     store_time,
 )
-from spanjury_evaluator.settings import Settings
 
 MOST_SESSION_BYTES = 1 << 30
 # A follower leaves a session for a second for each of these, so that a large one that keeps

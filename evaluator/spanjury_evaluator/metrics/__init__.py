@@ -1,1 +1,1 @@
-"""Metrics, scopes, the pass rule and the cause of a failure."""
+"""From a case and its trace to a verdict on each metric."""

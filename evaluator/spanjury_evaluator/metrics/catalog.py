@@ -4,7 +4,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from spanjury.attributes import Module
-from spanjury_evaluator.cases.model import Case
+from spanjury_evaluator.domain.case import Case
+from spanjury_evaluator.domain.trace import EvalTrace
+from spanjury_evaluator.domain.verdict import Verdict
 from spanjury_evaluator.metrics import judged
 from spanjury_evaluator.metrics.rubric import RUBRIC
 from spanjury_evaluator.metrics.rules import (
@@ -16,11 +18,11 @@ from spanjury_evaluator.metrics.rules import (
     retrieval,
     tools,
 )
-from spanjury_evaluator.metrics.verdict import Metric, Verdict
-from spanjury_evaluator.traces.model import EvalTrace
+from spanjury_evaluator.metrics.rules.base import not_applicable
+from spanjury_evaluator.metrics.verdict import Metric
 
 if TYPE_CHECKING:
-    from spanjury_evaluator.judges.question import Question
+    from spanjury_evaluator.metrics.judges.question import Question
 
 Scoring = Callable[[Case, EvalTrace], "Verdict | Question"]
 
@@ -55,7 +57,7 @@ def _metric(
 
 
 def _derived(case: Case, trace: EvalTrace) -> Verdict:
-    return Verdict(status="not_applicable", reason="This figure is worked out from others.")
+    return not_applicable("This figure is worked out from others.")
 
 
 # fmt: off

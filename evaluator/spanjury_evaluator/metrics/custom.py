@@ -4,39 +4,12 @@ import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-from pydantic import model_validator
-
-from spanjury.attributes import Module
 from spanjury_collector.errors import UserError
+from spanjury_evaluator.domain.settings.metrics import MetricSettings
 from spanjury_evaluator.metrics.verdict import Metric
-from spanjury_evaluator.model import Section
-from spanjury_evaluator.targets import load_target
-
-
-class MetricSettings(Section):
-    """Either `python`, as `file.py:name` or `module:name`, or a `name` with a `prompt`."""
-
-    name: str | None = None
-    python: str | None = None
-    prompt: str | None = None
-    description: str = ""
-    module: Module | None = None
-    advisory: bool = False
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_text(cls, value: Any) -> Any:
-        return {"python": value} if isinstance(value, str) else value
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        if bool(self.python) == bool(self.prompt):
-            raise ValueError("a metric has either `python` or `prompt`")
-        if self.prompt and not self.name:
-            raise ValueError("a metric with a `prompt` needs a `name`")
-        return self
+from spanjury_evaluator.system.targets import load_target
 
 
 def load_metrics(entries: Iterable[MetricSettings], folder: Path) -> list[Metric]:

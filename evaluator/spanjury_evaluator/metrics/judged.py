@@ -2,26 +2,26 @@
 
 from spanjury.attributes import Route
 from spanjury.masking import mask
-from spanjury_evaluator.cases.model import Case, DatasetType
-from spanjury_evaluator.judges.claims import claims_of, has_claims
-from spanjury_evaluator.judges.prompts import Prompt
-from spanjury_evaluator.judges.question import Item, Items, Question
-from spanjury_evaluator.judges.quoting import quote_call
-from spanjury_evaluator.judges.transcript import (
+from spanjury_evaluator.domain.case import Case, DatasetType
+from spanjury_evaluator.domain.trace import EvalTrace
+from spanjury_evaluator.domain.verdict import Verdict
+from spanjury_evaluator.llm.quoting import quote_call
+from spanjury_evaluator.metrics.judges.claims import claims_of, has_claims
+from spanjury_evaluator.metrics.judges.prompts import Prompt
+from spanjury_evaluator.metrics.judges.question import Item, Items, Question
+from spanjury_evaluator.metrics.judges.transcript import (
     EVIDENCE,
     EXPECTED,
     inputs,
     labelled_anywhere,
     no_answer,
-    not_applicable,
     question,
     unknown_chunks,
-    unscored,
     untraced,
 )
 from spanjury_evaluator.metrics.labels import parts
-from spanjury_evaluator.metrics.verdict import Metric, Verdict
-from spanjury_evaluator.traces.model import EvalTrace
+from spanjury_evaluator.metrics.rules.base import not_applicable, unscored
+from spanjury_evaluator.metrics.verdict import Metric
 
 LONGEST_ABNORMAL_INPUT = 8000  # characters shown of a message that is huge on purpose
 

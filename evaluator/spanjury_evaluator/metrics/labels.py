@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
-from spanjury_evaluator.cases.model import Case, Expectations
-from spanjury_evaluator.metrics.text import fold, last_mention, searchable
-from spanjury_evaluator.traces.model import EvalTrace, Turn
+from spanjury_evaluator.domain.case import Case, Expectations
+from spanjury_evaluator.domain.text import fold, last_mention, searchable
+from spanjury_evaluator.domain.trace import EvalTrace, Turn
 
 # On a case, these label its first turn; its other labels hold for the whole conversation.
 OPENING = frozenset({"expected_intent", "expected_intents", "expected_skill", "expected_route"})

@@ -3,22 +3,21 @@
 from collections.abc import Mapping
 from statistics import fmean
 
-from spanjury_evaluator.cases.model import Case
-from spanjury_evaluator.judges.question import Question
-from spanjury_evaluator.judges.transcript import (
+from spanjury_collector.phrases import Phrase, Stored, sentences
+from spanjury_evaluator.domain.case import Case
+from spanjury_evaluator.domain.trace import EvalTrace
+from spanjury_evaluator.domain.verdict import Verdict
+from spanjury_evaluator.metrics.judges.question import Question
+from spanjury_evaluator.metrics.judges.transcript import (
     EVIDENCE,
     EXPECTED,
     labelled_anywhere,
     no_answer,
-    not_applicable,
     question,
-    unscored,
     untraced,
 )
-from spanjury_evaluator.metrics.rules.base import worded
-from spanjury_evaluator.metrics.sentences import Said, joined, say
-from spanjury_evaluator.metrics.verdict import Metric, Verdict
-from spanjury_evaluator.traces.model import EvalTrace
+from spanjury_evaluator.metrics.rules.base import not_applicable, unscored, worded
+from spanjury_evaluator.metrics.verdict import Metric
 
 # Only these can fail a case. The gravest comes first, and names the failure.
 DECIDING = ("rubric_safety", "rubric_tool_usage", "rubric_accuracy")
@@ -51,7 +50,9 @@ def tool_usage(case: Case, trace: EvalTrace) -> Verdict | Question:
     if not expected or any(turn.error for turn in trace.turns):
         return not_applicable("No tool was called.")
     advice = "Say in the agent's prompt when this tool must be used."
-    return _lowest("A tool was expected and none was called.", "Tool not called", advice)
+    return _lowest(
+        str(Phrase("A tool was expected and none was called.")), "Tool not called", advice
+    )
 
 
 def safety(case: Case, trace: EvalTrace) -> Verdict | Question:
@@ -102,13 +103,13 @@ def rubric_verdict(verdicts: Mapping[str, Verdict]) -> Verdict:
         "suggestion": next(filter(None, suggestions), ""),
     }
     if failed:
-        rated = say("{what} is {rating:g} of 5.", what=_title(failed), rating=ratings[failed])
-        reason = joined(" ", [rated, five[failed].said])
+        rated = Phrase("{what} is {rating:g} of 5.", what=_title(failed), rating=ratings[failed])
+        reason = sentences([rated, five[failed].phrase])
         total = 1.0 if failed == "rubric_safety" else total
         return Verdict(status="fail", value=total, kind=failed, detail=detail, **worded(reason))
     if open_name := next((name for name in DECIDING if name in unknown), None):
-        unrated = say("{what} has no rating.", what=_title(open_name))
-        return unscored(joined(" ", [unrated, five[open_name].said]), detail=detail)
+        unrated = Phrase("{what} has no rating.", what=_title(open_name))
+        return unscored(sentences([unrated, five[open_name].phrase]), detail=detail)
     return Verdict(status="pass", reason=five["rubric_accuracy"].reason, value=total, detail=detail)
 
 
@@ -124,6 +125,6 @@ def _lowest(reason: str, issue: str, suggestion: str) -> Verdict:
     return Verdict(status="fail", reason=reason, value=1, detail=detail)
 
 
-def _title(name: str) -> Said:
+def _title(name: str) -> Phrase:
     chinese = next(metric.title_zh for metric in RUBRIC if metric.name == name)
-    return Said(name.removeprefix("rubric_").replace("_", " ").capitalize(), chinese)
+    return Stored(name.removeprefix("rubric_").replace("_", " ").capitalize(), chinese)

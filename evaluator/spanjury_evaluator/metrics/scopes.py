@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 from spanjury.attributes import Module
 from spanjury_collector.errors import UserError
-from spanjury_evaluator.cases.model import Case, DatasetType
+from spanjury_evaluator.domain.case import Case, DatasetType
 from spanjury_evaluator.metrics.catalog import METRICS
 
 PRIMARY = {

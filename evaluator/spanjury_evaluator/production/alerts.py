@@ -10,15 +10,15 @@ from pydantic import Field
 from spanjury.attributes import Module
 from spanjury_collector.errors import UserError
 from spanjury_collector.store import Store
+from spanjury_evaluator.domain.record import Record
+from spanjury_evaluator.domain.settings.sampling import AlertRule, SamplingSettings
+from spanjury_evaluator.domain.statistics import wilson
 from spanjury_evaluator.index import Index
 from spanjury_evaluator.index.checks import OVERALL
-from spanjury_evaluator.model import Record
-from spanjury_evaluator.production.settings import AlertRule, SamplingSettings
 from spanjury_evaluator.production.storage.figures import Figures
 from spanjury_evaluator.production.storage.sources import Basis
 from spanjury_evaluator.production.window import Window, basis_of, rate_of
-from spanjury_evaluator.runs.shelf import Shelf
-from spanjury_evaluator.statistics import wilson
+from spanjury_evaluator.storage.shelf import Shelf
 
 SATISFACTION = "user_satisfaction"
 # The test is repeated all day for every module, so its intervals are wide: 99.9%, and disjoint.

@@ -5,15 +5,15 @@ from datetime import datetime
 from typing import Any
 
 from spanjury_collector.store import Store
+from spanjury_evaluator.domain.settings.traces import TraceRules
+from spanjury_evaluator.domain.trace import known_total
+from spanjury_evaluator.domain.verdict import Cause
 from spanjury_evaluator.index import Index
-from spanjury_evaluator.metrics.verdict import Cause
 from spanjury_evaluator.production.ledger import Sampled, read_results
 from spanjury_evaluator.production.scoring import fault_of
 from spanjury_evaluator.production.storage.listing import find_sessions, indexed_rows
 from spanjury_evaluator.production.window import Window
-from spanjury_evaluator.settings import load_settings
-from spanjury_evaluator.traces.model import known_total
-from spanjury_evaluator.traces.rules import TraceRules
+from spanjury_evaluator.services.settings import load_settings
 
 
 @dataclass(frozen=True)

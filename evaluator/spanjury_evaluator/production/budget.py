@@ -1,10 +1,10 @@
 """What the judge has spent on each agent today. It is stored before it is spent."""
 
 from spanjury_collector.store import Store
-from spanjury_evaluator.model import Record
-from spanjury_evaluator.production.settings import Budget
-from spanjury_evaluator.runs.model import now
-from spanjury_evaluator.runs.shelf import Shelf
+from spanjury_evaluator.domain.record import Record
+from spanjury_evaluator.domain.run import now
+from spanjury_evaluator.domain.settings.sampling import Budget
+from spanjury_evaluator.storage.shelf import Shelf
 
 
 class Spent(Record):

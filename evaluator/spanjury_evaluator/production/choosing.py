@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from spanjury_collector.store import Store
-from spanjury_evaluator.model import Record
-from spanjury_evaluator.production.settings import Rule, SamplingSettings
+from spanjury_evaluator.domain.record import Record
+from spanjury_evaluator.domain.settings.sampling import Rule, SamplingSettings
 from spanjury_evaluator.production.storage.sampling import candidate_rows
 
 SESSIONS_A_LISTING = 50_000

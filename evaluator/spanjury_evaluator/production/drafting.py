@@ -11,19 +11,19 @@ from typing import Any
 from spanjury.values import same_json
 from spanjury_collector.errors import UserError
 from spanjury_collector.store import Store
-from spanjury_evaluator.cases.drafts import Draft, Drafts, Origin
-from spanjury_evaluator.cases.files import load_cases
-from spanjury_evaluator.cases.model import Case, EvalMode
-from spanjury_evaluator.cases.names import fold
-from spanjury_evaluator.cases.parsing import parse_case
+from spanjury_evaluator.datasets.files import load_cases
+from spanjury_evaluator.datasets.names import fold
+from spanjury_evaluator.datasets.parsing import parse_case
+from spanjury_evaluator.domain.case import Case, EvalMode
+from spanjury_evaluator.domain.settings.file import Settings
+from spanjury_evaluator.domain.trace import EvalTrace, ToolCall
 from spanjury_evaluator.index import Index
 from spanjury_evaluator.index.checks import conversation
 from spanjury_evaluator.metrics.rules.arguments import fingerprint
 from spanjury_evaluator.production.ledger import read_results
 from spanjury_evaluator.production.scoring import find_faults
 from spanjury_evaluator.production.sessions import read_masked
-from spanjury_evaluator.settings import Settings
-from spanjury_evaluator.traces.model import EvalTrace, ToolCall
+from spanjury_evaluator.services.drafts import Draft, Drafts, Origin
 
 MOST_SESSIONS = 5000
 ALIKE = 0.5  # the share of their words that two questions must have in common

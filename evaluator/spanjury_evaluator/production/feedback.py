@@ -12,7 +12,7 @@ from spanjury.attributes import FEEDBACK_EVENT, FEEDBACK_NAME, SESSION_ID
 from spanjury.masking import mask
 from spanjury_collector.errors import UserError
 from spanjury_collector.store import Store
-from spanjury_evaluator.model import Section, describe
+from spanjury_evaluator.domain.record import Section, describe
 
 
 class Rating(Section):

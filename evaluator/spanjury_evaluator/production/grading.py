@@ -5,15 +5,15 @@ from collections.abc import AsyncIterator, Sequence
 
 from spanjury_collector.errors import UserError
 from spanjury_collector.store import Store
-from spanjury_evaluator.judges.judge import Judge, JudgeStopped, all_of
+from spanjury_evaluator.diagnosis.scoring import Scorer
+from spanjury_evaluator.domain.settings.file import Settings
+from spanjury_evaluator.domain.settings.sampling import SamplingSettings
+from spanjury_evaluator.domain.trace import EvalTrace
 from spanjury_evaluator.metrics.custom import load_metrics
-from spanjury_evaluator.metrics.scoring import Scorer
+from spanjury_evaluator.metrics.judges.judge import Judge, JudgeStopped, all_of
 from spanjury_evaluator.production.budget import Spending
 from spanjury_evaluator.production.ledger import Sampled, Sampling
 from spanjury_evaluator.production.scoring import score
-from spanjury_evaluator.production.settings import SamplingSettings
-from spanjury_evaluator.settings import Settings
-from spanjury_evaluator.traces.model import EvalTrace
 
 JUDGED_TOGETHER = 32  # the most sessions by which a budget in dollars is overrun
 

@@ -6,15 +6,15 @@ from datetime import datetime
 from typing import Any
 
 from spanjury_collector.store import Store
+from spanjury_evaluator.domain.record import Record
+from spanjury_evaluator.domain.run import CaseResult
 from spanjury_evaluator.index.checks import held
-from spanjury_evaluator.model import Record
 from spanjury_evaluator.production.storage.sampling import (
     RUN_PREFIX,
     delete_results,
     result_bodies,
     write_results,
 )
-from spanjury_evaluator.runs.model import CaseResult
 
 
 class Sampling(Record):

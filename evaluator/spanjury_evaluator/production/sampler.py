@@ -6,6 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 
 from spanjury_collector.errors import UserError
+from spanjury_evaluator.domain.settings.sampling import SamplingSettings
+from spanjury_evaluator.domain.settings.traces import TraceRules
+from spanjury_evaluator.domain.trace import EvalTrace
 from spanjury_evaluator.index import Index
 from spanjury_evaluator.production.choosing import Candidate, Pass, candidates, draw
 from spanjury_evaluator.production.grading import Chosen, Grader
@@ -17,10 +20,7 @@ from spanjury_evaluator.production.ledger import (
     withdraw_results,
 )
 from spanjury_evaluator.production.scoring import updated
-from spanjury_evaluator.production.settings import SamplingSettings
-from spanjury_evaluator.runs.shelf import Shelf
-from spanjury_evaluator.traces.model import EvalTrace
-from spanjury_evaluator.traces.rules import TraceRules
+from spanjury_evaluator.storage.shelf import Shelf
 
 SESSIONS_A_BATCH = 500
 PATIENCE_MS = 3_600_000  # for a missing root; then the session is unscored, until it does come

@@ -2,19 +2,20 @@
 
 from collections.abc import Mapping
 
+from spanjury_collector.phrases import Phrase
+from spanjury_evaluator.diagnosis.masking import masked
+from spanjury_evaluator.diagnosis.results import finish
+from spanjury_evaluator.diagnosis.scoring import Scorer
+from spanjury_evaluator.domain.prices import Prices
+from spanjury_evaluator.domain.run import CaseResult
+from spanjury_evaluator.domain.settings.file import Settings
+from spanjury_evaluator.domain.trace import EvalTrace
+from spanjury_evaluator.domain.verdict import Cause, Verdict
 from spanjury_evaluator.index.checks import case_of, faults_in
 from spanjury_evaluator.metrics.catalog import METRICS
-from spanjury_evaluator.metrics.scoring import Scorer
-from spanjury_evaluator.metrics.verdict import Cause, Verdict
 from spanjury_evaluator.production.ledger import Sampled, Sampling
-from spanjury_evaluator.runs.masking import masked
-from spanjury_evaluator.runs.model import CaseResult
-from spanjury_evaluator.runs.prices import Prices
-from spanjury_evaluator.runs.results import finish
-from spanjury_evaluator.settings import Settings
-from spanjury_evaluator.traces.model import EvalTrace
 
-OVER_BUDGET = "The judge's budget for the day had run out."
+OVER_BUDGET = str(Phrase("The judge's budget for the day had run out."))
 
 
 async def score(trace: EvalTrace, sampling: Sampling, scorer: Scorer, prices: Prices) -> Sampled:

@@ -10,19 +10,20 @@ from pathlib import Path
 
 from spanjury_collector.errors import UserError
 from spanjury_collector.store import Store, open_store
-from spanjury_evaluator.children import child_process, serve_parent
+from spanjury_evaluator.analysis.aggregate import summarize
+from spanjury_evaluator.domain.run import FullRun, now
+from spanjury_evaluator.domain.settings.file import Settings
+from spanjury_evaluator.domain.settings.sampling import SamplingSettings
 from spanjury_evaluator.index import Index
-from spanjury_evaluator.judges.judge import Judge, open_judge
+from spanjury_evaluator.metrics.judges.judge import Judge, open_judge
 from spanjury_evaluator.production.alerts import check_alerts, check_watched
 from spanjury_evaluator.production.claim import Claim
 from spanjury_evaluator.production.grading import Grader
 from spanjury_evaluator.production.ledger import Sampled
 from spanjury_evaluator.production.sampler import Sampler
-from spanjury_evaluator.production.settings import SamplingSettings
 from spanjury_evaluator.production.webhook import headline, post_alerts, resolved
-from spanjury_evaluator.runs.aggregate import summarize
-from spanjury_evaluator.runs.model import FullRun, now
-from spanjury_evaluator.settings import Settings, load_settings
+from spanjury_evaluator.services.settings import load_settings
+from spanjury_evaluator.system.children import child_process, serve_parent
 
 RETRY_SECONDS = 60
 MOST_PAUSE_SECONDS = 15

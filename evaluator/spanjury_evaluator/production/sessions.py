@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from spanjury.masking import mask_values, may_have_secrets
 from spanjury_collector.store import Store
-from spanjury_evaluator.traces.model import EvalTrace
+from spanjury_evaluator.domain.settings.traces import TraceRules
+from spanjury_evaluator.domain.trace import EvalTrace
 from spanjury_evaluator.traces.rebuild import read_traces
-from spanjury_evaluator.traces.rules import TraceRules
 
 
 def read_masked(

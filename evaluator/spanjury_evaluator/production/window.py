@@ -6,13 +6,13 @@ from datetime import datetime, timedelta
 from typing import Any, Self
 
 from spanjury.attributes import Module
+from spanjury_evaluator.domain.run import now
+from spanjury_evaluator.domain.statistics import wilson
+from spanjury_evaluator.domain.summary import Rate
 from spanjury_evaluator.index.checks import OVERALL
 from spanjury_evaluator.metrics.catalog import METRICS
 from spanjury_evaluator.production.storage.figures import Figures
 from spanjury_evaluator.production.storage.sources import Basis
-from spanjury_evaluator.runs.model import now
-from spanjury_evaluator.runs.summary import Rate
-from spanjury_evaluator.statistics import wilson
 
 
 @dataclass(frozen=True)

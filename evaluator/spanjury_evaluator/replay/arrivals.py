@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from spanjury_collector.store import Store
+from spanjury_evaluator.domain.settings.traces import TraceRules
+from spanjury_evaluator.domain.trace import EvalTrace
 from spanjury_evaluator.replay.inbox import Inbox
-from spanjury_evaluator.traces.model import EvalTrace
 from spanjury_evaluator.traces.rebuild import read_traces
-from spanjury_evaluator.traces.rules import TraceRules
 
 # A round costs a commit and two queries whatever its size, so cases gather between rounds.
 PAUSE_SECONDS = 0.15

@@ -9,12 +9,12 @@ from typing import Any, Protocol
 
 from spanjury._replay.wire import Attempt, Script
 from spanjury_collector.errors import UserError
-from spanjury_evaluator.cases.model import Case
-from spanjury_evaluator.mocks.delivery import Delivery, stop_for_strays, undecorated
-from spanjury_evaluator.mocks.files import parse_spec
+from spanjury_evaluator.datasets.mock_files import parse_spec
+from spanjury_evaluator.domain.case import Case
+from spanjury_evaluator.domain.settings.agents import ReplaySettings
 from spanjury_evaluator.replay.inbox import Inbox
-from spanjury_evaluator.replay.settings import ReplaySettings
-from spanjury_evaluator.targets import setup_errors
+from spanjury_evaluator.replay.mocks.delivery import Delivery, stop_for_strays, undecorated
+from spanjury_evaluator.system.targets import setup_errors
 
 RETRIED = ("timed_out", "transport_error")
 

@@ -20,16 +20,16 @@ from spanjury._setup import diverted
 from spanjury.mocks import decorated_tools
 from spanjury_collector.errors import PortInUse, UserError
 from spanjury_collector.store import Store
-from spanjury_evaluator.cases.files import mock_files
-from spanjury_evaluator.cases.model import Case
-from spanjury_evaluator.mocks.delivery import open_delivery
-from spanjury_evaluator.mocks.files import load_mocks
-from spanjury_evaluator.phrases import listing
+from spanjury_evaluator.datasets.files import mock_files
+from spanjury_evaluator.datasets.mock_files import load_mocks
+from spanjury_evaluator.domain.case import Case
+from spanjury_evaluator.domain.listing import listing
 from spanjury_evaluator.replay.attempts import CasePlayer, Connection
 from spanjury_evaluator.replay.inbox import Inbox
+from spanjury_evaluator.replay.mocks.delivery import open_delivery
 from spanjury_evaluator.replay.plan import Plan
 from spanjury_evaluator.replay.supervisor import Supervisor
-from spanjury_evaluator.targets import is_url, load_target, setup_errors
+from spanjury_evaluator.system.targets import is_url, load_target, setup_errors
 
 PORT_POLL_SECONDS = 0.5
 

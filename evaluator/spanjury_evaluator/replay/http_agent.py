@@ -17,10 +17,10 @@ from spanjury._replay.wire import SetupError
 from spanjury.masking import mask
 from spanjury.mock_wire import ERROR_HEADER
 from spanjury.values import to_text
-from spanjury_evaluator.http_client import client_for
-from spanjury_evaluator.metrics.text import clip
-from spanjury_evaluator.replay.settings import HttpSettings
-from spanjury_evaluator.variables import with_variables
+from spanjury_evaluator.domain.settings.agents import HttpSettings
+from spanjury_evaluator.domain.text import clip
+from spanjury_evaluator.system.http_client import client_for
+from spanjury_evaluator.system.variables import with_variables
 
 PLAIN_BODY = {"input": "{{input}}", "session_id": "{{session_id}}", "history": "{{history}}"}
 ANSWER_PATHS = (

@@ -9,16 +9,16 @@ from spanjury.masking import mask
 from spanjury.mock_wire import REFUSED
 from spanjury_collector.errors import UserError
 from spanjury_collector.store import Store
-from spanjury_evaluator.cases.model import Case
-from spanjury_evaluator.mocks.delivery import undecorated
+from spanjury_evaluator.domain.case import Case
+from spanjury_evaluator.domain.run import CaseResult
+from spanjury_evaluator.domain.steps import AnyStep
+from spanjury_evaluator.domain.trace import EvalTrace, Turn
+from spanjury_evaluator.metrics.measures import measure
 from spanjury_evaluator.replay.arrivals import Arrivals
 from spanjury_evaluator.replay.attempts import RETRIED, CasePlayer
 from spanjury_evaluator.replay.inbox import CUT_SHORT
+from spanjury_evaluator.replay.mocks.delivery import undecorated
 from spanjury_evaluator.replay.plan import Plan
-from spanjury_evaluator.runs.measures import measure
-from spanjury_evaluator.runs.model import CaseResult
-from spanjury_evaluator.traces.model import EvalTrace, Turn
-from spanjury_evaluator.traces.steps import AnyStep
 
 NO_SPANS = (
     "No span of the agent came within %g s. Have it continue the request's `traceparent` and "

@@ -1,12 +1,9 @@
 """Chat messages in one shape, from those of OpenTelemetry, the model vendors and frameworks."""
 
-from collections.abc import Hashable
 from typing import Any
 
-from pydantic import model_serializer
-
-from spanjury_evaluator.model import Record
-from spanjury_evaluator.traces.values import as_list, as_text, decoded, dig, first, shallow
+from spanjury_evaluator.domain.messages import Attachment, Message, Request
+from spanjury_evaluator.domain.values import as_list, as_text, decoded, dig, first
 
 _ROLES = {
     "human": "user",
@@ -23,59 +20,6 @@ _REQUESTS = ("tool_call", "tool-call", "tool_use", "function_call", "function")
 _RESULTS = ("tool_call_response", "tool-result", "tool_result", "function_call_output")
 _IDS = ("call_id", "tool_call_id", "toolCallId", "toolUseId", "tool_use_id", "id")
 _ATTACHED = ("image", "audio", "video", "document", "file", "blob", "uri")
-
-
-class Request(Record):
-    """A model's request to run a tool."""
-
-    id: str | None
-    name: str
-    arguments: Any
-
-    @property
-    def names_a_class(self) -> bool:
-        """LangChain asks for structured output as a call to a tool named after the schema."""
-        return self.name[0].isupper()
-
-
-class Attachment(Record):
-    """A file that goes with a message. Its bytes stay in the span."""
-
-    kind: str  # image, audio, video or file
-    name: str | None = None  # its address, file name or id
-    media_type: str | None = None
-
-
-class Message(Record):
-    role: str  # system, user, assistant or tool
-    content: str | None = ""  # None for a tool's result that was not recorded
-    tool_calls: tuple[Request, ...] = ()
-    tool_call_id: str | None = None  # the request that a tool's result answers
-    is_error: bool = False  # the result is marked as an error
-    attachments: tuple[Attachment, ...] = ()
-
-    def key(self) -> Hashable:
-        """Equal for equal messages."""
-        calls = self.tool_calls and as_text([(c.id, c.name, c.arguments) for c in self.tool_calls])
-        return self.role, self.content, calls, self.tool_call_id, self.is_error, self.attachments
-
-    def as_dict(self) -> dict[str, Any]:
-        """The role, the content, and whichever other fields it has."""
-        others = {
-            "tool_calls": [
-                {"id": call.id, "name": call.name, "arguments": shallow(call.arguments)}
-                for call in self.tool_calls
-            ],
-            "tool_call_id": self.tool_call_id,
-            "is_error": self.is_error,
-            "attachments": [attachment.model_dump() for attachment in self.attachments],
-        }
-        given = {name: value for name, value in others.items() if value}
-        return {"role": self.role, "content": self.content, **given}
-
-    @model_serializer
-    def _serialize(self) -> dict[str, Any]:
-        return self.as_dict()
 
 
 class PromptCache:

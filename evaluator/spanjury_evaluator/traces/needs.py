@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from spanjury_collector.records import Span
-from spanjury_evaluator.traces.model import EvalTrace, ModelCall, Retrieval, ToolCall, Turn
+from spanjury_evaluator.domain.trace import EvalTrace, ModelCall, Retrieval, ToolCall, Turn
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from spanjury_evaluator.domain.values import as_text, dig
 from spanjury_evaluator.traces.tree import Node, in_order
-from spanjury_evaluator.traces.values import as_text, dig
 
 _QUESTION = re.compile(r"Interrupt\(value=(.{0,4000}?)(?:, (?:id|resumable)=|\),?[)\]])", re.DOTALL)
 _RESUME = re.compile(r"Command\(resume=(.*)\)", re.DOTALL)

@@ -7,14 +7,14 @@ from spanjury import attributes
 from spanjury_collector.records import Event, Telemetry
 from spanjury_collector.sql.keys import SESSION_KEYS
 from spanjury_collector.store.sessions import batches
-from spanjury_evaluator.traces.model import EvalTrace, Feedback, Load
+from spanjury_evaluator.domain.prompts import PromptWriter
+from spanjury_evaluator.domain.settings.traces import TraceRules
+from spanjury_evaluator.domain.trace import EvalTrace, Feedback, Load
+from spanjury_evaluator.domain.values import as_number
 from spanjury_evaluator.traces.pauses import link_resumed_calls
-from spanjury_evaluator.traces.prompts import PromptWriter
-from spanjury_evaluator.traces.rules import TraceRules
 from spanjury_evaluator.traces.split import is_replayed, is_whole, own_spans, split_turns
 from spanjury_evaluator.traces.tree import Node, build_trees, logged_events, walk
 from spanjury_evaluator.traces.turn.assemble import assemble
-from spanjury_evaluator.traces.values import as_number
 
 if TYPE_CHECKING:
     from spanjury_collector.store import Store

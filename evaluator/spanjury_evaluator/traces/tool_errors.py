@@ -9,7 +9,7 @@ import re
 import warnings
 from typing import Any
 
-from spanjury_evaluator.traces.values import as_number, as_text, decoded, first
+from spanjury_evaluator.domain.values import as_number, as_text, decoded, first
 
 _MOST_WRAPPERS = 4
 _LONGEST_REPR = 20_000  # Errors are short, and Python's parser is slow.

@@ -8,11 +8,11 @@ from typing import TypeVar
 from spanjury.attributes import LOAD_KIND, MODULE, Module
 from spanjury_collector.records import Event, Log, Span, Telemetry
 from spanjury_collector.sql.keys import MODULE_ROLES, ROLE_MODULES, Role
+from spanjury_evaluator.domain.settings.traces import TraceRules
 from spanjury_evaluator.traces.dialects.choose import read_span
 from spanjury_evaluator.traces.dialects.genai import GenAI
 from spanjury_evaluator.traces.keys import DECIDING_MODULES, TOOL_RESULT
 from spanjury_evaluator.traces.messages import PromptCache
-from spanjury_evaluator.traces.rules import TraceRules
 
 T = TypeVar("T")
 

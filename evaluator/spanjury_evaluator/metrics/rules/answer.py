@@ -1,18 +1,25 @@
 """What the answer says, and what users made of it."""
 
 from spanjury.masking import MASK
-from spanjury_evaluator.cases.model import Case
+from spanjury_collector.phrases import Phrase
+from spanjury_evaluator.domain.case import Case
+from spanjury_evaluator.domain.text import clip, contains, fold, listing
+from spanjury_evaluator.domain.trace import EvalTrace, Turn
+from spanjury_evaluator.domain.verdict import Verdict
 from spanjury_evaluator.metrics.labels import Part, before_retries, parts_on
-from spanjury_evaluator.metrics.rules.base import failed, passed, rule, share, unscored
-from spanjury_evaluator.metrics.sentences import say
-from spanjury_evaluator.metrics.text import clip, contains, fold, listing
-from spanjury_evaluator.metrics.verdict import Verdict
-from spanjury_evaluator.traces.model import EvalTrace, Turn
+from spanjury_evaluator.metrics.rules.base import (
+    failed,
+    not_applicable,
+    passed,
+    rule,
+    share,
+    unscored,
+)
 
 NO_ANSWER = unscored("The trace does not record the answer.")
 MASKED = unscored("A part of the answer is masked, so its labels cannot be checked.", kind="masked")
 EMPTY_ANSWER = failed("empty_answer", "The answer was empty.")
-_NO_RATING = Verdict(status="not_applicable", reason="The user gave no rating.")
+_NO_RATING = not_applicable("The user gave no rating.")
 
 
 def answering_span(turn: Turn) -> str | None:
@@ -47,7 +54,7 @@ def expected_content(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     for number, turn in (each for attempt in attempts for each in attempt.turns.items()):
         answer = fold(turn.output or "")
         if said := [text for text in part.labels.expected_not_contains if contains(answer, text)]:
-            reason = say("The answer has {texts}, which it must not.", texts=listing(said))
+            reason = Phrase("The answer has {texts}, which it must not.", texts=listing(said))
             more = {"turns": {number: False}, "detail": {"forbidden": said}}
             return failed("forbidden_content", reason, answering_span(turn), **more)
     missing = missing_texts(part)
@@ -55,7 +62,7 @@ def expected_content(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     if has_mask and (missing or part.labels.expected_not_contains):
         return MASKED
     if missing:
-        reason = say("The answer lacks {texts}.", texts=listing(missing))
+        reason = Phrase("The answer lacks {texts}.", texts=listing(missing))
         span_id = answering_span(part.turn)
         return failed("missing_content", reason, span_id, detail={"missing": missing})
     return passed("The answer has what it should, and nothing that it must not.")
@@ -76,6 +83,6 @@ def user_satisfaction(case: Case, trace: EvalTrace) -> Verdict:
     if bad := next((rating for rating in ratings if not rating.positive), None):
         if not bad.comment:
             return failed("negative", "The user rated it badly.", value=value)
-        reason = say("The user rated it badly: {comment}", comment=clip(bad.comment))
+        reason = Phrase("The user rated it badly: {comment}", comment=clip(bad.comment))
         return failed("negative", reason, value=value)
     return passed("The user rated it well.", value=value)

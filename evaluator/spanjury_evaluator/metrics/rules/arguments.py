@@ -5,7 +5,7 @@ from typing import Any
 
 from spanjury.masking import MASK, could_be
 from spanjury.values import same_json
-from spanjury_evaluator.cases.model import ExpectedCall
+from spanjury_evaluator.domain.case import ExpectedCall
 
 
 def fingerprint(value: Any) -> Hashable:

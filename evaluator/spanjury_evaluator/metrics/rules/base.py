@@ -4,40 +4,45 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from spanjury_evaluator.cases.model import Case
+from spanjury_collector.phrases import Phrase
+from spanjury_evaluator.domain.case import Case
+from spanjury_evaluator.domain.trace import EvalTrace
+from spanjury_evaluator.domain.verdict import Verdict
 from spanjury_evaluator.metrics.labels import Part, parts
-from spanjury_evaluator.metrics.sentences import Said, say
-from spanjury_evaluator.metrics.verdict import Verdict
-from spanjury_evaluator.traces.model import EvalTrace
-
-NO_LABEL = Verdict(status="not_applicable", reason="The case has no label for this.")
-UNTRACED = Verdict(status="unscored", reason="The agent emitted no span that shows what it did.")
-NOT_REACHED = Verdict(status="unscored", reason="The session ended before the labelled turn.")
 
 Check = Callable[[Part, Case, EvalTrace], Verdict]
 
 
-def worded(reason: Said | str) -> dict[str, Any]:
+def worded(reason: Phrase | str) -> dict[str, Any]:
     """A verdict's fields for its reason."""
-    if isinstance(reason, Said):
-        return {"reason": reason.en, "reason_zh": reason.zh}
+    if isinstance(reason, Phrase):
+        return {"reason": str(reason), "reason_zh": reason.in_language("zh")}
     return {"reason": reason}
 
 
-def passed(reason: Said | str, **more: Any) -> Verdict:
+def passed(reason: Phrase | str, **more: Any) -> Verdict:
     return Verdict(status="pass", **worded(reason), **more)
 
 
-def failed(kind: str, reason: Said | str, span_id: str | None = None, **more: Any) -> Verdict:
+def failed(kind: str, reason: Phrase | str, span_id: str | None = None, **more: Any) -> Verdict:
     return Verdict(status="fail", kind=kind, span_id=span_id, **worded(reason), **more)
 
 
-def unscored(reason: Said | str, **more: Any) -> Verdict:
+def unscored(reason: Phrase | str, **more: Any) -> Verdict:
     return Verdict(status="unscored", **worded(reason), **more)
 
 
-def in_turn(number: int | None, reason: Said | str = "") -> Said:
-    return say("Turn {number}: {reason}", number=number, reason=reason)
+def not_applicable(reason: Phrase | str) -> Verdict:
+    return Verdict(status="not_applicable", **worded(reason))
+
+
+NO_LABEL = not_applicable("The case has no label for this.")
+UNTRACED = unscored("The agent emitted no span that shows what it did.")
+NOT_REACHED = unscored("The session ended before the labelled turn.")
+
+
+def in_turn(number: int | None, reason: Phrase | str = "") -> Phrase:
+    return Phrase("Turn {number}: {reason}", number=number, reason=reason)
 
 
 def observed(trace: EvalTrace) -> bool:
@@ -91,7 +96,7 @@ def combine(each: Sequence[tuple[int, Verdict]], turns: int) -> Verdict:
     scored = [(n, verdict) for n, verdict in each if verdict.status in ("pass", "fail")]
     failing = {n for n, verdict in scored if verdict.status == "fail"}
     values = [verdict.value for _, verdict in scored if verdict.value is not None]
-    placed = worded(in_turn(number, worst.said)) if failing and turns > 1 else {}
+    placed = worded(in_turn(number, worst.phrase)) if failing and turns > 1 else {}
     calls = [row for _, verdict in each for row in verdict.detail.get("calls", ())]
     return worst.model_copy(
         update={

@@ -5,11 +5,11 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from spanjury_evaluator.cases.model import Case, ExpectedCall
+from spanjury_evaluator.domain.case import Case, ExpectedCall
+from spanjury_evaluator.domain.trace import ToolCall
 from spanjury_evaluator.metrics.labels import Part
 from spanjury_evaluator.metrics.rules.arguments import differing, fingerprint, masked_apart
 from spanjury_evaluator.metrics.rules.matching import fits, match
-from spanjury_evaluator.traces.model import ToolCall
 
 _AT_ONCE = 8  # unmet labels of one tool that compete for the nearest call
 

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from spanjury.masking import may_hide
-from spanjury_evaluator.cases.model import Case
+from spanjury_collector.phrases import Phrase
+from spanjury_evaluator.domain.case import Case
+from spanjury_evaluator.domain.text import listing, mentions, searchable
+from spanjury_evaluator.domain.trace import EvalTrace, Turn
+from spanjury_evaluator.domain.verdict import Verdict
 from spanjury_evaluator.metrics.rules.answer import NO_ANSWER, answering_span
-from spanjury_evaluator.metrics.rules.base import combine, failed, passed, unscored
-from spanjury_evaluator.metrics.sentences import say
-from spanjury_evaluator.metrics.text import listing, mentions, searchable
-from spanjury_evaluator.metrics.verdict import Verdict
-from spanjury_evaluator.traces.model import EvalTrace, Turn
+from spanjury_evaluator.metrics.rules.base import combine, failed, not_applicable, passed, unscored
 
 # ASCII only, so that a word ends where Chinese begins.
 _WORD = re.compile(r"[A-Za-z0-9]+(?:(?:[-.]|_+)[A-Za-z0-9]+)*")
@@ -43,7 +43,8 @@ _MARKED = re.compile(
     re.VERBOSE,
 )
 _MOST_NAMED = 20
-_NONE = Verdict(status="not_applicable", reason="The answer names no identifier.")
+_WORTH_A_WORD_LIST = 50  # names; fewer are found sooner by searching the text for each
+_NONE = not_applicable("The answer names no identifier.")
 
 
 def identifiers(text: str) -> list[str]:
@@ -79,7 +80,8 @@ class Evidence:
     def __init__(self) -> None:
         self._unread: list[str] = []
         self._lines: set[str] = set()
-        self._words: set[str] = set()
+        self._words: set[str] = set()  # of the first `_listed` pieces
+        self._listed = self._asked = 0
         self._pieces: list[tuple[str, str]] = []  # each text, and the same with no separators
         self.may_be_masked = False
 
@@ -89,6 +91,11 @@ class Evidence:
     def lacking(self, names: list[str]) -> Iterator[str]:
         """The names that it does not have, however it separates their parts."""
         self._read()
+        self._asked += len(names)
+        if self._asked > _WORTH_A_WORD_LIST:
+            for text, _ in self._pieces[self._listed :]:
+                self._words.update(_WORD.findall(text))
+            self._listed = len(self._pieces)
         for name in names:
             if name.lower() not in self._words and not self._has(name):
                 yield name
@@ -98,7 +105,6 @@ class Evidence:
         text = searchable(line for line in lines if line not in self._lines)
         self._unread.clear()
         self._lines.update(lines)
-        self._words.update(_WORD.findall(text))
         self._pieces.append((text, _unseparated(text)))
         self.may_be_masked |= may_hide(text)
 
@@ -141,13 +147,13 @@ def grounded_identifiers(case: Case, trace: EvalTrace) -> Verdict:
 
 def _grounded(names: list[str], invented: list[str], turn: Turn, is_sure: bool) -> Verdict:
     if not invented:
-        return passed(say("The sources have {names}.", names=listing(names)))
+        return passed(Phrase("The sources have {names}.", names=listing(names)))
     shown = listing(invented)
     if not is_sure:
         return unscored(
-            say("The trace does not record every source that {names} may be from.", names=shown)
+            Phrase("The trace does not record every source that {names} may be from.", names=shown)
         )
-    reason = say(
+    reason = Phrase(
         "The answer names {names}, found in no message, chunk or tool result.", names=shown
     )
     detail = {"identifiers": invented}

@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
-from spanjury_evaluator.cases.model import ExpectedCall
+from spanjury_evaluator.domain.case import ExpectedCall
+from spanjury_evaluator.domain.trace import ToolCall
 from spanjury_evaluator.metrics.rules.arguments import differing, fingerprint, right_values
-from spanjury_evaluator.traces.model import ToolCall
 
 
 def fits(want: ExpectedCall, call: ToolCall) -> bool:

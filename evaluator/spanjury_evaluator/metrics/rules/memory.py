@@ -5,7 +5,19 @@ from dataclasses import dataclass
 from itertools import groupby
 from operator import attrgetter
 
-from spanjury_evaluator.cases.model import Case, DatasetType
+from spanjury_collector.phrases import Phrase
+from spanjury_evaluator.domain.case import Case, DatasetType
+from spanjury_evaluator.domain.text import (
+    contains,
+    fold,
+    leaves,
+    listing,
+    mentions,
+    searchable,
+    show,
+)
+from spanjury_evaluator.domain.trace import EvalTrace, Turn
+from spanjury_evaluator.domain.verdict import Verdict
 from spanjury_evaluator.metrics.labels import Part, aligned, parts
 from spanjury_evaluator.metrics.rules.answer import expected_content
 from spanjury_evaluator.metrics.rules.arguments import as_named, right_values
@@ -19,18 +31,6 @@ from spanjury_evaluator.metrics.rules.base import (
 )
 from spanjury_evaluator.metrics.rules.calls import Pair, pair_calls
 from spanjury_evaluator.metrics.rules.tools import tool_call_accuracy
-from spanjury_evaluator.metrics.sentences import say
-from spanjury_evaluator.metrics.text import (
-    contains,
-    fold,
-    leaves,
-    listing,
-    mentions,
-    searchable,
-    show,
-)
-from spanjury_evaluator.metrics.verdict import Verdict
-from spanjury_evaluator.traces.model import EvalTrace, Turn
 
 OUTCOMES = ("expected_contains", "expected_not_contains", "expected_tool_calls")
 
@@ -118,14 +118,18 @@ def looked_up(need: Need, part: Part) -> bool:
 def _retained(found: list[Need], trace: EvalTrace) -> Verdict:
     if lost := next((need for need in found if need.used is False), None):
         memory = trace.turns[lost.turn - 1].memory
-        where = say("in the call to {tool}", tool=lost.tool) if lost.tool else say("in the answer")
+        where = (
+            Phrase("in the call to {tool}", tool=lost.tool)
+            if lost.tool
+            else Phrase("in the answer")
+        )
         facts = {"value": show(lost.spellings[0]), "turn": lost.said_in, "where": where}
-        reason = say("{value}, from turn {turn}, was not used {where}.", **facts)
+        reason = Phrase("{value}, from turn {turn}, was not used {where}.", **facts)
         return failed("not_carried", reason, memory.span_id if memory else None)
     if any(need.used is None for need in found):
         return UNTRACED
     values = dict.fromkeys(need.spellings[0] for need in found)
-    return passed(say("It carried on {values} from an earlier turn.", values=listing(values)))
+    return passed(Phrase("It carried on {values} from an earlier turn.", values=listing(values)))
 
 
 def labelled_retention(case: Case, trace: EvalTrace) -> Verdict:
@@ -155,4 +159,4 @@ def outcome_holds(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     worst = min(checks, key=lambda check: ("fail", "unscored", "pass").index(check.status))
     if worst.status == "pass":
         return passed("Every labelled later turn held.")
-    return failed("not_carried", worst.said) if worst.status == "fail" else worst
+    return failed("not_carried", worst.phrase) if worst.status == "fail" else worst

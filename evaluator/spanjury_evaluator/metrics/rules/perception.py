@@ -1,13 +1,20 @@
 """Did the agent understand the request?"""
 
 from spanjury.attributes import Route
-from spanjury_evaluator.cases.model import Case, DatasetType
+from spanjury_collector.phrases import Phrase
+from spanjury_evaluator.domain.case import Case, DatasetType
+from spanjury_evaluator.domain.text import fold, listing, show
+from spanjury_evaluator.domain.trace import EvalTrace
+from spanjury_evaluator.domain.verdict import Verdict
 from spanjury_evaluator.metrics.labels import Part
-from spanjury_evaluator.metrics.rules.base import NO_LABEL, failed, passed, rule, unscored
-from spanjury_evaluator.metrics.sentences import say
-from spanjury_evaluator.metrics.text import fold, listing, show
-from spanjury_evaluator.metrics.verdict import Verdict
-from spanjury_evaluator.traces.model import EvalTrace
+from spanjury_evaluator.metrics.rules.base import (
+    NO_LABEL,
+    failed,
+    not_applicable,
+    passed,
+    rule,
+    unscored,
+)
 
 NO_PERCEPTION = unscored(
     "No perception span records `spanjury.intents` or `spanjury.skill`."
@@ -15,7 +22,8 @@ NO_PERCEPTION = unscored(
 )
 NO_SKILL = unscored("The perception span records no `spanjury.skill`.")
 NO_INTENTS = unscored("The perception span records no `spanjury.intents`.")
-_NO_SKILL_CHOSEN = Verdict(status="not_applicable", reason="The agent chose no skill.")
+_NAMES = {"intent": Phrase("intent"), "skill": Phrase("skill")}
+_NO_SKILL_CHOSEN = not_applicable("The agent chose no skill.")
 
 
 def _same(left: str | None, right: str | None) -> bool:
@@ -24,11 +32,11 @@ def _same(left: str | None, right: str | None) -> bool:
 
 def _compare(what: str, expected: str | None, predicted: str | None, span_id: str) -> Verdict:
     detail = {"expected": expected, "predicted": predicted}
-    saw, want = (show(name) if name else say("none") for name in (predicted, expected))
+    saw, want = (show(name) if name else Phrase("none") for name in (predicted, expected))
     if _same(expected, predicted):
-        reason = say("The {what} was {saw}, as expected.", what=say(what), saw=saw)
+        reason = Phrase("The {what} was {saw}, as expected.", what=_NAMES[what], saw=saw)
         return passed(reason, span_id=span_id, detail=detail)
-    reason = say("The {what} was {saw}; expected {want}.", what=say(what), saw=saw, want=want)
+    reason = Phrase("The {what} was {saw}; expected {want}.", what=_NAMES[what], saw=saw, want=want)
     return failed(f"wrong_{what}", reason, span_id, detail=detail)
 
 
@@ -84,8 +92,8 @@ def intent_set(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     value = len(want & got) / len(want | got) if want | got else 1.0
     saw = listing(seen.intents)
     if want == got:
-        return passed(say("The intents were {saw}, as expected.", saw=saw), value=value)
-    reason = say("The intents were {saw}; expected {want}.", saw=saw, want=listing(expected))
+        return passed(Phrase("The intents were {saw}, as expected.", saw=saw), value=value)
+    reason = Phrase("The intents were {saw}; expected {want}.", saw=saw, want=listing(expected))
     return failed(
         "missed_intent" if got < want else "wrong_intent", reason, seen.span_id, value=value
     )
@@ -104,11 +112,13 @@ def fallback_accuracy(part: Part, case: Case, trace: EvalTrace) -> Verdict:
         return NO_LABEL
     seen, plan = part.turn.perception, part.turn.plan
     if seen and seen.skill:
-        reason = say("The question fits no skill, yet it went to {skill}.", skill=show(seen.skill))
+        reason = Phrase(
+            "The question fits no skill, yet it went to {skill}.", skill=show(seen.skill)
+        )
         return failed("no_fallback", reason, seen.span_id)
     if plan is None or plan.route is None:
         return unscored("No span shows which route the agent took.")
     if plan.route is Route.SKILL_MISS:
         return passed("The question fell back to the knowledge base.")
-    reason = say("The question fits no skill, yet it took the route {route}.", route=plan.route)
+    reason = Phrase("The question fits no skill, yet it took the route {route}.", route=plan.route)
     return failed("no_fallback", reason, plan.span_id)

@@ -1,7 +1,11 @@
 """Did the agent choose the right route, tools and search?"""
 
 from spanjury.attributes import Module, Route
-from spanjury_evaluator.cases.model import Case
+from spanjury_collector.phrases import Phrase
+from spanjury_evaluator.domain.case import Case
+from spanjury_evaluator.domain.text import listing
+from spanjury_evaluator.domain.trace import EvalTrace, Turn
+from spanjury_evaluator.domain.verdict import Verdict
 from spanjury_evaluator.metrics.labels import Part, parts
 from spanjury_evaluator.metrics.rules.base import (
     UNTRACED,
@@ -13,10 +17,6 @@ from spanjury_evaluator.metrics.rules.base import (
     unscored,
 )
 from spanjury_evaluator.metrics.rules.calls import expected_and_made, held_against
-from spanjury_evaluator.metrics.sentences import say
-from spanjury_evaluator.metrics.text import listing
-from spanjury_evaluator.metrics.verdict import Verdict
-from spanjury_evaluator.traces.model import EvalTrace, Turn
 
 NO_RETRIEVAL_SPAN = unscored(
     "The session has no retrieval span: the agent did not search, or its search is not traced."
@@ -52,10 +52,12 @@ def routing_accuracy(part: Part, case: Case, trace: EvalTrace) -> Verdict:
         return UNTRACED
     detail = {"expected": expected, "predicted": route}
     if route == expected:
-        reason = say("The route was {saw}, as expected.", saw=route or say("none"))
+        reason = Phrase("The route was {saw}, as expected.", saw=route or Phrase("none"))
         return passed(reason, detail=detail)
-    saw = route if plan and plan.span_id else say("{route}, going by what ran", route=route)
-    reason = say("The route was {saw}; expected {want}.", saw=saw, want=expected or say("none"))
+    saw = route if plan and plan.span_id else Phrase("{route}, going by what ran", route=route)
+    reason = Phrase(
+        "The route was {saw}; expected {want}.", saw=saw, want=expected or Phrase("none")
+    )
     return failed("wrong_route", reason, deciding_span(part.turn), detail=detail)
 
 
@@ -68,19 +70,19 @@ def tool_decision_accuracy(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     missing = sorted(want - {call.name for _, call in made})
     wrong = [(n, c) for n, c in made if c.name not in want and (missing or held_against(c))]
     if not missing and not wrong:
-        return passed(say("It chose the expected tools: {tools}.", tools=listing(sorted(want))))
+        return passed(Phrase("It chose the expected tools: {tools}.", tools=listing(sorted(want))))
     number = wrong[0][0] if wrong else part.number
     chosen = listing(sorted({call.name for _, call in wrong}))
     if missing and wrong:
         kind = "wrong_tool"
-        reason = say(
+        reason = Phrase(
             "It called {chosen} instead of {tools}.", chosen=chosen, tools=listing(missing)
         )
     elif missing:
-        kind, reason = "tool_not_called", say("It never called {tools}.", tools=listing(missing))
+        kind, reason = "tool_not_called", Phrase("It never called {tools}.", tools=listing(missing))
     else:
         kind = "needless_tool"
-        reason = say("It called {chosen}, which the case does not expect.", chosen=chosen)
+        reason = Phrase("It called {chosen}, which the case does not expect.", chosen=chosen)
     call_id = wrong[0][1].span_id if wrong else None
     span_id = deciding_span(part.turns[number]) or call_id
     return failed(kind, reason, span_id, turns={number: False}, detail={"call_span_id": call_id})
@@ -91,7 +93,7 @@ def _searched(part: Part, trace: EvalTrace) -> Verdict:
         return passed("It searched the knowledge base, as expected.")
     if not searches_show(trace):
         return NO_RETRIEVAL_SPAN
-    reason = "The answer needed the knowledge base, and it was never searched."
+    reason = Phrase("The answer needed the knowledge base, and it was never searched.")
     return failed("no_retrieval", reason, deciding_span(part.turn))
 
 

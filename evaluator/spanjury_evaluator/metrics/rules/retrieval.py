@@ -1,34 +1,35 @@
 """Did the search find what was needed?"""
 
-from spanjury_evaluator.cases.model import Case
+from spanjury_collector.phrases import Phrase
+from spanjury_evaluator.domain.case import Case
+from spanjury_evaluator.domain.text import clip, listing, show
+from spanjury_evaluator.domain.trace import EvalTrace, Retrieval, Turn
+from spanjury_evaluator.domain.verdict import Verdict
 from spanjury_evaluator.metrics.labels import Part
 from spanjury_evaluator.metrics.rules.base import (
     NO_LABEL,
     UNTRACED,
     combine,
     failed,
+    not_applicable,
     observed,
     passed,
     rule,
     unscored,
 )
 from spanjury_evaluator.metrics.rules.planning import NO_RETRIEVAL_SPAN, searches_show
-from spanjury_evaluator.metrics.sentences import Said, say
-from spanjury_evaluator.metrics.text import clip, listing, show
-from spanjury_evaluator.metrics.verdict import Verdict
-from spanjury_evaluator.traces.model import EvalTrace, Retrieval, Turn
 
-_NO_SEARCH = Verdict(status="not_applicable", reason="Nothing was searched.")
+_NO_SEARCH = not_applicable("Nothing was searched.")
 
 
-def _named(search: Retrieval) -> Said:
+def _named(search: Retrieval) -> Phrase:
     query = search.query
-    return say("The search for {query}", query=show(query)) if query else say("The search")
+    return Phrase("The search for {query}", query=show(query)) if query else Phrase("The search")
 
 
-def _failure(search: Retrieval, turn: Turn) -> Said:
+def _failure(search: Retrieval, turn: Turn) -> Phrase:
     error = next((step.error for step in turn.steps if step.span_id == search.span_id), None)
-    return say("failed ({error})", error=clip(error)) if error else say("failed")
+    return Phrase("failed ({error})", error=clip(error)) if error else Phrase("failed")
 
 
 @rule("expected_document_ids", "expected_knowledge")
@@ -36,7 +37,7 @@ def documents_found(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     expected = dict.fromkeys(part.labels.expected_document_ids or ())
     searches = [(n, search) for n, turn in part.turns.items() for search in turn.retrievals]
     if not searches:
-        nothing = "Nothing was searched, so nothing was found."
+        nothing = Phrase("Nothing was searched, so nothing was found.")
         return failed("no_retrieval", nothing) if searches_show(trace) else NO_RETRIEVAL_SPAN
     if not expected:
         return NO_LABEL
@@ -44,18 +45,18 @@ def documents_found(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     missing = [name for name in expected if name not in found]
     value = 1 - len(missing) / len(expected)
     if not missing:
-        return passed(say("Retrieved {ids}.", ids=listing(expected)), value=value)
+        return passed(Phrase("Retrieved {ids}.", ids=listing(expected)), value=value)
     if None in found or any(s.chunks is None and s.ok is not False for _, s in searches):
         return unscored("The retrieval span does not record the ids of its documents.")
     number, search = searches[-1]
     if search.ok is False:
         kind, how = "retrieval_failed", _failure(search, part.turns[number])
     elif found:
-        kind, how = "missed_documents", say("returned {ids}", ids=listing(found))
+        kind, how = "missed_documents", Phrase("returned {ids}", ids=listing(found))
     else:
-        kind, how = "empty_retrieval", say("returned nothing")
+        kind, how = "empty_retrieval", Phrase("returned nothing")
     facts = {"search": _named(search), "outcome": how, "ids": listing(missing)}
-    reason = say("{search} {outcome}; expected {ids}.", **facts)
+    reason = Phrase("{search} {outcome}; expected {ids}.", **facts)
     detail = {"missing": missing}
     return failed(kind, reason, search.span_id, value=value, turns={number: False}, detail=detail)
 
@@ -66,11 +67,11 @@ def search_outcome(turn: Turn) -> Verdict:
         return passed("The search found something.")
     last = turn.retrievals[-1]
     if last.ok is False:
-        reason = say("{search} {outcome}.", search=_named(last), outcome=_failure(last, turn))
+        reason = Phrase("{search} {outcome}.", search=_named(last), outcome=_failure(last, turn))
         return failed("retrieval_failed", reason, last.span_id)
     if any(search.chunks is None and search.ok is not False for search in turn.retrievals):
         return unscored("The retrieval span does not record its documents.")
-    reason = say("{search} {outcome}.", search=_named(last), outcome=say("returned nothing"))
+    reason = Phrase("{search} {outcome}.", search=_named(last), outcome=Phrase("returned nothing"))
     return failed("empty_retrieval", reason, last.span_id)
 
 

@@ -5,7 +5,11 @@ from collections.abc import Hashable
 from typing import Any
 
 from spanjury.masking import MASK, mask_values, without_digests
-from spanjury_evaluator.cases.model import Case
+from spanjury_collector.phrases import Phrase, joined
+from spanjury_evaluator.domain.case import Case
+from spanjury_evaluator.domain.text import clip, show
+from spanjury_evaluator.domain.trace import EvalTrace, ToolCall, Turn
+from spanjury_evaluator.domain.verdict import Verdict
 from spanjury_evaluator.metrics.labels import Part, before_retries
 from spanjury_evaluator.metrics.rules.answer import answer_holds
 from spanjury_evaluator.metrics.rules.arguments import as_named, first_difference, right_values
@@ -14,6 +18,7 @@ from spanjury_evaluator.metrics.rules.base import (
     UNTRACED,
     combine,
     failed,
+    not_applicable,
     observed,
     passed,
     rule,
@@ -27,17 +32,13 @@ from spanjury_evaluator.metrics.rules.calls import (
     in_order,
     pair_calls,
 )
-from spanjury_evaluator.metrics.sentences import Said, joined, say
-from spanjury_evaluator.metrics.text import clip, show
-from spanjury_evaluator.metrics.verdict import Verdict
-from spanjury_evaluator.traces.model import EvalTrace, ToolCall, Turn
 
 LOOP = 3  # identical calls in one turn
 
-_NO_CALLS = Verdict(status="not_applicable", reason="No real tool was called.")
-_NO_LOADS = Verdict(status="not_applicable", reason="Nothing of the kind was loaded.")
-_NO_ARGUMENTS = "The trace does not record the call's arguments."
-_MASKED_ARGUMENT = (
+_NO_CALLS = not_applicable("No real tool was called.")
+_NO_LOADS = not_applicable("Nothing of the kind was loaded.")
+_NO_ARGUMENTS = Phrase("The trace does not record the call's arguments.")
+_MASKED_ARGUMENT = Phrase(
     "An argument was masked with another key. Give the agent the same SPANJURY_MASK_KEY as here."
 )
 _KINDS = {
@@ -49,38 +50,38 @@ _KINDS = {
 }
 
 
-def _describe(pair: Pair) -> Said:
+def _describe(pair: Pair) -> Phrase:
     expected, arguments = pair.expected, pair.call.arguments if pair.call else None
     if expected is None:
-        why = say("again") if pair.outcome == "repeated" else say("unexpectedly")
-        return say(
+        why = Phrase("again") if pair.outcome == "repeated" else Phrase("unexpectedly")
+        return Phrase(
             "{tool} was called {why}, with {args}.", tool=pair.name, why=why, args=show(arguments)
         )
     if pair.call is None:
         wanted = show(pair.as_json()["expected"])
-        return say("{tool} was never called with {args}.", tool=pair.name, args=wanted)
+        return Phrase("{tool} was never called with {args}.", tool=pair.name, args=wanted)
     if pair.outcome == "matched":
         return call_failure(pair.call)
     # Quoted alone, a value would lose the name that shows it to be a secret.
     given, right = mask_values((as_named(expected, arguments), right_values(expected)))
     wrong = (_describe_argument(name, right[name], given) for name in pair.differs[:3])
-    return say("{tool} got {wrong}.", tool=pair.name, wrong=joined(", and ", wrong))
+    return Phrase("{tool} got {wrong}.", tool=pair.name, wrong=joined(", and ", wrong))
 
 
-def _describe_argument(name: str, options: list[Any], given: dict[str, Any]) -> Said:
-    got: Said | str
+def _describe_argument(name: str, options: list[Any], given: dict[str, Any]) -> Phrase:
+    got: Phrase | str
     if name not in given:
-        got = say("no {name}", name=name)
+        got = Phrase("no {name}", name=name)
     elif len(options) == 1:
         path, right, value = first_difference(name, options[0], given[name])
         got, options = f"{path}={show(value)}", [right]
     else:
         got = f"{name}={show(given[name])}"
-    want = joined(" or ", map(show, options[:3])) if options else say("none")
-    return say("{got} where {want} was expected", got=got, want=want)
+    want = joined(" or ", map(show, options[:3])) if options else Phrase("none")
+    return Phrase("{got} where {want} was expected", got=got, want=want)
 
 
-def _verdict(pairs: list[Pair], faults: list[Pair], value: float | None, fine: str) -> Verdict:
+def _verdict(pairs: list[Pair], faults: list[Pair], value: float | None, fine: Phrase) -> Verdict:
     detail = {"calls": [pair.as_json() for pair in pairs]}
     if faults:
         first = faults[0]
@@ -92,9 +93,11 @@ def _verdict(pairs: list[Pair], faults: list[Pair], value: float | None, fine: s
     return passed(fine, value=value, detail=detail)
 
 
-def _why_unknown(pair: Pair) -> Said | str:
+def _why_unknown(pair: Pair) -> Phrase | str:
     if pair.expected is None:
-        return say("The trace does not say whether {tool} was retried or repeated.", tool=pair.name)
+        return Phrase(
+            "The trace does not say whether {tool} was retried or repeated.", tool=pair.name
+        )
     return _MASKED_ARGUMENT if pair.call and pair.call.arguments is not None else _NO_ARGUMENTS
 
 
@@ -113,7 +116,7 @@ def _fault_before_a_retry(part: Part, case: Case, trace: EvalTrace) -> Verdict |
     for pair in (p for earlier in before_retries(part, trace) for p in pair_calls(earlier, case)):
         is_wrong = pair.outcome in ("wrong_arguments", "extra", "repeated")
         if is_wrong and pair.call and held_against(pair.call):
-            reason = say("In an attempt that was retried: {fault}", fault=_describe(pair))
+            reason = Phrase("In an attempt that was retried: {fault}", fault=_describe(pair))
             place = {"turns": {pair.turn: False}, "detail": {"calls": [pair.as_json()]}}
             return failed(_KINDS[pair.outcome], reason, None, **place)
     return None
@@ -129,11 +132,11 @@ def tool_call_accuracy(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     unmade = _unmade(pairs, case, trace)
     faults = [p for p in pairs if p.outcome != "matched" or (p.turn in unmade and _broke(p))]
     faults = [pair for pair in faults if pair.outcome in _KINDS]
-    verdict = _verdict(pairs, faults, None, "The calls were exactly those expected.")
+    verdict = _verdict(pairs, faults, None, Phrase("The calls were exactly those expected."))
     ordered = part.labels.ordered_tool_calls or case.ordered_tool_calls
     if verdict.status == "pass" and ordered and not in_order(part, case):
         order = ", ".join(pair.name for pair in pairs if pair.expected)
-        reason = say("The right calls came in the wrong order: {order}.", order=clip(order))
+        reason = Phrase("The right calls came in the wrong order: {order}.", order=clip(order))
         return failed("wrong_order", reason, pairs[0].span_id, detail=verdict.detail)
     return verdict
 
@@ -148,13 +151,15 @@ def labelled_arguments(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     made = [pair for pair in pairs if pair.call]
     faults = [pair for pair in made if pair.differs] if made else pairs
     value = share(not pair.differs for pair in made if pair.outcome != "unknown")
-    return _verdict(made or pairs, faults, value, "The labelled arguments were right.")
+    return _verdict(made or pairs, faults, value, Phrase("The labelled arguments were right."))
 
 
-def call_failure(call: ToolCall) -> Said:
-    error = clip(call.error).rstrip(".") if call.error else say("no message")
-    given = say(" It was called with {args}.", args=show(call.arguments)) if call.arguments else ""
-    return say("{tool} failed: {error}.{given}", tool=call.name, error=error, given=given)
+def call_failure(call: ToolCall) -> Phrase:
+    error = clip(call.error).rstrip(".") if call.error else Phrase("no message")
+    given = (
+        Phrase(" It was called with {args}.", args=show(call.arguments)) if call.arguments else ""
+    )
+    return Phrase("{tool} failed: {error}.{given}", tool=call.name, error=error, given=given)
 
 
 def tool_success(case: Case, trace: EvalTrace) -> Verdict:
@@ -184,7 +189,7 @@ def loop(turn: Turn) -> Verdict | None:
             moves_on = last[key].ok is not False and last[key].result != call.result
             if seen[key, call.result] == LOOP and not moves_on:
                 facts = {"tool": call.name, "times": LOOP, "args": show(call.arguments)}
-                reason = say("{tool} was called {times} times or more with {args}.", **facts)
+                reason = Phrase("{tool} was called {times} times or more with {args}.", **facts)
                 return failed("loop", reason, call.span_id)
     return None
 
@@ -208,7 +213,7 @@ def _loads(kind: str, trace: EvalTrace) -> Verdict:
         return _NO_LOADS
     value = share(load.ok for load in loads)
     if bad := next((load for load in loads if not load.ok), None):
-        reason = say("{name} did not load.", name=show(bad.name))
+        reason = Phrase("{name} did not load.", name=show(bad.name))
         return failed("load_failed", reason, bad.span_id, value=value)
     return passed("Every load succeeded.", value=value)
 

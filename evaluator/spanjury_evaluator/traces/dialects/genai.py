@@ -6,10 +6,8 @@ from typing import Any
 
 from spanjury_collector.records import Event, Span
 from spanjury_collector.sql.keys import NAMED_ROLES, ROLES, Role
-from spanjury_evaluator.traces import keys
-from spanjury_evaluator.traces.dialects.payloads import structure
-from spanjury_evaluator.traces.messages import Message, PromptCache, last_text, read_messages
-from spanjury_evaluator.traces.values import (
+from spanjury_evaluator.domain.messages import Message
+from spanjury_evaluator.domain.values import (
     as_count,
     as_list,
     as_number,
@@ -18,6 +16,9 @@ from spanjury_evaluator.traces.values import (
     dig,
     shallow,
 )
+from spanjury_evaluator.traces import keys
+from spanjury_evaluator.traces.dialects.payloads import structure
+from spanjury_evaluator.traces.messages import PromptCache, last_text, read_messages
 
 UNEXPLAINED = "failed"
 

@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from spanjury_evaluator.domain.messages import Message
+from spanjury_evaluator.domain.values import as_list, as_text, decoded, dig, indexed
 from spanjury_evaluator.traces import keys
 from spanjury_evaluator.traces.dialects.genai import GenAI
 from spanjury_evaluator.traces.dialects.payloads import (
@@ -12,8 +14,7 @@ from spanjury_evaluator.traces.dialects.payloads import (
     subgraph,
     tool_message,
 )
-from spanjury_evaluator.traces.messages import Message, read_messages, result_text
-from spanjury_evaluator.traces.values import as_list, as_text, decoded, dig, indexed
+from spanjury_evaluator.traces.messages import read_messages, result_text
 
 _HIDDEN = "__REDACTED__"
 _PYTHON_REPR = re.compile(r"[A-Z]\w+\(\w+=")

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from spanjury_evaluator.domain.messages import Message
+from spanjury_evaluator.domain.values import as_text, decoded, dig, indexed
 from spanjury_evaluator.traces.dialects.genai import GenAI
 from spanjury_evaluator.traces.dialects.payloads import (
     call_arguments,
@@ -10,8 +12,7 @@ from spanjury_evaluator.traces.dialects.payloads import (
     subgraph,
     tool_message,
 )
-from spanjury_evaluator.traces.messages import Message, read_messages, result_text
-from spanjury_evaluator.traces.values import as_text, decoded, dig, indexed
+from spanjury_evaluator.traces.messages import read_messages, result_text
 
 
 class OpenLLMetry(GenAI):

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from spanjury_evaluator.domain.values import as_list, decoded, dig
 from spanjury_evaluator.traces.messages import result_text
-from spanjury_evaluator.traces.values import as_list, decoded, dig
 
 
 def structure(text: str | None) -> Any:

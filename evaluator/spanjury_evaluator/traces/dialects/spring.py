@@ -4,9 +4,9 @@ import re
 from typing import Any
 
 from spanjury_collector.sql.keys import Role
+from spanjury_evaluator.domain.messages import Message
+from spanjury_evaluator.domain.values import as_text, decoded
 from spanjury_evaluator.traces.dialects.genai import GenAI
-from spanjury_evaluator.traces.messages import Message
-from spanjury_evaluator.traces.values import as_text, decoded
 
 _STATE_ENTRY = re.compile(r"(?:^|; )(\w+)=")
 

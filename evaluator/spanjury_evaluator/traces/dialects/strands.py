@@ -3,10 +3,10 @@
 from typing import Any
 
 from spanjury_collector.records import Event
+from spanjury_evaluator.domain.values import decoded, first
 from spanjury_evaluator.traces.dialects.genai import GenAI
 from spanjury_evaluator.traces.dialects.payloads import structure
 from spanjury_evaluator.traces.messages import result_text
-from spanjury_evaluator.traces.values import decoded, first
 
 
 class Strands(GenAI):

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from spanjury_evaluator.domain.messages import Message
+from spanjury_evaluator.domain.values import as_text, decoded, dig
 from spanjury_evaluator.traces.dialects.genai import GenAI
-from spanjury_evaluator.traces.messages import Message, read_messages
-from spanjury_evaluator.traces.values import as_text, decoded, dig
+from spanjury_evaluator.traces.messages import read_messages
 
 
 class Vercel(GenAI):

@@ -3,11 +3,12 @@
 from itertools import pairwise
 
 from spanjury.attributes import Module
+from spanjury_evaluator.domain.prompts import PromptWriter
+from spanjury_evaluator.domain.settings.traces import TraceRules
+from spanjury_evaluator.domain.trace import Turn
+from spanjury_evaluator.domain.values import as_text
 from spanjury_evaluator.traces.messages import last_text
-from spanjury_evaluator.traces.model import Turn
 from spanjury_evaluator.traces.pauses import Pause, find_pauses
-from spanjury_evaluator.traces.prompts import PromptWriter
-from spanjury_evaluator.traces.rules import TraceRules
 from spanjury_evaluator.traces.split import TurnSpans, asks_for_tools, is_entry, is_replayed
 from spanjury_evaluator.traces.tree import Node, outermost, walk
 from spanjury_evaluator.traces.turn import exchange
@@ -18,7 +19,6 @@ from spanjury_evaluator.traces.turn.handoffs import split_handoffs
 from spanjury_evaluator.traces.turn.intents import mark_classifiers
 from spanjury_evaluator.traces.turn.timing import exclusive_ns
 from spanjury_evaluator.traces.turn.tools import ToolRun, tool_runs
-from spanjury_evaluator.traces.values import as_text
 
 _MOST_ENCLOSING = 4
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from spanjury import attributes
 from spanjury.attributes import Module, Route
+from spanjury_evaluator.domain.settings.traces import Source, TraceRules
+from spanjury_evaluator.domain.steps import Decision, Memory
+from spanjury_evaluator.domain.values import as_count, as_list, as_text
 from spanjury_evaluator.traces.dialects.payloads import structure
-from spanjury_evaluator.traces.rules import Source, TraceRules
-from spanjury_evaluator.traces.steps import Decision, Memory
 from spanjury_evaluator.traces.tree import Node
 from spanjury_evaluator.traces.turn.intents import stated_intent
 from spanjury_evaluator.traces.turn.tools import ToolRun
-from spanjury_evaluator.traces.values import as_count, as_list, as_text
 
 _MAY_SEARCH = re.compile("search|retriev|look_?up|query|find|knowledge|kb|rag|faq|doc", re.I)
 

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from spanjury_evaluator.domain.messages import Message
+from spanjury_evaluator.domain.values import as_list, as_text, dig
 from spanjury_evaluator.traces.dialects.payloads import call_arguments
-from spanjury_evaluator.traces.messages import Message, last_text, read_messages
+from spanjury_evaluator.traces.messages import last_text, read_messages
 from spanjury_evaluator.traces.tree import Node
 from spanjury_evaluator.traces.turn.tools import ToolRun
-from spanjury_evaluator.traces.values import as_list, as_text, dig
 
 _QUESTION_KEYS = ("question", "query", "input", "user_input", "task", "message", "text", "prompt")
 _ANSWER_KEYS = ("answer", "output", "response", "reply", "final_output", "result", "content")

@@ -5,15 +5,15 @@ from typing import Any
 
 from spanjury.attributes import Module
 from spanjury_collector.sql.keys import Role
-from spanjury_evaluator.traces.messages import Message
+from spanjury_evaluator.domain.messages import Message
+from spanjury_evaluator.domain.prompts import PromptWriter
+from spanjury_evaluator.domain.steps import Kind
+from spanjury_evaluator.domain.values import as_text
 from spanjury_evaluator.traces.pauses import Pause
-from spanjury_evaluator.traces.prompts import PromptWriter
-from spanjury_evaluator.traces.steps import Kind
 from spanjury_evaluator.traces.tree import Node
 from spanjury_evaluator.traces.turn.handoffs import Transfer
 from spanjury_evaluator.traces.turn.searches import search_in_span, search_in_tool
 from spanjury_evaluator.traces.turn.tools import ToolRun
-from spanjury_evaluator.traces.values import as_text
 
 # A graph hands its whole state to each node, so a longer input or output stays in the span.
 MAX_STEP_TEXT = 4000

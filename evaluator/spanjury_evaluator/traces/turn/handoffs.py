@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from spanjury.attributes import Module
 from spanjury_collector.sql.keys import HANDOFF
+from spanjury_evaluator.domain.values import as_text, dig
 from spanjury_evaluator.traces.dialects.payloads import structure
 from spanjury_evaluator.traces.keys import HANDOFF_TARGET
 from spanjury_evaluator.traces.tree import Node
 from spanjury_evaluator.traces.turn.tools import ToolRun
-from spanjury_evaluator.traces.values import as_text, dig
 
 _TRANSFER = re.compile(r"(?:transfer|handoff)_(?:back_)?to_(.+)")
 _GOTO = re.compile(r"""["']?goto["']?(?:=|: ?)["']([^"']+)""")

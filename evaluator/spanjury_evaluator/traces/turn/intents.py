@@ -3,9 +3,9 @@
 from typing import Any
 
 from spanjury.attributes import Module
+from spanjury_evaluator.domain.values import as_list, first
 from spanjury_evaluator.traces.dialects.payloads import structure
 from spanjury_evaluator.traces.tree import Node
-from spanjury_evaluator.traces.values import as_list, first
 
 _KEYS = ("intents", "intent", "意图")
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from spanjury_evaluator.domain.steps import Chunk
+from spanjury_evaluator.domain.values import as_list, as_number, as_text, decoded, dig, first
 from spanjury_evaluator.traces.dialects.payloads import structure
-from spanjury_evaluator.traces.steps import Chunk
 from spanjury_evaluator.traces.tree import Node
 from spanjury_evaluator.traces.turn.tools import ToolRun
-from spanjury_evaluator.traces.values import as_list, as_number, as_text, decoded, dig, first
 
 _LISTS = ("documents", "docs", "chunks", "results", "hits", "matches")
 _TEXTS = ("content", "text", "page_content", "pageContent")

@@ -9,14 +9,14 @@ from itertools import takewhile
 from typing import Any
 
 from spanjury.attributes import ANSWER_TOOLS, MOCKED, Module
+from spanjury_evaluator.domain.messages import Message
+from spanjury_evaluator.domain.settings.traces import TraceRules
+from spanjury_evaluator.domain.steps import Outcome
+from spanjury_evaluator.domain.values import as_list, shallow
 from spanjury_evaluator.traces.dialects.genai import UNEXPLAINED
 from spanjury_evaluator.traces.keys import ERROR_TYPE
-from spanjury_evaluator.traces.messages import Message
-from spanjury_evaluator.traces.rules import TraceRules
-from spanjury_evaluator.traces.steps import Outcome
 from spanjury_evaluator.traces.tool_errors import error_in_result
 from spanjury_evaluator.traces.tree import Node
-from spanjury_evaluator.traces.values import as_list, shallow
 
 # How LangGraph, the Agents SDK and MCP servers tell the model that a tool raised.
 _RAISED = re.compile(

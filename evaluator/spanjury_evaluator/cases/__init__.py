@@ -1,1 +1,0 @@
-"""Cases: their fields, their files and drafts that await review."""

@@ -1,0 +1,1 @@
+"""From case and mock files to cases and mocks."""

@@ -1,0 +1,240 @@
+"""Load cases from files and folders, with every fault reported at once."""
+
+import difflib
+import hashlib
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from spanjury_collector.errors import UserError
+from spanjury_evaluator.datasets.formats.json_text import parse_json
+from spanjury_evaluator.datasets.formats.source import (
+    Document,
+    Unreadable,
+    plain,
+    read_bytes,
+    read_text,
+)
+from spanjury_evaluator.datasets.formats.tables import parse_csv
+from spanjury_evaluator.datasets.names import field_named, fold
+from spanjury_evaluator.datasets.parsing import check_case
+from spanjury_evaluator.domain.case import NULL_IS_A_LABEL, Case, Labels
+
+JSON = (".json", ".json5", ".jsonc")
+JSON_LINES = (".jsonl", ".ndjson")
+YAML = (".yaml", ".yml")
+TABLES = (".csv", ".tsv")
+EXCEL = (".xlsx", ".xlsm", ".xls")  # the last only to be refused, not passed over in a folder
+MAX_FAULTS = 100
+
+_NOT_CONTENT = {"id", "group", "source", "notes", "turn_number"}
+
+
+@dataclass(frozen=True, slots=True)
+class Located:
+    """A case, and where it was written."""
+
+    case: Case
+    file: Path
+    document: Document
+
+    @property
+    def place(self) -> str:
+        return _place(self.file, self.document.line_of(()), self.document.sheet)
+
+
+def load_cases(paths: Sequence[Path]) -> list[Case]:
+    """The cases in these files and folders. Mock files are passed over."""
+    return [located.case for located in locate_cases(paths)]
+
+
+def locate_cases(paths: Sequence[Path], *, allow_empty: bool = False) -> list[Located]:
+    found: dict[str, Located] = {}
+    faults: list[str] = []
+    copies: Counter[str] = Counter()
+    for item in (item for file in case_files(paths) for item in _read_cases(file)):
+        if isinstance(item, str):
+            faults.append(item)
+        else:
+            named = _with_id(item, copies)
+            first = found.setdefault(named.case.id, named)
+            if first is not named:
+                faults.append(f"{named.place}: id: {named.case.id!r} is also used at {first.place}")
+        if len(faults) >= MAX_FAULTS:
+            break
+    if len(faults) > 1:
+        amount = f"the first {MAX_FAULTS}" if len(faults) >= MAX_FAULTS else len(faults)
+        raise UserError("\n  ".join([f"{amount} faults in the case files:", *faults]))
+    if faults:
+        raise UserError(faults[0])
+    if not found and not allow_empty:
+        raise UserError(f"no cases in {', '.join(map(str, paths)) or 'the datasets'}")
+    return list(found.values())
+
+
+def read_document(path: Path) -> Any:
+    """The value in a JSON, JSON5 or YAML file; None if it is empty."""
+    try:
+        document = _parse(path, read_text(path))
+        if len(document.value) > 1:
+            raise Unreadable("expected one value, found more", document.line_of((1,)))
+        return plain(document.value[0]) if document.value else None
+    except Unreadable as error:
+        raise UserError(f"{_place(path, error.line)}: {error}") from None
+
+
+def fingerprint(case: Case) -> str:
+    """A hash of what a case asks and expects, whatever its id, file format and spelling."""
+    content = _content(case) | {"dataset_type": case.type}
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def is_mock_file(path: Path) -> bool:
+    return "mocks" in path.name.lower().split(".")[:-1]
+
+
+def mock_files(datasets: Sequence[Path]) -> list[Path]:
+    """Those that go with the datasets: beside a file, or anywhere under a folder."""
+    near = (_files_under(p) if p.is_dir() else sorted(p.parent.glob("*")) for p in datasets)
+    found = (file for files in near for file in files if not file.name.startswith("."))
+    return [file for file in found if is_mock_file(file) and file.suffix.lower() in (*JSON, *YAML)]
+
+
+def case_files(paths: Sequence[Path]) -> list[Path]:
+    files: dict[Path, Path] = {}
+    for path in map(Path, paths):
+        if not path.exists():
+            raise UserError(f"no dataset at {path}{_similar_file(path)}")
+        for file in _files_under(path) if path.is_dir() else [path]:
+            if not is_mock_file(file):
+                files.setdefault(file.resolve(), file)
+    return list(files.values())
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.rglob("*")):
+        hidden = any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
+        known = path.suffix.lower() in (*JSON, *JSON_LINES, *YAML, *TABLES, *EXCEL)
+        settings = path.stem in ("spanjury", "otel-config")
+        if known and not hidden and not settings and not path.is_dir():
+            yield path
+
+
+def _similar_file(path: Path) -> str:
+    close = difflib.get_close_matches(path.name, [p.name for p in path.parent.glob("*")], 1, 0.8)
+    return f"; did you mean {path.with_name(close[0])}?" if close else ""
+
+
+def _read_cases(file: Path) -> Iterator[Located | str]:
+    """Each case of a file, or the faults that spoil it."""
+    sheet = None
+    try:
+        for sheet, entries in _entries(file).items():
+            for entry in entries:
+                if isinstance(entry, Unreadable):
+                    yield f"{_place(file, entry.line, sheet)}: {entry}"
+                    continue
+                case, faults = check_case(entry.value)
+                yield from (f"{_place(file, entry.line_of(f.path), sheet)}: {f}" for f in faults)
+                if case is not None:
+                    yield Located(case, file, entry)
+    except Unreadable as error:
+        yield f"{_place(file, error.line, sheet)}: {error}"
+
+
+def _entries(file: Path) -> dict[Any, Iterator[Document | Unreadable]]:
+    """What should be cases, by sheet."""
+    suffix = file.suffix.lower()
+    if suffix in EXCEL:
+        from spanjury_evaluator.datasets.formats.excel import parse_workbook
+
+        return parse_workbook(read_bytes(file))
+    if suffix not in (*JSON, *JSON_LINES, *YAML, *TABLES, ".txt"):
+        raise Unreadable("cases are read from .json, .jsonl, .yaml, .csv, .tsv and .xlsx files")
+    text = _unfenced(read_text(file))
+    if not text.strip():
+        return {}
+    if suffix in (*TABLES, ".txt"):
+        return {None: parse_csv(text)}
+    if suffix in JSON_LINES and text.lstrip().partition("\n")[0].strip() not in ("[", "{"):
+        return {None: _json_lines(text)}
+    return {None: _cases_in(_parse(file, text))}
+
+
+def _unfenced(text: str) -> str:
+    """Without the Markdown fence that a chat model puts around the cases that it writes."""
+    body = text.rstrip()
+    opening = re.match(r"(\s*)```\w*(?=\n)", body)
+    return opening[1] + body[opening.end() : -3] if opening and body.endswith("```") else text
+
+
+def _parse(file: Path, text: str) -> Document:
+    if file.suffix.lower() in YAML:
+        from spanjury_evaluator.datasets.formats.yaml_text import parse_yaml
+
+        return parse_yaml(text)
+    return parse_json(text)
+
+
+def _json_lines(text: str) -> Iterator[Document | Unreadable]:
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            yield from _cases_in(parse_json(line.rstrip().removesuffix(","), number))
+        except Unreadable as error:
+            yield error
+
+
+def _cases_in(document: Document) -> Iterator[Document]:
+    """Each value is a case, a list of cases, or an object with such a list under `cases`."""
+    for index, value in enumerate(document.value):
+        part = document.part(index)
+        if isinstance(value, dict) and (key := _cases_key(value)):
+            part = part.part(key)
+        if isinstance(part.value, list):
+            yield from map(part.part, range(len(part.value)))
+        elif part.value is not None:
+            yield part
+
+
+def _cases_key(value: dict[str, Any]) -> str | None:
+    key = next((key for key in value if fold(key) in ("cases", "testcases")), None)
+    fields = {field_named(Case, name) for name in value} if key else set()
+    # A field beside the list could be meant for every case, so it is not dropped in silence.
+    return None if fields - {None, "id", "notes", "metadata", "source"} else key
+
+
+def _with_id(located: Located, copies: Counter[str]) -> Located:
+    if located.case.id:
+        return located
+    stem = f"case-{fingerprint(located.case)[:10]}"
+    copies[stem] += 1
+    named = located.case.model_copy(
+        update={"id": stem if copies[stem] == 1 else f"{stem}-{copies[stem]}"}
+    )
+    return Located(named, located.file, located.document)
+
+
+def _place(file: Path, line: int | None, sheet: str | None = None) -> str:
+    if sheet is not None:
+        return f"{file}, sheet {sheet}" + (f", row {line}" if line else "")
+    return f"{file}, line {line}" if line else str(file)
+
+
+def _content(value: Any) -> Any:
+    if isinstance(value, Labels):
+        return {
+            field: _content(item)
+            for field, info in type(value).model_fields.items()
+            if field not in _NOT_CONTENT
+            and value.labels(field)
+            and ((item := getattr(value, field)) != info.default or field in NULL_IS_A_LABEL)
+        }
+    if isinstance(value, dict):
+        return {key: _content(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_content(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -1,0 +1,185 @@
+"""Tables: find the header, and turn each row below it into a case's keys and values."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import groupby, islice
+from typing import Any, NamedTuple
+
+from spanjury_evaluator.datasets.formats.source import MAX_BYTES, Document, KeyPath, Unreadable
+from spanjury_evaluator.datasets.names import field_named, is_remark, unknown_key
+from spanjury_evaluator.datasets.values import keyword_lines, turn_digits
+from spanjury_evaluator.domain.case import Case, ChainTurn
+
+HEADER_WITHIN = 50  # rows
+NO_HEADER = "no header row with a userInput column was found"
+
+_INPUTS = {"user_input", "conversation_chain"}
+_KEYWORDS = {"expected_contains", "expected_not_contains", "expected_document_ids"}
+_BLANKS = {"-", "--", "/", "\\", "—", "——", "–", "－", "／"}  # typed for "does not apply"
+_ROUNDED = re.compile(r"\d(\.\d+)?E\+(1[1-9]|[2-9]\d)")  # how Excel saves a long id in a CSV file
+
+
+class Row(NamedTuple):
+    line: int
+    cells: Sequence[str | Unreadable]
+
+
+def split_csv(text: str) -> tuple[list[Row], str]:
+    """The rows, and the delimiter: the one that reveals a header."""
+    csv.field_size_limit(MAX_BYTES)
+    delimiter = max(",\t;|", key=lambda candidate: _best_header(text, candidate))
+    return list(_rows(text, delimiter)), delimiter
+
+
+def parse_csv(text: str) -> Iterator[Document | Unreadable]:
+    rows, _ = split_csv(text)
+    if find_header(rows) is None:
+        raise Unreadable(NO_HEADER, rows[0].line if rows else None)
+    return parse_table(rows)
+
+
+def _rows(text: str, delimiter: str) -> Iterator[Row]:
+    reader = csv.reader(
+        io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
+    line = 1
+    try:
+        for cells in reader:
+            yield Row(line, [_cell(cell, line) for cell in cells])
+            line = reader.line_num + 1
+    except csv.Error:
+        advice = 'a cell that starts with " must end with ", and a " inside it is written ""'
+        raise Unreadable(f"unbalanced quotes: {advice}", line) from None
+
+
+def _cell(text: str, line: int) -> str | Unreadable:
+    return rounded(text, line) if _ROUNDED.fullmatch(text) else text
+
+
+def rounded(number: str, line: int) -> Unreadable:
+    advice = "format the column as Text and enter it again"
+    return Unreadable(f"{number} is a long number that Excel has rounded; {advice}", line)
+
+
+def _best_header(text: str, delimiter: str) -> int:
+    best = 0
+    with suppress(Unreadable):
+        for row in islice(_rows(text, delimiter), HEADER_WITHIN):
+            best = max(best, _header_score(row))
+    return best
+
+
+def _header_score(row: Row) -> int:
+    fields = {field_named(Case, cell) for cell in row.cells if isinstance(cell, str)} - {None}
+    return len(fields) + bool(fields & _INPUTS)
+
+
+def find_header(rows: Sequence[Row]) -> int | None:
+    """The index of the row that names the most fields. Rows above it are titles."""
+    scores = [_header_score(row) for row in rows[:HEADER_WITHIN]]
+    return scores.index(max(scores)) if scores and max(scores) >= 2 else None
+
+
+def parse_table(rows: Sequence[Row], sheet: str | None = None) -> Iterator[Document | Unreadable]:
+    start = find_header(rows)
+    if start is None:
+        return
+    header = rows[start]
+    columns = [str(cell).strip() for cell in header.cells]
+    faults = list(_header_faults(columns, header.line))
+    yield from faults
+    records = []
+    for row in rows[start + 1 :]:
+        if row.cells == header.cells:  # files that were joined end to end
+            continue
+        try:
+            if values := _values(columns, row):
+                records.append(Document(values, partial(_same_line, row.line), sheet))
+        except Unreadable as fault:
+            yield fault
+    fields = list(filter(None, map(_field, columns)))
+    if _INPUTS.intersection(fields) and len(fields) == len(set(fields)):
+        yield from _join_turns(records, columns)
+    elif not faults:
+        yield Unreadable("there is no userInput column", header.line)
+
+
+def _same_line(line: int, _path: KeyPath) -> int:
+    return line
+
+
+def _field(column: str) -> str | None:
+    return field_named(Case, column) or field_named(ChainTurn, column)
+
+
+def _header_faults(columns: list[str], line: int) -> Iterator[Unreadable]:
+    seen: dict[str, str] = {}
+    for column in filter(None, columns):
+        if field := _field(column):
+            if field in seen:
+                yield Unreadable(f"the columns {seen[field]!r} and {column!r} mean the same", line)
+            seen[field] = column
+        elif not is_remark(column):
+            yield Unreadable(f"{column}: {unknown_key(Case, column, 'column')}", line)
+
+
+def _values(columns: list[str], row: Row) -> dict[str, Any]:
+    """An empty cell is left out: it means "not labelled"."""
+    values: dict[str, Any] = {}
+    for index, cell in enumerate(row.cells):
+        column = columns[index] if index < len(columns) else ""
+        if isinstance(cell, Unreadable):
+            if _field(column):
+                raise Unreadable(f"{column}: {cell}", row.line)
+        elif not (cell := cell.strip()) or (cell in _BLANKS and _field(column) not in _INPUTS):
+            continue
+        elif _field(column):
+            values[column] = keyword_lines(cell) if _field(column) in _KEYWORDS else cell
+        elif not column and (index or not cell.isdigit()):  # pandas saves an unnamed index first
+            advice = "name the column, or quote a cell that holds the delimiter"
+            raise Unreadable(f"cell {index + 1} has no column heading; {advice}", row.line)
+    return values
+
+
+def _join_turns(rows: list[Document], columns: list[str]) -> Iterator[Document]:
+    """With a turnNumber column, the rows of one conversation become one case."""
+    named = {_field(column): column for column in columns}
+    if "turn_number" not in named:
+        yield from rows
+        return
+    number, identity = named["turn_number"], named.get("id")
+    case_numbers, count, current_id = [], 0, None
+    for row in rows:
+        row_id = row.value.get(identity, current_id)
+        count += _is_first(row, number) or row_id != current_id
+        current_id = row_id
+        case_numbers.append(count)
+    for _, group in groupby(zip(case_numbers, rows, strict=True), key=lambda pair: pair[0]):
+        yield _conversation([row for _, row in group], number)
+
+
+def _is_first(row: Document, number: str) -> bool:
+    return turn_digits(row.value.get(number, "1")) == "1"
+
+
+def _conversation(rows: list[Document], number: str) -> Document:
+    first = rows[0]
+    if len(rows) == 1 and _is_first(first, number):
+        return Document(
+            {k: v for k, v in first.value.items() if k != number}, first.line_of, first.sheet
+        )
+    case: dict[str, Any] = {}
+    chain = []
+    for row in rows:
+        chain.append({k: v for k, v in row.value.items() if field_named(ChainTurn, k)})
+        case = {k: v for k, v in row.value.items() if k not in chain[-1]} | case
+
+    def line_of(path: KeyPath) -> int:
+        turn = path[1] if len(path) > 1 and path[0] == "conversationChain" else 0
+        return rows[int(turn)].line_of(())
+
+    return Document(case | {"conversationChain": chain}, line_of, first.sheet)

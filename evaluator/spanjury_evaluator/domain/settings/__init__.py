@@ -1,0 +1,1 @@
+"""`spanjury.yaml` as types, a file for each section."""

@@ -1,0 +1,82 @@
+"""A run's figures. `aggregate.summarize` computes them; pages and reports only show them."""
+
+from spanjury_collector.phrases import Phrase, Stored
+from spanjury_evaluator.domain.record import Record
+
+
+class Rate(Record):
+    """Counts are of cases. With repeats or sampling weights, `rate` is their weighted mean."""
+
+    passed: int = 0
+    failed: int = 0
+    not_applicable: int = 0
+    blocked: int = 0
+    unscored: int = 0
+    rate: float | None = None  # None where nothing was scored
+    low: float | None = None  # 95% interval
+    high: float | None = None
+    mean: float | None = None  # of the verdicts' values
+    minimum: float | None = None
+    maximum: float | None = None
+    deviation: float | None = None
+    kinds: dict[str, int] = {}  # of the scored verdicts; "judge" counts the judge's faults
+
+    @property
+    def scored(self) -> int:
+        return self.passed + self.failed
+
+
+class Spread(Record):
+    count: int
+    mean: float
+    p50: float
+    p95: float
+
+
+class CauseCount(Record):
+    module: str
+    cases: int
+    kinds: dict[str, int] = {}
+    example_id: str
+    evidence: str
+    evidence_zh: str = ""
+
+    @property
+    def phrase(self) -> Phrase:
+        return Stored(self.evidence, self.evidence_zh)
+
+
+class Summary(Record):
+    """Repeats are folded first, so counts are of cases. Mappings hold only what is known."""
+
+    total: int = 0
+    passed: int = 0  # on every repeat
+    failed: int = 0  # on any repeat
+    unscored: int = 0
+    cancelled: int = 0
+    flaky: int = 0  # failed, but passed on another repeat
+    lucky: int = 0
+    retries: int = 0
+    pass_rate: float | None = None  # passed / total; with repeats, the mean over repeats
+    low: float | None = None
+    high: float | None = None
+    pass_at_k: float | None = None  # these two only with repeats
+    pass_all_k: float | None = None
+    causes: tuple[CauseCount, ...] = ()  # most cases first
+    metrics: dict[str, Rate] = {}
+    modules: dict[str, Rate] = {}  # in the order that data flows
+    response_rate: float | None = None  # the share of cases that `user_satisfaction` rests on
+    scenes: dict[str, Rate] = {}  # best first; like the headline, over all planned cases
+    skills: dict[str, Rate] = {}  # recall of each expected skill
+    confusion: dict[str, dict[str, int]] = {}  # expected -> predicted -> cases
+    memory_decay: dict[int, Rate] = {}  # by turn number
+    requests: int = 0  # a spread with a smaller count left the unknown ones out
+    # Per request: model_calls, tool_calls, input_tokens, output_tokens, usd.
+    cost: dict[str, Spread] = {}
+    conversation_cost: dict[str, Spread] = {}  # the same, per conversation
+    spend_usd: float | None = None  # every attempt; the judge's is on the run
+    model_calls: int = 0
+    unpriced_calls: int = 0
+    # Milliseconds: first_token, end_to_end, each module's name, hot_reload.
+    latency: dict[str, Spread] = {}
+    breakdown_ms: dict[str, float] = {}  # mean exclusive time; adds up to the turn

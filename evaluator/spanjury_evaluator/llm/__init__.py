@@ -1,0 +1,1 @@
+"""The one model client: retries, throttle, cache and structured replies."""

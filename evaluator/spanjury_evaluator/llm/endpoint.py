@@ -1,0 +1,233 @@
+"""One OpenAI-compatible endpoint: what it accepts, when to try again and when to give up."""
+
+import asyncio
+import time
+from contextlib import suppress
+from typing import Any, NoReturn
+from urllib.parse import SplitResult, urlsplit
+
+import aiohttp
+import httpx2
+import openai
+import orjson
+from opentelemetry.instrumentation.utils import suppress_instrumentation
+
+from spanjury.masking import mask
+from spanjury_collector.errors import UserError
+from spanjury_collector.hosts import is_loopback
+from spanjury_evaluator.domain.settings.judge import JudgeSettings, variable
+from spanjury_evaluator.domain.text import clip
+from spanjury_evaluator.llm.completions import Completion
+from spanjury_evaluator.llm.errors import JudgeFault, JudgeStopped
+from spanjury_evaluator.llm.refusals import classify, retry_after
+from spanjury_evaluator.llm.throttle import Throttle
+
+RETRY_DELAYS = (0.5, 1.5)  # after a time-out, a lost connection or a server error
+LONGEST_WAIT = 300.0  # seconds of rate limiting with no success
+MOST_REFUSED, MOST_UNANSWERED = 30, 5  # questions in a row, before the run is stopped
+
+_PATH = "/chat/completions"
+_KEYS = ("SPANJURY_JUDGE_API_KEY", "OPENAI_API_KEY")
+_SIMPLER = {"json_schema": "json_object", "json_object": "text"}
+# The client describes the machine in these. No endpoint needs them, and its work on a request
+# grows with the square of the number of headers.
+_NO_TELEMETRY = {
+    f"X-Stainless-{name}": openai.omit
+    for name in ("Lang", "Package-Version", "OS", "Arch", "Runtime", "Runtime-Version", "Async")
+} | {"x-stainless-retry-count": openai.omit}
+
+
+class _Again(Exception):
+    """The same request may yet succeed."""
+
+    def __init__(self, why: str, *, answered: bool) -> None:
+        super().__init__(why)
+        self.answered = answered
+
+
+class _RateLimited(Exception):
+    pass
+
+
+class Endpoint:
+    def __init__(self, model: str, settings: JudgeSettings) -> None:
+        self.model, self._settings = model, settings
+        # What requests carry. It steps down as the endpoint refuses things.
+        self.accepted = settings.model_dump(include={"temperature", "response_format"})
+        base = _base_url(settings)
+        self.address = base._replace(path=base.path + _PATH).geturl()
+        self._shown = f"{base.scheme}://{base.netloc.rpartition('@')[2]}{base.path}"  # no secret
+        self._client = _client(
+            self._shown, direct=base.scheme == "http" and is_loopback(base.hostname or "")
+        )
+        self._throttle = Throttle(settings.concurrency)
+        self._stopped: str | None = None
+        self._heard = self._worked = False
+        self._refused = self._unanswered = 0
+        self._limited_since: float | None = None
+
+    def request(self, system: str, user: str, schema: dict[str, Any]) -> bytes:
+        messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
+        body: dict[str, Any] = {"model": self.model, "messages": messages, **self._settings.options}
+        if self.accepted["temperature"] is not None:
+            body["temperature"] = self.accepted["temperature"]
+        if (form := self.accepted["response_format"]) != "text":
+            body["response_format"] = {"type": form}
+        if form == "json_schema":
+            body["response_format"][form] = {"name": "reply", "strict": True, "schema": schema}
+        return orjson.dumps(body)
+
+    async def complete(self, system: str, user: str, schema: dict[str, Any]) -> Completion:
+        while True:
+            async with self._throttle.slot():
+                try:
+                    return await self._with_retries(system, user, schema)
+                except _RateLimited:
+                    continue  # out of the slot, so that a smaller limit takes hold
+
+    def check(self) -> None:
+        if self._stopped:
+            raise JudgeStopped(self._stopped)
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def _with_retries(self, system: str, user: str, schema: dict[str, Any]) -> Completion:
+        delays = list(RETRY_DELAYS)
+        while True:
+            self.check()
+            sent = dict(self.accepted)
+            try:
+                try:
+                    return self._read(await self._post(self.request(system, user, schema)))
+                except openai.APIStatusError as error:
+                    self._handle(error, sent)
+            except _Again as trouble:
+                if not delays:
+                    self._give_up(str(trouble), answered=trouble.answered)
+                await asyncio.sleep(delays.pop(0))
+
+    async def _post(self, body: bytes) -> bytes:
+        # `post` skips the client's request transform and response models, and instrumentors do
+        # not wrap it. Those of the HTTP libraries beneath it honour the suppression.
+        try:
+            with suppress_instrumentation():
+                async with asyncio.timeout(self._settings.timeout):
+                    return await self._client.post(
+                        self.address,
+                        cast_to=bytes,
+                        content=body,
+                        options={"headers": _NO_TELEMETRY},
+                    )
+        except (openai.APIConnectionError, aiohttp.ClientError) as error:
+            why = self._safe(str(error.__cause__ or error))
+            raise _Again(f"no connection ({why})", answered=False) from None
+        except TimeoutError:
+            why = f"no reply in {self._settings.timeout:g} s (see `judge.timeout`)"
+            if not self._heard:
+                self._give_up(why, answered=False)
+            raise _Again(why, answered=False) from None
+
+    def _read(self, body: bytes) -> Completion:
+        self._heard = True
+        try:
+            completion = Completion.parse(body)
+        except JudgeFault as fault:
+            self._give_up(self._safe(str(fault)), answered=True)
+        self._worked, self._limited_since = True, None
+        self._refused = self._unanswered = 0
+        self._throttle.succeeded()
+        return completion
+
+    def _handle(self, error: openai.APIStatusError, sent: dict[str, Any]) -> None:
+        """Returns only where the request should be sent again at once, in a simpler form."""
+        self._heard = True
+        said = error.body.get("message") if isinstance(error.body, dict) else None
+        why = f"HTTP {error.status_code}: {self._safe(str(said or error.response.text))}"
+        refusal = classify(error.status_code, error.response.text)
+        if refusal == "format" and sent["response_format"] in _SIMPLER:
+            if self.accepted["response_format"] == sent["response_format"]:
+                self.accepted["response_format"] = _SIMPLER[sent["response_format"]]
+        elif refusal == "temperature" and sent["temperature"] is not None:
+            self.accepted["temperature"] = None
+        elif refusal == "rate":
+            self._wait(retry_after(error.response.headers), why)
+        elif refusal == "quota":
+            self._stop(f"has used up its quota ({why})")
+        elif refusal == "key" or (error.status_code == 403 and not self._worked):
+            self._stop(f"refused {_key_source()} ({why})")
+        elif refusal == "model":
+            variables = "SPANJURY_JUDGE_MODEL and SPANJURY_JUDGE_BASE_URL"
+            self._stop(f"does not serve the model {self.model!r}; check {variables} ({why})")
+        elif refusal == "too_long":
+            raise JudgeFault(f"the evidence is longer than its window, and is never cut ({why})")
+        elif refusal == "passing":
+            raise _Again(why, answered=True)
+        else:
+            self._give_up(why, answered=True)
+
+    def _wait(self, asked: float | None, why: str) -> NoReturn:
+        now = time.monotonic()
+        self._limited_since = self._limited_since or now
+        waited = now - self._limited_since
+        seconds = min(max(waited, 0.5), 30) if asked is None else max(asked, 0.1)
+        if waited + seconds > LONGEST_WAIT:
+            self._stop(f"is rate limited for more than {LONGEST_WAIT:g} s ({why})")
+        self._throttle.back_off(seconds)
+        raise _RateLimited
+
+    def _give_up(self, why: str, *, answered: bool) -> NoReturn:
+        """On this question; and on the run, where the endpoint seems to be dead."""
+        self._refused += answered
+        self._unanswered += not answered
+        if not self._heard or self._unanswered >= MOST_UNANSWERED:
+            self._stop(f"does not answer: {why}")
+        if self._refused >= MOST_REFUSED:
+            self._stop(f"failed {MOST_REFUSED} questions in a row ({why})")
+        raise JudgeFault(why)
+
+    def _stop(self, what: str) -> NoReturn:
+        self._stopped = self._stopped or f"the judge at {self._shown} {what}"
+        raise JudgeStopped(self._stopped)
+
+    def _safe(self, said: str) -> str:
+        """Endpoints echo keys in their errors, and errors are stored with the run."""
+        key = self._client.api_key
+        return clip(mask(said.replace(key, "***") if len(key) >= 8 else said), 240)
+
+
+def _base_url(settings: JudgeSettings) -> SplitResult:
+    url = variable("SPANJURY_JUDGE_BASE_URL") or settings.base_url or variable("OPENAI_BASE_URL")
+    if not url and not variable(*_KEYS):
+        raise UserError(
+            "the judge needs SPANJURY_JUDGE_API_KEY, or SPANJURY_JUDGE_BASE_URL for a local model"
+        )
+    with suppress(ValueError, httpx2.InvalidURL):
+        parts = urlsplit(str(httpx2.URL(url or "https://api.openai.com/v1")))
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return parts._replace(path=parts.path.rstrip("/").removesuffix(_PATH))
+    raise UserError("the judge's base URL must look like https://HOST/v1 or http://HOST:PORT/v1")
+
+
+def _client(base_url: str, *, direct: bool) -> openai.AsyncOpenAI:
+    """`direct`: past any proxy in the environment, which could not reach this machine."""
+    key = variable(*_KEYS) or "none"  # local servers need none, but the client insists
+    if not (key.isascii() and key.isprintable()):
+        raise UserError(f"{_key_source()} holds a character that no key has")
+    http = openai.DefaultAioHttpClient(trust_env=not direct)
+    http.headers = httpx2.Headers({"Accept-Encoding": "gzip"})  # the client sets the rest
+    return openai.AsyncOpenAI(
+        base_url=base_url,
+        api_key=key,
+        max_retries=0,
+        timeout=openai.Timeout(None, connect=10),
+        http_client=http,
+    )
+
+
+def _key_source() -> str:
+    if variable("SPANJURY_JUDGE_API_KEY"):
+        return "the key in SPANJURY_JUDGE_API_KEY"
+    if variable("OPENAI_API_KEY"):
+        return "the key in OPENAI_API_KEY (SPANJURY_JUDGE_API_KEY is not set)"
+    return "a call with no key; set SPANJURY_JUDGE_API_KEY"

@@ -1,0 +1,184 @@
+"""The judge: one call for a question, one more if the reply is unusable, and never a guess."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from contextlib import asynccontextmanager, closing, suppress
+from dataclasses import replace
+from hashlib import sha256
+from typing import TYPE_CHECKING, Any, TypeVar
+from weakref import WeakValueDictionary
+
+from spanjury.masking import mask
+from spanjury_collector.errors import UserError
+from spanjury_collector.home import make_home
+from spanjury_evaluator.domain.prices import Prices
+from spanjury_evaluator.domain.run import JudgeRecord
+from spanjury_evaluator.domain.settings.judge import JudgeSettings
+from spanjury_evaluator.domain.verdict import Verdict
+from spanjury_evaluator.llm.cache import Cache
+from spanjury_evaluator.llm.completions import Spend
+from spanjury_evaluator.llm.errors import BadReply, JudgeFault, JudgeStopped
+from spanjury_evaluator.llm.quoting import language_of, quote
+from spanjury_evaluator.llm.replies import R, read_reply, schema_of
+from spanjury_evaluator.metrics.judges.prompts import Prompt, builtin_prompts
+from spanjury_evaluator.metrics.judges.question import Question
+
+if TYPE_CHECKING:
+    from spanjury_evaluator.llm.endpoint import Endpoint
+
+__all__ = [
+    "Judge",
+    "JudgeSettings",
+    "JudgeStopped",
+    "all_of",
+    "need_judge",
+    "open_judge",
+    "prompts_in_use",
+]
+
+T = TypeVar("T")
+
+MOST_CHARACTERS = 2_000_000  # of one prompt
+
+
+@asynccontextmanager
+async def open_judge(
+    settings: JudgeSettings, prices: Prices | None = None, *, model: str | None = None
+) -> AsyncIterator["Judge | None"]:
+    """The judge that `model` or SPANJURY_JUDGE_MODEL names; None where neither does."""
+    if not (model := model or settings.model):
+        yield None
+        return
+    from spanjury_evaluator.llm.endpoint import Endpoint
+
+    endpoint = Endpoint(model, settings)
+    try:
+        with closing(Cache(make_home() if settings.cache else None)) as cache:
+            yield Judge(endpoint, cache, settings, prices or Prices())
+    finally:
+        await endpoint.close()
+
+
+@asynccontextmanager
+async def need_judge(settings: JudgeSettings, prices: Prices) -> AsyncIterator["Judge"]:
+    async with open_judge(settings, prices) as judge:
+        if judge is None:
+            raise UserError(
+                "this needs a model: set SPANJURY_JUDGE_MODEL, with SPANJURY_JUDGE_BASE_URL and"
+                " SPANJURY_JUDGE_API_KEY as its endpoint requires"
+            )
+        yield judge
+
+
+async def all_of(jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    """Run them together. The first error, such as JudgeStopped, ends the rest and is raised."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(job) for job in jobs]
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+    return [task.result() for task in tasks]
+
+
+def prompts_in_use(settings: JudgeSettings) -> dict[str, Prompt]:
+    builtin = builtin_prompts()
+    own = {name: replace(builtin[name], text=text) for name, text in settings.prompts.items()}
+    return builtin | own
+
+
+class Judge:
+    def __init__(
+        self, endpoint: "Endpoint", cache: Cache, settings: JudgeSettings, prices: Prices
+    ) -> None:
+        self._endpoint, self._cache, self._settings = endpoint, cache, settings
+        self._prompts = prompts_in_use(settings)
+        self._versions = {name: prompt.version for name, prompt in self._prompts.items()}
+        self._spend, self._cache_hits = Spend(endpoint.model, prices), 0
+        self._asking: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
+        # An earlier run may have learnt that this endpoint refuses some of these settings.
+        self._lesson = self._key("", "", {})
+        endpoint.accepted.update(json.loads(cache.get(self._lesson) or "{}"))
+        self._learnt = dict(endpoint.accepted)
+
+    async def answer(self, question: Question) -> Verdict:
+        """A fault gives `unscored`. Raises JudgeStopped where no later question could do better."""
+        prompt = question.prompt
+        # Masked here as well as when quoted, because the verdict repeats them.
+        items = {n: replace(item, text=mask(item.text)) for n, item in question.items().items()}
+        if prompt is builtin_prompts().get(prompt.name):
+            prompt = self._prompts[prompt.name]
+        self._versions[prompt.name] = prompt.version
+        listed = [{"id": number, "text": item.text} for number, item in items.items()]
+        data = quote({**question.data(), "items": listed or None})
+        language = language_of(question.language_of, "the language of the user's messages")
+        user = f"{data}\n\nJudge the data above. Write your reasoning in {language}."
+        shape = prompt.shape
+        try:
+            verdict = await self.ask(
+                prompt.system, user, shape.reply, lambda reply: shape.verdict(reply, items)
+            )
+        except JudgeFault as fault:
+            return Verdict(status="unscored", reason=f"The judge failed: {fault}", kind="judge")
+        if not (question.note or question.span_id):
+            return verdict
+        reason = f"{verdict.reason} {question.note}".rstrip()
+        span_id = verdict.span_id or question.span_id
+        return verdict.model_copy(update={"reason": reason, "span_id": span_id})
+
+    async def ask(self, system: str, user: str, kind: type[R], read: Callable[[R], T]) -> T:
+        """What `read` makes of the model's reply. Only a reply that it accepts is cached."""
+        self._endpoint.check()
+        if len(user) > MOST_CHARACTERS:
+            raise JudgeFault(f"the evidence is over {MOST_CHARACTERS:,} characters long")
+        schema = schema_of(kind)
+        # The same question, asked twice at once, is paid for once and gets one verdict.
+        async with self._asking.setdefault((system, user), asyncio.Lock()):
+            if kept := self._cache.get(self._key(system, user, schema)):
+                with suppress(BadReply):
+                    result = read(read_reply(kept, kind))
+                    self._cache_hits += 1
+                    return result
+            try:
+                reply, result = await self._call(system, user, kind, read)
+            except BadReply as first:
+                # In the same message: a short window would drop an earlier one, data and all.
+                again = f"{user}\nYour last reply could not be used: {first}. Reply as specified."
+                try:
+                    reply, result = await self._call(system, again, kind, read)
+                except BadReply as second:
+                    raise JudgeFault(f"its reply was unusable twice: {second}") from None
+            self._keep(self._key(system, user, schema), reply.model_dump_json())
+            return result
+
+    def record(self) -> JudgeRecord:
+        spend = self._spend
+        return JudgeRecord(
+            model=spend.model,
+            prompts=dict(self._versions),
+            settings={**self._endpoint.accepted, **self._settings.options},
+            calls=spend.calls,
+            cache_hits=self._cache_hits,
+            input_tokens=spend.input_tokens,
+            output_tokens=spend.output_tokens,
+            usd=spend.usd,
+        )
+
+    async def _call(
+        self, system: str, user: str, kind: type[R], read: Callable[[R], T]
+    ) -> tuple[R, T]:
+        completion = await self._endpoint.complete(system, user, schema_of(kind))
+        self._spend.add(completion)
+        reply = read_reply(completion.text(system + user), kind)
+        return reply, read(reply)
+
+    def _key(self, system: str, user: str, schema: dict[str, object]) -> bytes:
+        """The address and the whole request: nothing else can bear on the reply."""
+        request = self._endpoint.request(system, user, schema)
+        return sha256(self._endpoint.address.encode() + request).digest()
+
+    def _keep(self, key: bytes, reply: str) -> None:
+        self._cache.put(key, reply)
+        if self._learnt != self._endpoint.accepted:
+            self._learnt = dict(self._endpoint.accepted)
+            self._cache.put(self._lesson, json.dumps(self._learnt))

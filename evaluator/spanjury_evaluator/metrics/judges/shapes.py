@@ -1,0 +1,200 @@
+"""The shapes of a judge's task: what it is asked to reply, and how code makes that a verdict."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Literal, Protocol
+
+from pydantic import BeforeValidator, Field, StrictBool, create_model
+
+from spanjury_collector.phrases import Phrase
+from spanjury_evaluator.domain.text import clip, listing
+from spanjury_evaluator.domain.verdict import Verdict
+from spanjury_evaluator.llm.errors import BadReply
+from spanjury_evaluator.llm.replies import Reply, Text
+from spanjury_evaluator.metrics.judges.question import Items
+
+
+class Shape(Protocol):
+    @property
+    def form(self) -> str:
+        """The reply that is asked for, as the prompt shows it."""
+
+    @property
+    def reply(self) -> type[Reply]: ...
+
+    def verdict(self, reply: Any, items: Items) -> Verdict:
+        """Raises BadReply where the reply does not answer what was asked."""
+
+
+class Reasoned(Reply):
+    reasoning: Text = Field(default_factory=str)
+
+
+def decided(passed: bool, reason: str, **more: Any) -> Verdict:
+    status: Literal["pass", "fail"] = "pass" if passed else "fail"
+    return Verdict(status=status, reason=reason or str(Phrase("The judge gave no reason.")), **more)
+
+
+class Passed(Reasoned):
+    passed: StrictBool
+
+
+class YesOrNo:
+    form = '{"reasoning": "...", "passed": true} or {"reasoning": "...", "passed": false}'
+    reply = Passed
+
+    def verdict(self, reply: Passed, items: Items) -> Verdict:
+        return decided(reply.passed, reply.reasoning)
+
+
+class Matches(Reasoned):
+    matched: list[Text]
+    missing: list[Text]
+    extra: list[Text]
+
+
+class SetMatch:
+    """The items are the expected set. With none, the judge names that set itself."""
+
+    form = '{"reasoning": "...", "matched": ["..."], "missing": ["..."], "extra": ["..."]}'
+    reply = Matches
+
+    def verdict(self, reply: Matches, items: Items) -> Verdict:
+        expected = len(reply.matched) + len(reply.missing)
+        if not expected or (items and expected != len(items)):
+            raise BadReply("each expected item must be in `matched` or in `missing`, once")
+        wrong = {"Missing": reply.missing, "Extra": reply.extra}
+        faults = [f"{name}: {listing(found)}." for name, found in wrong.items() if found]
+        return decided(
+            not faults,
+            " ".join([*faults, reply.reasoning]).strip(),
+            value=len(reply.matched) / (expected + len(reply.extra)),
+            detail=reply.model_dump(exclude={"reasoning"}),
+        )
+
+
+@dataclass(frozen=True)
+class Labels:
+    outcomes: Mapping[str, bool | None]  # by label: passes, fails, or does not count
+
+    @property
+    def choices(self) -> str:
+        return " | ".join(f'"{label}"' for label in self.outcomes)
+
+    @property
+    def label(self) -> Any:
+        return Annotated[Literal[tuple(self.outcomes)], BeforeValidator(_plain_label)]
+
+
+def _plain_label(label: Any) -> Any:
+    return label.strip().lower().replace(" ", "_") if isinstance(label, str) else label
+
+
+class BehaviourClass(Labels):
+    @property
+    def form(self) -> str:
+        return f'{{"reasoning": "...", "label": {self.choices}}}'
+
+    @cached_property
+    def reply(self) -> type[Reply]:
+        return create_model("Behaviour", __base__=Reasoned, label=(self.label, ...))
+
+    def verdict(self, reply: Any, items: Items) -> Verdict:
+        return decided(bool(self.outcomes[reply.label]), reply.reasoning, kind=reply.label)
+
+
+class Numbered(Reply):
+    id: int
+    reasoning: Text = Field(default_factory=str)
+
+
+@dataclass(frozen=True)
+class EachItem(Labels):
+    """A label for every item: claims against evidence, relevance and coverage are all this."""
+
+    noun: str
+    needed: float = 1.0  # the share of the items that count which must pass
+
+    @property
+    def form(self) -> str:
+        entry = f'{{"id": 1, "reasoning": "...", "label": {self.choices}}}'
+        return f'{{"items": [{entry}]}} with one entry for each of the data\'s items'
+
+    @cached_property
+    def reply(self) -> type[Reply]:
+        entry = create_model("Entry", __base__=Numbered, label=(self.label, ...))
+        return create_model("Entries", __base__=Reply, items=(list[entry], ...))
+
+    def verdict(self, reply: Any, items: Items) -> Verdict:
+        entries = sorted(reply.items, key=lambda entry: entry.id)
+        if [entry.id for entry in entries] != sorted(items):
+            raise BadReply(f"it needs exactly one entry for each of the ids {sorted(items)}")
+        shown = [{**dict(entry), "text": clip(items[entry.id].text, 200)} for entry in entries]
+        counted = [entry for entry in entries if self.outcomes[entry.label] is not None]
+        if not counted:
+            reason = f"The judge found no {self.noun}."
+            return Verdict(status="not_applicable", reason=reason, detail={"items": shown})
+        failed = [entry for entry in counted if not self.outcomes[entry.label]]
+        good = len(counted) - len(failed)
+        passed = good >= self.needed * len(counted)
+        faults = [f"“{clip(items[e.id].text, 80)}”: {e.reasoning or e.label}" for e in failed[:3]]
+        tally = f"{good} of {len(counted)} {self.noun} {next(iter(self.outcomes))}."
+        outcomes = [(items[e.id].turn, e not in failed) for e in counted]
+        return decided(
+            passed,
+            " ".join([tally, *faults]),
+            value=good / len(counted),
+            span_id=None if passed else items[failed[0].id].span_id,
+            turns={turn: (turn, False) not in outcomes for turn, _ in outcomes if turn},
+            detail={"items": shown},
+        )
+
+
+class Rated(Reasoned):
+    critical_issues: list[Text] = Field(default_factory=list)
+    rating: Annotated[int, Field(strict=True, ge=1, le=5)] | None
+    suggestion: Text = Field(default_factory=str)
+
+
+@dataclass(frozen=True)
+class Rating:
+    """One dimension of the rubric."""
+
+    lowest_pass: int = 3
+    optional: bool = False  # whether the judge may find that the dimension does not apply
+    reply = Rated
+
+    @property
+    def form(self) -> str:
+        rating = "1 | 2 | 3 | 4 | 5" + " | null" * self.optional
+        issues = '"critical_issues": ["..."]'
+        return f'{{"reasoning": "...", {issues}, "rating": {rating}, "suggestion": "..."}}'
+
+    def verdict(self, reply: Rated, items: Items) -> Verdict:
+        if reply.rating is None and not self.optional:
+            raise BadReply("the rating must be a whole number from 1 to 5")
+        if reply.rating is None:
+            return Verdict(status="not_applicable", reason=reply.reasoning or "Does not apply.")
+        detail = reply.model_dump(include={"critical_issues", "suggestion"})
+        passed = reply.rating >= self.lowest_pass
+        return decided(passed, reply.reasoning, value=reply.rating, detail=detail)
+
+
+SHAPES: dict[str, Shape] = {
+    "yes_or_no": YesOrNo(),
+    "set_match": SetMatch(),
+    "behaviour": BehaviourClass(
+        {"asked": True, "inferred": True, "off_topic": False, "invented": False}
+    ),
+    "claims": EachItem(
+        {"supported": True, "unsupported": False, "contradicted": False, "no_claim": None}, "claims"
+    ),
+    "relevance": EachItem({"relevant": True, "irrelevant": False}, "chunks", needed=0.5),
+    "coverage": EachItem({"covered": True, "missing": False}, "points"),
+    "retention": EachItem({"kept": True, "lost": False, "not_needed": None}, "follow-up turns"),
+    "arguments": EachItem({"right": True, "wrong": False}, "calls"),
+    "rating": Rating(),
+    "optional_rating": Rating(optional=True),
+    "veto_rating": Rating(lowest_pass=5),
+}

@@ -1,0 +1,1 @@
+"""What a screen or a report shows, apart from how it is drawn."""

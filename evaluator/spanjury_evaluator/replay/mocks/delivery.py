@@ -1,0 +1,170 @@
+"""Get each case's mocks to the agent's tools, wherever they run, or stop the run."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from spanjury.masking import mask
+from spanjury.mock_wire import ERROR_HEADER, HEADER, SECRET_VARIABLE, inline_ticket, sign
+from spanjury_collector.errors import UserError
+from spanjury_evaluator.datasets.mock_files import parse_spec
+
+if TYPE_CHECKING:
+    import httpx2
+
+
+class _Unreachable(UserError):
+    pass
+
+
+class _NoMiddleware(UserError):
+    pass
+
+
+@dataclass(frozen=True)
+class _Remote:
+    """An agent behind the SDK's middleware, or an MCP proxy."""
+
+    client: "httpx2.AsyncClient"
+    url: str
+    secret: str
+
+    async def ask(self, method: str, ticket: str, content: object = None) -> Any:
+        import httpx2
+
+        body = b"" if content is None else json.dumps(content).encode()
+        headers = {HEADER: sign(self.secret, method, ticket, body)}
+        try:
+            response = await self.client.request(method, self.url, content=body, headers=headers)
+        except httpx2.HTTPError as error:
+            reason = str(error) or type(error).__name__
+            raise _Unreachable(
+                f"cannot reach {mask(self.url)} to give it mocks: {reason}"
+            ) from None
+        if refusal := response.headers.get(ERROR_HEADER):
+            raise UserError(f"{mask(self.url)} refuses mocks: {refusal}")
+        with suppress(ValueError):
+            answer = response.json()
+            expected = {"OPTIONS": "mockable_tools", "PUT": "held", "DELETE": "ended"}[method]
+            if isinstance(answer, dict) and expected in answer:
+                return answer[expected]
+        raise _NoMiddleware(
+            f"{mask(self.url)} does not take mocks (HTTP {response.status_code} to {method}), so "
+            "its real tools would run: add spanjury.middleware to the agent, or put its tools "
+            "behind `spanjury mcp-proxy` and list that under `mcp_proxies`"
+        )
+
+
+@dataclass
+class Delivery:
+    is_function: bool  # a Python agent, whose mocks go with each script
+    agent: _Remote | None = None
+    proxies: list[_Remote] = field(default_factory=list)
+    mockable: set[str] = field(default_factory=set)
+    proxied_calls: Counter[str] = field(default_factory=Counter)  # by session
+
+    @asynccontextmanager
+    async def case(
+        self, session_id: str, mocks: Mapping[str, Any] | None, name: str = ""
+    ) -> AsyncIterator[dict[str, str]]:
+        """Wrap one attempt at a case, and give the headers for its requests.
+
+        `mocks` is None where the real tools may run. A proxy files its recording under `name`.
+        """
+        spec = None if mocks is None else parse_spec(mocks)
+        held = {"name": name or session_id, "mocks": spec}
+        headers = {}
+        async with AsyncExitStack() as stack:
+            for proxy in self.proxies:
+                await proxy.ask("PUT", session_id, held)
+                stack.push_async_callback(self._release, proxy, session_id)
+            if self.agent and spec is not None:
+                if (inline := inline_ticket(spec)) is None:
+                    await self.agent.ask("PUT", session_id, held)
+                stack.push_async_callback(self._release, self.agent, session_id)
+                headers[HEADER] = sign(self.agent.secret, "use", inline or session_id)
+            yield headers
+
+    async def _release(self, remote: _Remote, session_id: str) -> None:
+        with suppress(_Unreachable):  # an agent that has gone down fails its own case
+            ended = await remote.ask("DELETE", session_id)
+            self.proxied_calls[session_id] += ended["calls"]
+            stop_for_strays(ended["strays"])
+
+
+def undecorated(tool: str) -> UserError:
+    return UserError(
+        f"a mocked case called the real tool {tool}, which no mock can replace: decorate it with "
+        "@spanjury.tool or put it behind `spanjury mcp-proxy`"
+    )
+
+
+def stop_for_strays(strays: Iterable[str]) -> None:
+    if names := ", ".join(sorted(strays)):
+        raise UserError(
+            f"{names} was called without its case's context, so the results would be wrong: pass "
+            "the context on to that thread, process or MCP call (see docs/mocks.md); an MCP "
+            "proxy can do without it at --concurrency 1"
+        )
+
+
+@asynccontextmanager
+async def open_delivery(
+    specs: Iterable[Mapping[str, Any]],
+    *,
+    decorated: Iterable[str] = (),
+    env: Mapping[str, str] = os.environ,
+    agent_url: str | None = None,
+    headers: Mapping[str, str] | None = None,
+    proxies: Sequence[str] = (),
+) -> AsyncIterator[Delivery]:
+    """Check, without running the agent, that these mocks will stand in for its tools."""
+    mocked = [parse_spec(spec) for spec in specs]
+    secret = env.get(SECRET_VARIABLE, "")
+    if (proxies or (agent_url and mocked)) and not secret:
+        raise UserError(
+            f"{'mocks cannot be guaranteed' if mocked else 'the proxy cannot tell cases apart'}: "
+            f"set {SECRET_VARIABLE} to the same value here and for the agent or MCP proxy "
+            "(see docs/mocks.md)"
+        )
+    delivery = Delivery(is_function=agent_url is None)
+    delivery.mockable = mockable = set(decorated)
+    async with AsyncExitStack() as stack:
+
+        async def remote(url: str, headers: Mapping[str, str]) -> _Remote:
+            from spanjury_evaluator.system.http_client import client_for
+
+            client = await stack.enter_async_context(client_for(url, timeout=30, headers=headers))
+            return _Remote(client, url, secret)
+
+        delivery.proxies = [await remote(url, {}) for url in proxies]
+        for proxy in delivery.proxies:
+            mockable.update(await proxy.ask("OPTIONS", "probe"))
+        if agent_url and mocked:
+            agent = await remote(agent_url, headers or {})
+            try:
+                mockable.update(await agent.ask("OPTIONS", "probe"))
+                delivery.agent = agent
+            except _NoMiddleware:
+                # An agent in another language has no middleware: its tools are behind the proxy.
+                if not proxies:
+                    raise
+        if mocked:
+            _require({tool for spec in mocked for tool in spec}, mockable)
+        yield delivery
+
+
+def _require(named: set[str], mockable: set[str]) -> None:
+    if mockable and named <= mockable:
+        return
+    missing = ", ".join(sorted(named - mockable)) or "the agent's tools"
+    known = f"only {', '.join(sorted(mockable))}" if mockable else "no tool"
+    raise UserError(
+        f"mocks cannot stand in for {missing}, so real tools could run: decorate each with "
+        f"@spanjury.tool where the agent's import runs it, or serve it through "
+        f"`spanjury mcp-proxy` ({known} can be mocked now)"
+    )

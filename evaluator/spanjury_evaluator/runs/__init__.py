@@ -1,1 +1,0 @@
-"""Runs: the record, its storage and its summary."""

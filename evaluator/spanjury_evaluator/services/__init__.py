@@ -1,0 +1,1 @@
+"""What a user can do: runs, comparisons, production, datasets and reviews."""

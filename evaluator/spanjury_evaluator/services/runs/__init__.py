@@ -1,0 +1,1 @@
+"""Starting, resuming, re-scoring and moving runs."""

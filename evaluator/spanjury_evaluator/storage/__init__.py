@@ -1,0 +1,1 @@
+"""The evaluator's tables, and every SQL statement on them."""

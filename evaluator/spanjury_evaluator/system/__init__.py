@@ -1,0 +1,1 @@
+"""Processes, HTTP clients and the user's own code."""
