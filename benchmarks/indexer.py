@@ -28,7 +28,7 @@ from spanjury_collector.sql import COOKBOOK
 from spanjury_collector.store import Store, open_store
 from spanjury_collector.store.migrations import tables
 from spanjury_evaluator.domain.settings.file import Settings
-from spanjury_evaluator.index import Index
+from spanjury_evaluator.services.index import Index
 
 
 @dataclass(frozen=True)
@@ -149,7 +149,7 @@ def _stored_a_second(seconds: float, indexing: bool) -> float:
 
 
 def _is_indexer(process: psutil.Process) -> bool:
-    return "spanjury_evaluator.index.service" in process.cmdline()
+    return "spanjury_evaluator.services.index.service" in process.cmdline()
 
 
 if __name__ == "__main__":

@@ -27,11 +27,11 @@ from benchmarks.otlp_load import Prose, agent_trace, send
 from spanjury_collector.store import Store, open_store
 from spanjury_evaluator.domain.settings.file import Settings
 from spanjury_evaluator.domain.settings.sampling import SamplingSettings
-from spanjury_evaluator.index import Index
-from spanjury_evaluator.production.browse import browse
-from spanjury_evaluator.production.overview import overview
-from spanjury_evaluator.production.service import sample_once
-from spanjury_evaluator.production.window import Window
+from spanjury_evaluator.services.index import Index
+from spanjury_evaluator.services.production.browse import browse
+from spanjury_evaluator.services.production.overview import overview
+from spanjury_evaluator.services.production.service import sample_once
+from spanjury_evaluator.services.production.window import Window
 from spanjury_evaluator.system.garbage import collect_rarely
 
 ALL = SamplingSettings(rate=1, quiet_seconds=0)

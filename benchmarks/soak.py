@@ -31,7 +31,7 @@ from benchmarks.otlp_load import Prose, agent_trace
 from benchmarks.servers import free_port
 from spanjury_cli.demo import example_settings
 from spanjury_collector.store import Store, open_store
-from spanjury_evaluator.production.choosing import draw
+from spanjury_evaluator.services.production.choosing import draw
 from spanjury_evaluator.storage.archive import Archive
 
 VICTIMS = ("serve", "store", "replay", "sampler", "dashboard") * 2

@@ -14,11 +14,11 @@ from spanjury_collector.otlp.from_json import to_protobuf
 from spanjury_collector.store.erasure import erase
 from spanjury_dashboard.launch import wait_until_ready
 from spanjury_evaluator.domain.settings.file import Settings
-from spanjury_evaluator.index import Index
-from spanjury_evaluator.production.browse import browse
-from spanjury_evaluator.production.drafting import draft_cases
-from spanjury_evaluator.production.overview import overview
-from spanjury_evaluator.production.window import Window
+from spanjury_evaluator.services.index import Index
+from spanjury_evaluator.services.production.browse import browse
+from spanjury_evaluator.services.production.drafting import draft_cases
+from spanjury_evaluator.services.production.overview import overview
+from spanjury_evaluator.services.production.window import Window
 from spanjury_evaluator.traces.rebuild import read_traces
 from tests.collector.helpers import as_json, count, serve, span
 from tests.production.conftest import module_store, store  # noqa: F401

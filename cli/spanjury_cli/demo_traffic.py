@@ -16,8 +16,8 @@ from spanjury.testing import redirect
 from spanjury_collector.store import Store
 from spanjury_evaluator.domain.settings.file import Settings
 from spanjury_evaluator.domain.settings.sampling import AlertRule, Rule, SamplingSettings
-from spanjury_evaluator.production.alerts import Alert, list_alerts
-from spanjury_evaluator.production.service import Watch
+from spanjury_evaluator.services.production.alerts import Alert, list_alerts
+from spanjury_evaluator.services.production.service import Watch
 from spanjury_evaluator.system.targets import load_target
 
 SERVICE = "support-agent"

@@ -10,7 +10,7 @@ from spanjury_dashboard.ui.links import href, param
 from spanjury_evaluator.analysis.pairing import difference
 from spanjury_evaluator.analysis.trends import trend
 from spanjury_evaluator.domain.run import Run
-from spanjury_evaluator.index import Index
+from spanjury_evaluator.services.index import Index
 from spanjury_evaluator.storage.archive import Archive
 
 RECENT_RUNS = 40

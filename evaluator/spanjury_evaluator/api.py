@@ -86,7 +86,7 @@ def _cancel(store: Store, request: Request, _: bytes) -> object:
 
 
 def _feedback(store: Store, _: Request, body: bytes) -> object:
-    from spanjury_evaluator.production.feedback import parse_rating, record_rating
+    from spanjury_evaluator.services.production.feedback import parse_rating, record_rating
 
     record_rating(store, rating := parse_rating(body))
     return rating

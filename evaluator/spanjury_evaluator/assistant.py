@@ -20,13 +20,13 @@ from spanjury_collector.store import Store
 from spanjury_evaluator.diagnosis.advice import advice
 from spanjury_evaluator.domain.run import CaseResult, Run
 from spanjury_evaluator.domain.settings.traces import TraceRules
-from spanjury_evaluator.index import Index
-from spanjury_evaluator.production.alerts import list_alerts
-from spanjury_evaluator.production.browse import browse
-from spanjury_evaluator.production.ledger import sampled_result
-from spanjury_evaluator.production.overview import overview
-from spanjury_evaluator.production.sessions import read_masked
-from spanjury_evaluator.production.window import Window
+from spanjury_evaluator.services.index import Index
+from spanjury_evaluator.services.production.alerts import list_alerts
+from spanjury_evaluator.services.production.browse import browse
+from spanjury_evaluator.services.production.ledger import sampled_result
+from spanjury_evaluator.services.production.overview import overview
+from spanjury_evaluator.services.production.sessions import read_masked
+from spanjury_evaluator.services.production.window import Window
 from spanjury_evaluator.storage.archive import Archive
 
 MOST_CHARACTERS = 40_000  # of one reply

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from spanjury_collector.store import open_store
 from spanjury_collector.store.migrations import latest_version, tables
-from spanjury_evaluator.production.feedback import Rating, record_rating
+from spanjury_evaluator.services.production.feedback import Rating, record_rating
 from tests.collector.helpers import traces
 from tests.production.traffic import turn
 

@@ -13,11 +13,11 @@ from spanjury_collector.store import open_store
 from spanjury_collector.store.backup import restore
 from spanjury_collector.store.migrations import latest_version
 from spanjury_evaluator.domain.run import FORMAT_VERSION
-from spanjury_evaluator.index import Index
-from spanjury_evaluator.production.ledger import sampled_result
-from spanjury_evaluator.production.overview import overview
-from spanjury_evaluator.production.window import Window
 from spanjury_evaluator.services.drafts import Drafts
+from spanjury_evaluator.services.index import Index
+from spanjury_evaluator.services.production.ledger import sampled_result
+from spanjury_evaluator.services.production.overview import overview
+from spanjury_evaluator.services.production.window import Window
 from spanjury_evaluator.services.runs.exchange import parse_run
 from spanjury_evaluator.storage.archive import Archive
 from spanjury_evaluator.traces.rebuild import read_traces

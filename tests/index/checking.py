@@ -4,7 +4,7 @@ from itertools import count
 
 from spanjury_collector.sql.views import INDEXED_VIEWS, choosing
 from spanjury_evaluator.domain.settings.file import Settings
-from spanjury_evaluator.index import Index
+from spanjury_evaluator.services.index import Index
 
 _unused_prices = count()
 

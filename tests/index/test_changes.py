@@ -12,9 +12,9 @@ from spanjury_collector.store import open_store
 from spanjury_collector.store.backup import back_up, restore
 from spanjury_collector.store.erasure import erase, set_retention
 from spanjury_collector.store.migrations import tables
-from spanjury_evaluator.index import arrivals
-from spanjury_evaluator.index.storage import IndexStorage
-from spanjury_evaluator.production.feedback import Rating, record_rating
+from spanjury_evaluator.services.index import arrivals
+from spanjury_evaluator.services.production.feedback import Rating, record_rating
+from spanjury_evaluator.storage.index import IndexStorage
 from tests.collector.helpers import count, span
 from tests.index.checking import assert_as_if_rebuilt, index, renamed, rows, sessions
 from tests.production.traffic import rating, send, turn

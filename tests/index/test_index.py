@@ -9,10 +9,10 @@ import pytest
 from spanjury_collector.errors import UserError
 from spanjury_collector.sql import run_sql
 from spanjury_collector.store import migrations
-from spanjury_evaluator.index import Index, Shard, arrivals, fingerprint, reading, worker
-from spanjury_evaluator.index import rows as row_making
-from spanjury_evaluator.index.service import parse_shard, split
-from spanjury_evaluator.index.storage import IndexStorage
+from spanjury_evaluator.services.index import Index, Shard, arrivals, fingerprint, reading, worker
+from spanjury_evaluator.services.index import rows as row_making
+from spanjury_evaluator.services.index.service import parse_shard, split
+from spanjury_evaluator.storage.index import IndexStorage
 from tests.collector.helpers import count, post, serve, span, traces
 from tests.index.checking import index, rows, sessions
 from tests.production.traffic import send, turn

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from spanjury_evaluator.production.ledger import sampled_result
+from spanjury_evaluator.services.production.ledger import sampled_result
 from tests.collector.helpers import JSON, post, serve
 from tests.waiting import until
 

@@ -11,13 +11,13 @@ from spanjury_collector.errors import UserError
 from spanjury_collector.store import open_store
 from spanjury_collector.store.backup import back_up, restore
 from spanjury_collector.store.erasure import erase
-from spanjury_evaluator.index import Index
-from spanjury_evaluator.production import choosing, sampler
-from spanjury_evaluator.production.browse import browse, disagreements
-from spanjury_evaluator.production.choosing import draw
-from spanjury_evaluator.production.feedback import parse_rating, record_rating
-from spanjury_evaluator.production.ledger import sampled_result
-from spanjury_evaluator.production.overview import overview
+from spanjury_evaluator.services.index import Index
+from spanjury_evaluator.services.production import choosing, sampler
+from spanjury_evaluator.services.production.browse import browse, disagreements
+from spanjury_evaluator.services.production.choosing import draw
+from spanjury_evaluator.services.production.feedback import parse_rating, record_rating
+from spanjury_evaluator.services.production.ledger import sampled_result
+from spanjury_evaluator.services.production.overview import overview
 from tests.production.traffic import ids, rating, sample, send, today, turn
 from tests.scripted_model import error
 

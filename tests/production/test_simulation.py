@@ -10,9 +10,9 @@ from spanjury_evaluator.analysis.folding import fold
 from spanjury_evaluator.domain.case import Case
 from spanjury_evaluator.domain.run import CaseResult, now
 from spanjury_evaluator.domain.settings.sampling import AlertRule
-from spanjury_evaluator.production.alerts import has_dropped
-from spanjury_evaluator.production.choosing import draw
-from spanjury_evaluator.production.ledger import Sampling
+from spanjury_evaluator.services.production.alerts import has_dropped
+from spanjury_evaluator.services.production.choosing import draw
+from spanjury_evaluator.services.production.ledger import Sampling
 
 RATE, ERRORS, FAIL_WITH_ERROR, FAIL_WITHOUT = 0.05, 0.05, 0.8, 0.06
 

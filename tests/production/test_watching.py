@@ -7,9 +7,9 @@ import pytest
 from spanjury_collector.errors import UserError
 from spanjury_collector.store.migrations import tables
 from spanjury_evaluator.domain.settings.file import Settings
-from spanjury_evaluator.production.alerts import list_alerts
-from spanjury_evaluator.production.browse import browse
-from spanjury_evaluator.production.overview import overview
+from spanjury_evaluator.services.production.alerts import list_alerts
+from spanjury_evaluator.services.production.browse import browse
+from spanjury_evaluator.services.production.overview import overview
 from tests.collector.helpers import span
 from tests.production.traffic import sample, send, today, turn
 

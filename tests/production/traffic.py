@@ -6,8 +6,8 @@ import time
 from datetime import timedelta
 
 from spanjury_evaluator.domain.settings.file import Settings
-from spanjury_evaluator.production.service import sample_once
-from spanjury_evaluator.production.window import Window
+from spanjury_evaluator.services.production.service import sample_once
+from spanjury_evaluator.services.production.window import Window
 from tests.collector.helpers import pairs, span, traces
 
 SECOND = 10**9

@@ -8,7 +8,7 @@ from spanjury_evaluator.analysis.aggregate import summarize
 from spanjury_evaluator.domain.case import Case
 from spanjury_evaluator.domain.run import CaseResult, Run
 from spanjury_evaluator.domain.verdict import Cause, Verdict
-from spanjury_evaluator.index import Index
+from spanjury_evaluator.services.index import Index
 from spanjury_evaluator.storage.archive import Archive
 
 

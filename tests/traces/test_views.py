@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from spanjury_evaluator.index import Index
+from spanjury_evaluator.services.index import Index
 from spanjury_evaluator.traces.rebuild import read_traces
 from tests.traces.conftest import RECORDINGS
 

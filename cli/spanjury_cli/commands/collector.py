@@ -34,7 +34,7 @@ def serve(
     from spanjury_collector.store.erasure import set_retention
     from spanjury_dashboard.launch import dashboard, open_in_browser
     from spanjury_evaluator.api import routes
-    from spanjury_evaluator.index.service import indexing
+    from spanjury_evaluator.services.index.service import indexing
     from spanjury_evaluator.services.settings import load_settings
 
     stop = threading.Event()
@@ -61,7 +61,7 @@ def serve(
         stack.enter_context(indexing(evaluation))
         sampler = "off; run `spanjury sample`, or put `sampling: {rate: 0.1}` in spanjury.yaml"
         if evaluation.sampling:
-            from spanjury_evaluator.production.service import sampling
+            from spanjury_evaluator.services.production.service import sampling
 
             sampler = stack.enter_context(sampling(store, evaluation))
         places = {

@@ -36,14 +36,14 @@ def sample(
     from spanjury_cli.render.production import print_pass, say_scored
     from spanjury_collector.store import open_store
     from spanjury_evaluator.domain.settings.sampling import SamplingSettings
-    from spanjury_evaluator.production.service import keep_sampling, sample_once
+    from spanjury_evaluator.services.production.service import keep_sampling, sample_once
     from spanjury_evaluator.services.settings import load_settings
 
     settings = load_settings()
     sampling = (settings.sampling or SamplingSettings()).overridden(rate, quiet_seconds)
     settings = settings.model_copy(update={"sampling": sampling})
     logging.basicConfig(format="%(message)s")
-    logging.getLogger("spanjury_evaluator.production").setLevel(logging.INFO)
+    logging.getLogger("spanjury_evaluator.services.production").setLevel(logging.INFO)
     with open_store() as store:
         catch_up(store, settings)
         if once or again or as_json:
@@ -61,7 +61,7 @@ def alerts(as_json: JsonFlag = False) -> None:
     """List production alerts, those that are firing first."""
     from spanjury_cli.render.production import print_alerts
     from spanjury_collector.store import open_store
-    from spanjury_evaluator.production.alerts import list_alerts
+    from spanjury_evaluator.services.production.alerts import list_alerts
 
     with open_store() as store:
         found = list_alerts(store)
@@ -80,8 +80,8 @@ def disagreements(
     from spanjury_cli.render.indexing import catch_up
     from spanjury_cli.render.production import print_disagreements
     from spanjury_collector.store import open_store
-    from spanjury_evaluator.production import browse
-    from spanjury_evaluator.production.window import Window
+    from spanjury_evaluator.services.production import browse
+    from spanjury_evaluator.services.production.window import Window
     from spanjury_evaluator.services.settings import load_settings
 
     with open_store() as store:
@@ -114,7 +114,7 @@ def to_case(
     """Turn production sessions into draft cases, with mocks of their real tool results."""
     from spanjury_cli.render.production import print_drafted
     from spanjury_collector.store import open_store
-    from spanjury_evaluator.production.drafting import draft_cases, sessions_from
+    from spanjury_evaluator.services.production.drafting import draft_cases, sessions_from
     from spanjury_evaluator.services.settings import load_settings
 
     if bool(sessions) == bool(sql):

@@ -25,7 +25,7 @@ def trace(
 ) -> None:
     """Show what an agent did in one session."""
     from spanjury_collector.store import open_store
-    from spanjury_evaluator.production.sessions import read_masked
+    from spanjury_evaluator.services.production.sessions import read_masked
     from spanjury_evaluator.services.settings import load_settings
 
     rules = load_settings().traces
@@ -85,7 +85,7 @@ def sql(
     from spanjury_cli.render.indexing import indexing_bar
     from spanjury_collector.sql import COOKBOOK
     from spanjury_collector.store import open_store
-    from spanjury_evaluator.index import Index
+    from spanjury_evaluator.services.index import Index
 
     if query == "-":
         query = sys.stdin.buffer.read().decode(errors="replace")
@@ -123,8 +123,13 @@ def index(
 
     from spanjury_cli.render.indexing import indexing_bar
     from spanjury_collector.store import open_store
-    from spanjury_evaluator.index import Index
-    from spanjury_evaluator.index.service import catch_up_together, indexing, parse_shard, split
+    from spanjury_evaluator.services.index import Index
+    from spanjury_evaluator.services.index.service import (
+        catch_up_together,
+        indexing,
+        parse_shard,
+        split,
+    )
     from spanjury_evaluator.services.settings import load_settings
 
     settings, share = load_settings(), parse_shard(shard)

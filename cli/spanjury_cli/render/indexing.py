@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from spanjury_cli.output import console, say
 from spanjury_collector.store import Store
-from spanjury_evaluator.index import Index, Progress
+from spanjury_evaluator.services.index import Index, Progress
 from spanjury_evaluator.system.garbage import collect_rarely
 
 if TYPE_CHECKING:

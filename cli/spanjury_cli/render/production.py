@@ -10,12 +10,12 @@ from spanjury_evaluator.analysis.basis import is_unread
 from spanjury_evaluator.analysis.figures import show
 from spanjury_evaluator.domain.run import now
 from spanjury_evaluator.domain.settings.sampling import SamplingSettings
-from spanjury_evaluator.production.alerts import Alert
-from spanjury_evaluator.production.browse import SessionPage
-from spanjury_evaluator.production.drafting import Drafted
-from spanjury_evaluator.production.ledger import Sampled
-from spanjury_evaluator.production.service import SampleRun
-from spanjury_evaluator.production.webhook import headline
+from spanjury_evaluator.services.production.alerts import Alert
+from spanjury_evaluator.services.production.browse import SessionPage
+from spanjury_evaluator.services.production.drafting import Drafted
+from spanjury_evaluator.services.production.ledger import Sampled
+from spanjury_evaluator.services.production.service import SampleRun
+from spanjury_evaluator.services.production.webhook import headline
 
 
 def print_pass(run: SampleRun, settings: SamplingSettings) -> None:

@@ -14,9 +14,9 @@ from spanjury_dashboard.ui.views import show
 from spanjury_dashboard.ui.widgets import select
 from spanjury_evaluator.analysis.figures import Unit
 from spanjury_evaluator.domain.summary import Rate
-from spanjury_evaluator.production.alerts import list_alerts
-from spanjury_evaluator.production.overview import Overview, Point, overview
-from spanjury_evaluator.production.window import Window
+from spanjury_evaluator.services.production.alerts import list_alerts
+from spanjury_evaluator.services.production.overview import Overview, Point, overview
+from spanjury_evaluator.services.production.window import Window
 
 PERIODS = {"1h": 1, "6h": 6, "24h": 24, "7d": 7 * 24, "30d": 30 * 24}  # in hours
 USUAL_PERIOD = "24h"

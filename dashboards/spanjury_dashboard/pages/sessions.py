@@ -10,10 +10,10 @@ from spanjury_dashboard.ui.links import href, offset, param
 from spanjury_dashboard.ui.views import go, notice, show
 from spanjury_dashboard.ui.widgets import search
 from spanjury_evaluator.domain.settings.file import Settings
-from spanjury_evaluator.production.browse import browse, disagreements
-from spanjury_evaluator.production.drafting import draft_cases
-from spanjury_evaluator.production.ledger import sampled_result
-from spanjury_evaluator.production.sessions import read_masked
+from spanjury_evaluator.services.production.browse import browse, disagreements
+from spanjury_evaluator.services.production.drafting import draft_cases
+from spanjury_evaluator.services.production.ledger import sampled_result
+from spanjury_evaluator.services.production.sessions import read_masked
 from spanjury_evaluator.services.settings import load_settings
 
 SIZE = 20

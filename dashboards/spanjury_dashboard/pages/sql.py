@@ -14,7 +14,7 @@ from spanjury_dashboard.ui.language import _, lang, word
 from spanjury_dashboard.ui.links import offset, param
 from spanjury_dashboard.ui.views import notice, show
 from spanjury_dashboard.ui.widgets import select
-from spanjury_evaluator.index import Index
+from spanjury_evaluator.services.index import Index
 
 SIZE = 50
 

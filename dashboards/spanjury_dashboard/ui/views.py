@@ -21,8 +21,8 @@ from spanjury_evaluator.analysis.basis import by_expectations
 from spanjury_evaluator.analysis.figures import show_change
 from spanjury_evaluator.analysis.wording import result_of
 from spanjury_evaluator.metrics.catalog import METRICS
-from spanjury_evaluator.production.scoring import fault_of
-from spanjury_evaluator.production.webhook import headline
+from spanjury_evaluator.services.production.scoring import fault_of
+from spanjury_evaluator.services.production.webhook import headline
 
 
 @cache

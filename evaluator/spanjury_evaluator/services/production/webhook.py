@@ -16,7 +16,7 @@ from spanjury_collector.store import Store
 from spanjury_evaluator.analysis.figures import show
 from spanjury_evaluator.diagnosis.advice import module_title
 from spanjury_evaluator.domain.settings.sampling import Webhook, WebhookFormat
-from spanjury_evaluator.production.alerts import Alert, alert_shelf
+from spanjury_evaluator.services.production.alerts import Alert, alert_shelf
 from spanjury_evaluator.system.variables import with_variables
 
 _HOSTS: dict[str, WebhookFormat] = {

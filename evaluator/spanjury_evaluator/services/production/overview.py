@@ -11,10 +11,10 @@ from spanjury_collector.store import Store
 from spanjury_evaluator.domain.record import Record
 from spanjury_evaluator.domain.settings.file import Settings
 from spanjury_evaluator.domain.summary import Rate
-from spanjury_evaluator.index import Index
-from spanjury_evaluator.index.checks import OVERALL
-from spanjury_evaluator.production.storage.figures import Figures
-from spanjury_evaluator.production.window import Window, basis_of, rate_of
+from spanjury_evaluator.services.index import Index
+from spanjury_evaluator.services.index.checks import OVERALL
+from spanjury_evaluator.services.production.window import Window, basis_of, rate_of
+from spanjury_evaluator.storage.production.figures import Figures
 
 MOST_POINTS = 72
 _STEP_MINUTES = (1, 5, 15, 30, 60, 180, 360, 720, 1440)

@@ -8,8 +8,8 @@ from typing import Any
 from spanjury_collector.store import Store
 from spanjury_evaluator.domain.record import Record
 from spanjury_evaluator.domain.run import CaseResult
-from spanjury_evaluator.index.checks import held
-from spanjury_evaluator.production.storage.sampling import (
+from spanjury_evaluator.services.index.checks import held
+from spanjury_evaluator.storage.production.sampling import (
     RUN_PREFIX,
     delete_results,
     result_bodies,

@@ -11,9 +11,9 @@ from spanjury_evaluator.domain.settings.sampling import SamplingSettings
 from spanjury_evaluator.domain.trace import EvalTrace
 from spanjury_evaluator.metrics.custom import load_metrics
 from spanjury_evaluator.metrics.judges.judge import Judge, JudgeStopped, all_of
-from spanjury_evaluator.production.budget import Spending
-from spanjury_evaluator.production.ledger import Sampled, Sampling
-from spanjury_evaluator.production.scoring import score
+from spanjury_evaluator.services.production.budget import Spending
+from spanjury_evaluator.services.production.ledger import Sampled, Sampling
+from spanjury_evaluator.services.production.scoring import score
 
 JUDGED_TOGETHER = 32  # the most sessions by which a budget in dollars is overrun
 

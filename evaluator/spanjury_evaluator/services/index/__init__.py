@@ -5,7 +5,7 @@ their spans (`sessions`), and replaces their rows (`rows`, `worker`). Each step 
 and any number of processes may take them at once. All SQL is in `storage`.
 """
 
-from spanjury_evaluator.index.index import Index, Progress
-from spanjury_evaluator.index.storage import Shard
+from spanjury_evaluator.services.index.index import Index, Progress
+from spanjury_evaluator.storage.index import Shard
 
 __all__ = ["Index", "Progress", "Shard"]

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from spanjury_collector.store.erasure import delete_index_rows
 from spanjury_evaluator.domain.settings.file import Settings
-from spanjury_evaluator.index.reading import in_batches, size_of
-from spanjury_evaluator.index.rows import RowMaker
-from spanjury_evaluator.index.sessions import Owners
-from spanjury_evaluator.index.storage import (
+from spanjury_evaluator.services.index.reading import in_batches, size_of
+from spanjury_evaluator.services.index.rows import RowMaker
+from spanjury_evaluator.services.index.sessions import Owners
+from spanjury_evaluator.storage.index import (
     PARTS,
     SESSIONS,
     Extent,

@@ -11,9 +11,9 @@ from spanjury_evaluator.domain.run import CaseResult
 from spanjury_evaluator.domain.settings.file import Settings
 from spanjury_evaluator.domain.trace import EvalTrace
 from spanjury_evaluator.domain.verdict import Cause, Verdict
-from spanjury_evaluator.index.checks import case_of, faults_in
 from spanjury_evaluator.metrics.catalog import METRICS
-from spanjury_evaluator.production.ledger import Sampled, Sampling
+from spanjury_evaluator.services.index.checks import case_of, faults_in
+from spanjury_evaluator.services.production.ledger import Sampled, Sampling
 
 OVER_BUDGET = str(Phrase("The judge's budget for the day had run out."))
 

@@ -17,13 +17,13 @@ from spanjury_evaluator.datasets.parsing import parse_case
 from spanjury_evaluator.domain.case import Case, EvalMode
 from spanjury_evaluator.domain.settings.file import Settings
 from spanjury_evaluator.domain.trace import EvalTrace, ToolCall
-from spanjury_evaluator.index import Index
-from spanjury_evaluator.index.checks import conversation
 from spanjury_evaluator.metrics.rules.arguments import fingerprint
-from spanjury_evaluator.production.ledger import read_results
-from spanjury_evaluator.production.scoring import find_faults
-from spanjury_evaluator.production.sessions import read_masked
 from spanjury_evaluator.services.drafts import Draft, Drafts, Origin
+from spanjury_evaluator.services.index import Index
+from spanjury_evaluator.services.index.checks import conversation
+from spanjury_evaluator.services.production.ledger import read_results
+from spanjury_evaluator.services.production.scoring import find_faults
+from spanjury_evaluator.services.production.sessions import read_masked
 
 MOST_SESSIONS = 5000
 ALIKE = 0.5  # the share of their words that two questions must have in common

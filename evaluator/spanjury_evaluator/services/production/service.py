@@ -14,14 +14,14 @@ from spanjury_evaluator.analysis.aggregate import summarize
 from spanjury_evaluator.domain.run import FullRun, now
 from spanjury_evaluator.domain.settings.file import Settings
 from spanjury_evaluator.domain.settings.sampling import SamplingSettings
-from spanjury_evaluator.index import Index
 from spanjury_evaluator.metrics.judges.judge import Judge, open_judge
-from spanjury_evaluator.production.alerts import check_alerts, check_watched
-from spanjury_evaluator.production.claim import Claim
-from spanjury_evaluator.production.grading import Grader
-from spanjury_evaluator.production.ledger import Sampled
-from spanjury_evaluator.production.sampler import Sampler
-from spanjury_evaluator.production.webhook import headline, post_alerts, resolved
+from spanjury_evaluator.services.index import Index
+from spanjury_evaluator.services.production.alerts import check_alerts, check_watched
+from spanjury_evaluator.services.production.claim import Claim
+from spanjury_evaluator.services.production.grading import Grader
+from spanjury_evaluator.services.production.ledger import Sampled
+from spanjury_evaluator.services.production.sampler import Sampler
+from spanjury_evaluator.services.production.webhook import headline, post_alerts, resolved
 from spanjury_evaluator.services.settings import load_settings
 from spanjury_evaluator.system.children import child_process, serve_parent
 

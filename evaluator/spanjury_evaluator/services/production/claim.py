@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from spanjury_collector.errors import UserError
 from spanjury_collector.store import Store
 from spanjury_evaluator.domain.run import Worker
-from spanjury_evaluator.production.storage.sampling import other_claims, write_claim
+from spanjury_evaluator.storage.production.sampling import other_claims, write_claim
 
 LAPSE_SECONDS = 60  # for a holder on another machine; on this one, its death is seen at once
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from spanjury_collector.store import Store
-from spanjury_evaluator.production.storage.sources import RATED, SAMPLED, SCORED, TURNS, Basis
+from spanjury_evaluator.storage.production.sources import RATED, SAMPLED, SCORED, TURNS, Basis
 
 Rows = list[dict[str, Any]]
 

@@ -15,11 +15,12 @@ _CODE = (
     "spanjury.masking",
     "spanjury_collector.sql.keys",
     "spanjury_collector.store.sessions",
-    "spanjury_evaluator.index",
+    "spanjury_evaluator.services.index",
     "spanjury_evaluator.metrics",
     "spanjury_evaluator.analysis.aggregate",
     "spanjury_evaluator.diagnosis",
     "spanjury_evaluator.domain",
+    "spanjury_evaluator.storage.index",
     "spanjury_evaluator.traces",
 )
 

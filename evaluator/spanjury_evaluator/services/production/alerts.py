@@ -13,11 +13,11 @@ from spanjury_collector.store import Store
 from spanjury_evaluator.domain.record import Record
 from spanjury_evaluator.domain.settings.sampling import AlertRule, SamplingSettings
 from spanjury_evaluator.domain.statistics import wilson
-from spanjury_evaluator.index import Index
-from spanjury_evaluator.index.checks import OVERALL
-from spanjury_evaluator.production.storage.figures import Figures
-from spanjury_evaluator.production.storage.sources import Basis
-from spanjury_evaluator.production.window import Window, basis_of, rate_of
+from spanjury_evaluator.services.index import Index
+from spanjury_evaluator.services.index.checks import OVERALL
+from spanjury_evaluator.services.production.window import Window, basis_of, rate_of
+from spanjury_evaluator.storage.production.figures import Figures
+from spanjury_evaluator.storage.production.sources import Basis
 from spanjury_evaluator.storage.shelf import Shelf
 
 SATISFACTION = "user_satisfaction"

@@ -6,7 +6,7 @@ from typing import Any
 
 from spanjury_collector.store import Store
 from spanjury_collector.store.sessions import batches
-from spanjury_evaluator.production.storage.sources import INDEXED, RATED, SAMPLED, SESSIONS, TIMED
+from spanjury_evaluator.storage.production.sources import INDEXED, RATED, SAMPLED, SESSIONS, TIMED
 
 _HAS_TEXT = " OR ".join(
     f"positionCaseInsensitiveUTF8({column}, {{search:String}}) > 0"

@@ -16,12 +16,12 @@ from spanjury_evaluator.domain.settings.file import Settings
 from spanjury_evaluator.domain.trace import EvalTrace, Turn, known_total
 from spanjury_evaluator.domain.values import as_text
 from spanjury_evaluator.domain.verdict import Score
-from spanjury_evaluator.index.checks import case_of, faults_in, held
-from spanjury_evaluator.index.reading import trace_of
-from spanjury_evaluator.index.sessions import Session
-from spanjury_evaluator.index.steps import TOKENS, step_rows
-from spanjury_evaluator.index.storage import FINDINGS, SESSIONS, STEPS, TURNS
 from spanjury_evaluator.metrics.measures import measure
+from spanjury_evaluator.services.index.checks import case_of, faults_in, held
+from spanjury_evaluator.services.index.reading import trace_of
+from spanjury_evaluator.services.index.sessions import Session
+from spanjury_evaluator.services.index.steps import TOKENS, step_rows
+from spanjury_evaluator.storage.index import FINDINGS, SESSIONS, STEPS, TURNS
 
 Row = dict[str, Any]
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from spanjury_collector.errors import StoreUnavailable
-from spanjury_evaluator.index.storage import Cursor, IndexStorage, Second, store_time
+from spanjury_evaluator.storage.index import Cursor, IndexStorage, Second, store_time
 
 # A receive time is set before its commit shows. So the seconds of this last stretch are looked at
 # again, and a checksum tells whether one has changed.

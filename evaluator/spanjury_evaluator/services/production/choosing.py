@@ -7,7 +7,7 @@ from typing import NamedTuple
 from spanjury_collector.store import Store
 from spanjury_evaluator.domain.record import Record
 from spanjury_evaluator.domain.settings.sampling import Rule, SamplingSettings
-from spanjury_evaluator.production.storage.sampling import candidate_rows
+from spanjury_evaluator.storage.production.sampling import candidate_rows
 
 SESSIONS_A_LISTING = 50_000
 

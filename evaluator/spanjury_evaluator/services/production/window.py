@@ -9,10 +9,10 @@ from spanjury.attributes import Module
 from spanjury_evaluator.domain.run import now
 from spanjury_evaluator.domain.statistics import wilson
 from spanjury_evaluator.domain.summary import Rate
-from spanjury_evaluator.index.checks import OVERALL
 from spanjury_evaluator.metrics.catalog import METRICS
-from spanjury_evaluator.production.storage.figures import Figures
-from spanjury_evaluator.production.storage.sources import Basis
+from spanjury_evaluator.services.index.checks import OVERALL
+from spanjury_evaluator.storage.production.figures import Figures
+from spanjury_evaluator.storage.production.sources import Basis
 
 
 @dataclass(frozen=True)

@@ -9,17 +9,17 @@ from spanjury_collector.errors import UserError
 from spanjury_evaluator.domain.settings.sampling import SamplingSettings
 from spanjury_evaluator.domain.settings.traces import TraceRules
 from spanjury_evaluator.domain.trace import EvalTrace
-from spanjury_evaluator.index import Index
-from spanjury_evaluator.production.choosing import Candidate, Pass, candidates, draw
-from spanjury_evaluator.production.grading import Chosen, Grader
-from spanjury_evaluator.production.ledger import (
+from spanjury_evaluator.services.index import Index
+from spanjury_evaluator.services.production.choosing import Candidate, Pass, candidates, draw
+from spanjury_evaluator.services.production.grading import Chosen, Grader
+from spanjury_evaluator.services.production.ledger import (
     Sampled,
     Sampling,
     read_results,
     save_results,
     withdraw_results,
 )
-from spanjury_evaluator.production.scoring import updated
+from spanjury_evaluator.services.production.scoring import updated
 from spanjury_evaluator.storage.shelf import Shelf
 
 SESSIONS_A_BATCH = 500

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from spanjury_collector.store.sessions import as_telemetry
 from spanjury_evaluator.domain.settings.traces import TraceRules
 from spanjury_evaluator.domain.trace import EvalTrace
-from spanjury_evaluator.index.sessions import Owners, Session
-from spanjury_evaluator.index.storage import IndexStorage, Traces
+from spanjury_evaluator.services.index.sessions import Owners, Session
+from spanjury_evaluator.storage.index import IndexStorage, Traces
 from spanjury_evaluator.traces.rebuild import rebuild
 
 BATCH_BYTES = 32 << 20  # a larger session is a batch of its own

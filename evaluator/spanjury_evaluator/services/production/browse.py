@@ -8,12 +8,12 @@ from spanjury_collector.store import Store
 from spanjury_evaluator.domain.settings.traces import TraceRules
 from spanjury_evaluator.domain.trace import known_total
 from spanjury_evaluator.domain.verdict import Cause
-from spanjury_evaluator.index import Index
-from spanjury_evaluator.production.ledger import Sampled, read_results
-from spanjury_evaluator.production.scoring import fault_of
-from spanjury_evaluator.production.storage.listing import find_sessions, indexed_rows
-from spanjury_evaluator.production.window import Window
+from spanjury_evaluator.services.index import Index
+from spanjury_evaluator.services.production.ledger import Sampled, read_results
+from spanjury_evaluator.services.production.scoring import fault_of
+from spanjury_evaluator.services.production.window import Window
 from spanjury_evaluator.services.settings import load_settings
+from spanjury_evaluator.storage.production.listing import find_sessions, indexed_rows
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,10 @@ from spanjury_collector.sql.views import INDEXED_VIEWS, choosing
 from spanjury_collector.store import Store
 from spanjury_collector.store.erasure import retention
 from spanjury_collector.store.sessions import batches
-from spanjury_evaluator.index.arrivals import queue_changes
-from spanjury_evaluator.index.fingerprint import fingerprint
-from spanjury_evaluator.index.storage import IndexStorage, store_time
-from spanjury_evaluator.index.storage import Shard as Shard
+from spanjury_evaluator.services.index.arrivals import queue_changes
+from spanjury_evaluator.services.index.fingerprint import fingerprint
+from spanjury_evaluator.storage.index import IndexStorage, store_time
+from spanjury_evaluator.storage.index import Shard as Shard
 
 if TYPE_CHECKING:
     from spanjury_evaluator.domain.settings.file import Settings
@@ -68,7 +68,7 @@ class Index:
 
     def read(self, ids: Sequence[str]) -> Iterator[list["EvalTrace"]]:
         """The whole traces of indexed sessions, unmasked, in batches of a bounded size."""
-        from spanjury_evaluator.index.reading import read_indexed
+        from spanjury_evaluator.services.index.reading import read_indexed
 
         return read_indexed(self._open()[0], ids, self.settings.traces)
 
@@ -106,7 +106,9 @@ class Index:
             ids, waiting = storage.waiting(shard, until, SESSIONS_A_LISTING)
             if not ids:
                 break
-            from spanjury_evaluator.index.worker import Worker  # a quick query needs no reader
+            from spanjury_evaluator.services.index.worker import (
+                Worker,  # a quick query needs no reader
+            )
 
             worker = worker or Worker(storage, self.settings, cursor.horizon)
             total = done + waiting
