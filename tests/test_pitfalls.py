@@ -21,8 +21,8 @@ from spanjury_evaluator.services.production.overview import overview
 from spanjury_evaluator.services.production.window import Window
 from spanjury_evaluator.traces.rebuild import read_traces
 from tests.collector.helpers import as_json, count, serve, span
-from tests.production.conftest import module_store, store  # noqa: F401
-from tests.production.traffic import ids, messages, sample, send, today, turn
+from tests.services.production.conftest import module_store, store  # noqa: F401
+from tests.services.production.traffic import ids, messages, sample, send, today, turn
 
 
 def model_call(root, model, tokens, cached=0):

@@ -19,7 +19,7 @@ from spanjury_collector.store import open_store
 from spanjury_collector.store.migrations import latest_version, tables
 from spanjury_evaluator.services.production.feedback import Rating, record_rating
 from tests.collector.helpers import traces
-from tests.production.traffic import turn
+from tests.services.production.traffic import turn
 
 AGENT = """
 import spanjury

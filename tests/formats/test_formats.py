@@ -21,7 +21,7 @@ from spanjury_evaluator.services.production.window import Window
 from spanjury_evaluator.services.runs.exchange import parse_run
 from spanjury_evaluator.storage.archive import Archive
 from spanjury_evaluator.traces.rebuild import read_traces
-from tests.production.traffic import ids, sample, send, turn
+from tests.services.production.traffic import ids, sample, send, turn
 
 KEPT = sorted(folder for folder in Path(__file__).parent.iterdir() if folder.name.isdigit())
 each_format = pytest.mark.parametrize("kept", KEPT, ids=lambda folder: folder.name)

@@ -16,7 +16,7 @@ from spanjury_evaluator.metrics.judges.question import Item
 from spanjury_evaluator.metrics.judges.shapes import SHAPES, Passed
 from spanjury_evaluator.services.generation.writer import Variants
 from spanjury_evaluator.services.generation.written import WrittenCases
-from tests.judges.building import PASS, completion, data_of, labelling, session, turn
+from tests.llm.building import PASS, completion, data_of, labelling, session, turn
 from tests.scripted_model import Reply
 
 

@@ -18,7 +18,7 @@ from spanjury_evaluator.services.calibration.overlap import best_threshold, shar
 from spanjury_evaluator.services.judges import calibrate_judge
 from spanjury_evaluator.services.reviews import Reviews
 from spanjury_evaluator.storage.archive import Archive
-from tests.judges.building import data_of, labelling, session, turn
+from tests.llm.building import data_of, labelling, session, turn
 
 ROWS = [
     ("1", "Open?", "We open at seven.", "We open at seven.", True),

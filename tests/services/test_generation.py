@@ -20,7 +20,7 @@ from spanjury_evaluator.services.generation.sources import (
 )
 from spanjury_evaluator.services.generation.tasks import generate_cases, generate_variants
 from spanjury_evaluator.services.generation.written import Rejected, WrittenCase, checked_case
-from tests.judges.building import data_of
+from tests.llm.building import data_of
 
 RETURNS = "Items can be returned within **30 days** of delivery."
 DOCUMENT = f"# Returns\n\n{RETURNS} {'More words. ' * 20}\n\n# 保修\n\n电器的保修期为两年。\n"

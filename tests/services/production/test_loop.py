@@ -10,7 +10,7 @@ from spanjury_evaluator.services.production.ledger import sampled_result
 from tests.collector.helpers import JSON, post, serve
 from tests.waiting import until
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 QUESTIONS = ["Where is my order A1001?", "How long is the warranty on electrical products?"]
 TRAFFIC = """
 import sys, spanjury

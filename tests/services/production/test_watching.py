@@ -11,7 +11,7 @@ from spanjury_evaluator.services.production.alerts import list_alerts
 from spanjury_evaluator.services.production.browse import browse
 from spanjury_evaluator.services.production.overview import overview
 from tests.collector.helpers import span
-from tests.production.traffic import sample, send, today, turn
+from tests.services.production.traffic import sample, send, today, turn
 
 
 def visits(name, count, **how):

@@ -18,8 +18,8 @@ from spanjury_evaluator.services.production.choosing import draw
 from spanjury_evaluator.services.production.feedback import parse_rating, record_rating
 from spanjury_evaluator.services.production.ledger import sampled_result
 from spanjury_evaluator.services.production.overview import overview
-from tests.production.traffic import ids, rating, sample, send, today, turn
 from tests.scripted_model import error
+from tests.services.production.traffic import ids, rating, sample, send, today, turn
 
 UNCACHED = {"judge": {"cache": False}}
 

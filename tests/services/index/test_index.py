@@ -14,8 +14,8 @@ from spanjury_evaluator.services.index import rows as row_making
 from spanjury_evaluator.services.index.service import parse_shard, split
 from spanjury_evaluator.storage.index import IndexStorage
 from tests.collector.helpers import count, post, serve, span, traces
-from tests.index.checking import index, rows, sessions
-from tests.production.traffic import send, turn
+from tests.services.index.checking import index, rows, sessions
+from tests.services.production.traffic import send, turn
 from tests.waiting import until
 
 RULES = {"traces": {"modules": {"planning": "think"}}}

@@ -16,8 +16,8 @@ from spanjury_evaluator.services.index import arrivals
 from spanjury_evaluator.services.production.feedback import Rating, record_rating
 from spanjury_evaluator.storage.index import IndexStorage
 from tests.collector.helpers import count, span
-from tests.index.checking import assert_as_if_rebuilt, index, renamed, rows, sessions
-from tests.production.traffic import rating, send, turn
+from tests.services.index.checking import assert_as_if_rebuilt, index, renamed, rows, sessions
+from tests.services.production.traffic import rating, send, turn
 
 OWN_KEY = {"traces": {"session_keys": ["chat"]}}
 DAY = 86400

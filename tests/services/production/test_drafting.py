@@ -17,7 +17,7 @@ from spanjury_evaluator.domain.case import Case
 from spanjury_evaluator.domain.settings.file import Settings
 from spanjury_evaluator.domain.trace import ToolCall
 from spanjury_evaluator.services.production.drafting import draft_cases, recorded_mocks
-from tests.production.traffic import sample, send, turn
+from tests.services.production.traffic import sample, send, turn
 
 KEY = "sk-" + "a1" * 12
 

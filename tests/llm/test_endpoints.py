@@ -15,7 +15,7 @@ from spanjury_evaluator.llm import cache, endpoint
 from spanjury_evaluator.llm.refusals import classify, retry_after
 from spanjury_evaluator.llm.throttle import Throttle
 from spanjury_evaluator.metrics.judges.judge import JudgeSettings, JudgeStopped, open_judge
-from tests.judges.building import PASS, completion, data_of, many
+from tests.llm.building import PASS, completion, data_of, many
 from tests.scripted_model import Reply, Status, error, scripted_model
 
 
@@ -301,7 +301,7 @@ def test_the_judge_is_not_traced_beside_an_instrumented_client(model):
 import asyncio, openai, spanjury.testing
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from spanjury_evaluator.metrics.judges.judge import JudgeSettings, open_judge
-from tests.judges.building import completion
+from tests.llm.building import completion
 
 async def main():
     async with openai.AsyncOpenAI(base_url="{model.url}", api_key="none") as client:

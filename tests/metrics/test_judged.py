@@ -12,7 +12,7 @@ from spanjury_evaluator.metrics.judges.judge import JudgeSettings, open_judge
 from spanjury_evaluator.metrics.judges.question import Question
 from spanjury_evaluator.metrics.judges.shapes import Rated
 from spanjury_evaluator.metrics.rubric import RUBRIC, rubric_verdict
-from tests.judges.building import data_of, labelling, session, turn
+from tests.llm.building import data_of, labelling, session, turn
 
 CALL = ToolCall(name="get_order", arguments={"id": "A1"}, result='"\\u5df2\\u53d1"', span_id="t1")
 IDS_ONLY = (Retrieval(span_id="r1", chunks=(Chunk(id="doc-1"),)),)

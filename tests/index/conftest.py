@@ -1,1 +1,0 @@
-from tests.production.conftest import module_store, store  # noqa: F401

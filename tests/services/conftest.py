@@ -1,0 +1,1 @@
+from tests.llm.conftest import ask, model  # noqa: F401
