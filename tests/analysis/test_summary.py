@@ -189,10 +189,10 @@ def test_ratings_and_the_response_rate():
     assert summary.response_rate == approx(2 / 3)
 
 
-@pytest.mark.parametrize("module", ["aggregate", "measures"])
+@pytest.mark.parametrize("module", ["analysis.aggregate", "metrics.measures"])
 def test_summaries_import_nothing_heavy(module):
     check = "assert not {'scipy', 'numpy', 'genai_prices', 'openai'} & set(sys.modules)"
-    code = f"import sys, spanjury_evaluator.runs.{module}; {check}"
+    code = f"import sys, spanjury_evaluator.{module}; {check}"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -12,13 +12,15 @@ from spanjury_evaluator.analysis.folding import (
     own_status,
 )
 from spanjury_evaluator.domain import statistics
-from spanjury_evaluator.domain.run import CaseResult
-from spanjury_evaluator.domain.summary import CauseCount, Rate, Spread, Summary
+from spanjury_evaluator.domain.run import CaseResult, Measures
+from spanjury_evaluator.domain.summary import CauseCount, Rate, Spend, Spread, Summary
+from spanjury_evaluator.domain.trace import OTHER
 from spanjury_evaluator.domain.verdict import Cause, Verdict
-from spanjury_evaluator.metrics.measures import reported_costs, with_free_requests
+from spanjury_evaluator.metrics.measures import add_to, reported_costs, with_free_requests
 
 COSTS = ("model_calls", "tool_calls", "input_tokens", "output_tokens", "usd")
-LATENCIES = ("first_token", "end_to_end", *(module.value for module in Module), "hot_reload")
+MODULES = tuple(module.value for module in Module)
+LATENCIES = ("first_token", "end_to_end", *MODULES, "hot_reload")
 NO_LABEL = "(none)"
 
 Weighted = tuple[Mapping[str, float], float]
@@ -34,7 +36,8 @@ def summarize(results: Iterable[CaseResult]) -> Summary:
     repeated = len(every) > len(cases)
     requests = _requests(cases, "cost")
     spent = [request["usd"] for request, _ in requests if "usd" in request]
-    spent += [result.retried_usd for result in every if result.retried_usd is not None]
+    retried = [result.retried_usd for result in every if result.retried_usd is not None]
+    agents, agent_times = _agents(cases), _requests(cases, "agent_ms")
     return Summary(
         total=len(cases),
         passed=statuses["pass"],
@@ -60,11 +63,17 @@ def summarize(results: Iterable[CaseResult]) -> Summary:
         requests=len(requests),
         cost=_spreads(requests, COSTS),
         conversation_cost=_spreads(_conversations(cases), COSTS),
-        spend_usd=sum(spent) if spent else None,
+        spend_usd=sum(spent + retried) if spent or retried else None,
+        retried_usd=sum(retried) if retried else None,
         model_calls=round(sum(request.get("model_calls", 0) for request, _ in requests)),
         unpriced_calls=sum(result.measures.unpriced_calls for result in every),
+        cost_by_module=_spends(every, "cost_by_module", MODULES),
+        cost_by_agent=_spends(every, "cost_by_agent", agents) if agents else {},
         latency=_spreads(_requests(cases, "latency"), LATENCIES),
-        breakdown_ms=_breakdown(_requests(cases, "breakdown")),
+        breakdown_ms=_breakdown(_requests(cases, "breakdown"), MODULES),
+        agents=agents,
+        agent_latency=_spreads(agent_times, [*agents]),
+        agent_breakdown_ms=_breakdown(agent_times, agents) if agents else {},
     )
 
 
@@ -77,12 +86,20 @@ def _with_free_requests(results: Sequence[CaseResult]) -> Iterator[CaseResult]:
             yield result
             continue
         cost = with_free_requests(measures.cost, measures.no_model_span, reported)
-        breakdown = list(measures.breakdown)
-        for index in measures.no_model_span:
-            if not breakdown[index] and "end_to_end" in measures.latency[index]:
-                breakdown[index] = {"other": measures.latency[index]["end_to_end"]}
-        known = measures.model_copy(update={"cost": cost, "breakdown": tuple(breakdown)})
+        times = {part: _with_untraced_time(measures, part) for part in ("breakdown", "agent_ms")}
+        known = measures.model_copy(update={"cost": cost, **times})
         yield result.model_copy(update={"measures": known})
+
+
+def _with_untraced_time(measures: Measures, part: str) -> tuple[dict[str, float], ...]:
+    """All the time of a request with no span of its own is "other"."""
+    times, free = getattr(measures, part), set(measures.no_model_span)
+    return tuple(
+        {OTHER: whole["end_to_end"]} if n in free and not traced and "end_to_end" in whole else own
+        for n, (own, traced, whole) in enumerate(
+            zip(times, measures.breakdown, measures.latency, strict=False)
+        )
+    )
 
 
 def pass_rate(cases: Iterable[FoldedCase]) -> Rate:
@@ -150,6 +167,38 @@ def _module_statuses(result: CaseResult, owners: Mapping[str, str]) -> dict[str,
     if fault:
         statuses[fault.module] = "fail"
     return statuses
+
+
+def _agents(cases: Sequence[FoldedCase]) -> dict[str, Rate]:
+    """In the order in which they first acted."""
+    tallies: dict[str, Tally] = defaultdict(Tally)
+    for case in cases:
+        statuses = defaultdict(list)
+        for result in case.results:
+            for agent in result.measures.agents:
+                statuses[agent].append(_agent_status(result, agent))
+        for agent, repeats in statuses.items():
+            tallies[agent].add_statuses(case, repeats)
+    return _rates(tallies)
+
+
+def _agent_status(result: CaseResult, agent: str) -> str:
+    """A failure that lies in no known agent's step clears none of them."""
+    if blamed := result.cause and getattr(result.cause, "agent", None):
+        return "fail" if blamed == agent else "pass"
+    return "pass" if result.status == "pass" else "unscored"
+
+
+def _spends(results: Sequence[CaseResult], part: str, names: Iterable[str]) -> dict[str, Spend]:
+    """Nothing if a result was stored without its parts, since the rest would not add up."""
+    totals: dict[str, dict[str, float]] = {name: {} for name in (*names, OTHER)}
+    for result in results:
+        parts = getattr(result.measures, part)
+        if not parts and any(request.get("model_calls") for request in result.measures.cost):
+            return {}
+        for name, amounts in parts.items():
+            add_to(totals.setdefault(name, {}), amounts)
+    return {name: Spend.model_validate(total) for name, total in totals.items() if total}
 
 
 def _response_rate(cases: Sequence[FoldedCase]) -> float:
@@ -263,13 +312,13 @@ def _spreads(rows: Sequence[Weighted], names: Sequence[str]) -> dict[str, Spread
     return spreads
 
 
-def _breakdown(requests: Sequence[Weighted]) -> dict[str, float]:
-    """A module that did not run in a request took no time in it, so that the means add up."""
+def _breakdown(requests: Sequence[Weighted], names: Iterable[str]) -> dict[str, float]:
+    """What did not run in a request took no time in it, so that the means add up."""
     rows = [row for row, _ in requests if row]
     weights = [weight for row, weight in requests if row]
     seen = {name for row in rows for name in row}
     return {
         name: statistics.mean([row.get(name, 0.0) for row in rows], weights)
-        for name in (*LATENCIES, "other")
+        for name in (*names, OTHER)
         if name in seen
     }

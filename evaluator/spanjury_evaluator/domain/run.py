@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Generic, Literal, Self, TypeVar
 
 from pydantic import Field
 
+from spanjury_collector.errors import UserError
 from spanjury_collector.phrases import Phrase, Stored
 from spanjury_evaluator.domain.case import Case
 from spanjury_evaluator.domain.record import Record
@@ -23,6 +24,19 @@ FORMAT_VERSION = 2
 RunKind = Literal["replay", "recorded", "sample"]
 RunStatus = Literal["running", "done", "cancelled", "interrupted", "stopped"]
 CaseStatus = Literal["pass", "fail", "unscored", "pending"]
+
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Page(Generic[Item]):
+    items: list[Item]
+    total: int  # on all pages
+
+
+class NoSuchRun(UserError):
+    pass
 
 
 class Measures(Record):
@@ -38,6 +52,11 @@ class Measures(Record):
     # Indexes of the requests that arrived whole with no model span. They cost nothing if the
     # agent's model calls are traced, which only its other requests can show.
     no_model_span: tuple[int, ...] = ()
+    # The session's totals, with the fields of `Spend`. Calls of no named agent are under "other".
+    cost_by_module: dict[str, dict[str, float]] = {}
+    cost_by_agent: dict[str, dict[str, float]] = {}
+    agents: tuple[str, ...] = ()  # that acted
+    agent_ms: tuple[dict[str, float], ...] = ()  # as `breakdown`, by agent
 
 
 class CaseResult(Record):

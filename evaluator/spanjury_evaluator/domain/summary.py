@@ -33,6 +33,16 @@ class Spread(Record):
     p95: float
 
 
+class Spend(Record):
+    """The model calls of one module or agent, added up."""
+
+    model_calls: int = 0
+    unpriced_calls: int = 0
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    usd: float | None = None  # of the calls that have a price
+
+
 class CauseCount(Record):
     module: str
     cases: int
@@ -75,8 +85,16 @@ class Summary(Record):
     cost: dict[str, Spread] = {}
     conversation_cost: dict[str, Spread] = {}  # the same, per conversation
     spend_usd: float | None = None  # every attempt; the judge's is on the run
+    retried_usd: float | None = None  # the part of it that went on attempts before the last
     model_calls: int = 0
     unpriced_calls: int = 0
+    # Each of these two adds up to the calls, and with `retried_usd` to the spend.
+    cost_by_module: dict[str, Spend] = {}
+    cost_by_agent: dict[str, Spend] = {}  # calls of no named agent are under "other"
     # Milliseconds: first_token, end_to_end, each module's name, hot_reload.
     latency: dict[str, Spread] = {}
     breakdown_ms: dict[str, float] = {}  # mean exclusive time; adds up to the turn
+    # Of the cases in which an agent acted, those in which no cause lay in one of its steps.
+    agents: dict[str, Rate] = {}
+    agent_latency: dict[str, Spread] = {}  # exclusive time, in the requests in which it acted
+    agent_breakdown_ms: dict[str, float] = {}  # as `breakdown_ms`, by agent

@@ -4,12 +4,16 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from spanjury_evaluator.domain.prices import Prices
 from spanjury_evaluator.domain.run import Measures
-from spanjury_evaluator.domain.trace import EvalTrace, ModelCall, Turn, known_total
+from spanjury_evaluator.domain.trace import OTHER, EvalTrace, ModelCall, Turn, known_total
 
 
 def measure(trace: EvalTrace, prices: Prices) -> Measures:
     """A trace that did not arrive whole keeps only its turns' own times: the rest is unknown."""
     cost, latency, breakdown, unpriced = [], [], [], 0
+    by_module: dict[str, dict[str, float]] = {}
+    by_agent: dict[str, dict[str, float]] = {}
+    agents = {step.agent: None for turn in trace.turns for step in turn.steps if step.agent}
+    agent_ms = []
     for turn in trace.turns:
         known = trace.complete and turn.traced
         money = [_usd(call, prices) for call in turn.calls] if known else []
@@ -17,6 +21,12 @@ def measure(trace: EvalTrace, prices: Prices) -> Measures:
         cost.append(_cost(turn, money) if known else {})
         latency.append(_turn_times(turn) | (_module_times(turn) if known else {}))
         breakdown.append(dict(turn.module_ms) if known else {})
+        # Format 1 kept no step's own time.
+        agent_ms.append(turn.agent_ms if known and not turn.format_1 else {})
+        for call, usd in zip(turn.calls, money, strict=False):
+            spend = _spend(call, usd)
+            add_to(by_module.setdefault(call.module.value, {}), spend)
+            add_to(by_agent.setdefault(call.agent or OTHER, {}), spend)
     if trace.model_calls is None:  # only its tools are traced
         for request in cost:
             request.pop("model_calls", None)
@@ -30,7 +40,22 @@ def measure(trace: EvalTrace, prices: Prices) -> Measures:
         breakdown=tuple(breakdown),
         unpriced_calls=unpriced,
         no_model_span=no_model_span,
+        cost_by_module=by_module,
+        cost_by_agent=by_agent,
+        agents=tuple(agents),
+        agent_ms=tuple(agent_ms),
     )
+
+
+def add_to(totals: dict[str, float], amounts: Mapping[str, float]) -> None:
+    """A figure that nothing reports stays absent, and so unknown."""
+    for name, amount in amounts.items():
+        totals[name] = totals.get(name, 0) + amount
+
+
+def _spend(call: ModelCall, usd: float | None) -> dict[str, float]:
+    usage = {"input_tokens": call.input_tokens, "output_tokens": call.output_tokens, "usd": usd}
+    return {"model_calls": 1, "unpriced_calls": int(usd is None), **_known(usage)}
 
 
 def _usd(call: ModelCall, prices: Prices) -> float | None:
