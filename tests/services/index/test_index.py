@@ -15,7 +15,7 @@ from spanjury_evaluator.services.index.service import parse_shard, split
 from spanjury_evaluator.storage.index import IndexStorage
 from tests.collector.helpers import count, post, serve, span, traces
 from tests.services.index.checking import index, rows, sessions
-from tests.services.production.traffic import send, turn
+from tests.services.production.traffic import messages, send, turn
 from tests.waiting import until
 
 RULES = {"traces": {"modules": {"planning": "think"}}}
@@ -71,6 +71,17 @@ def test_only_a_query_of_the_index_waits_for_it(store):
     assert ours.run_sql(status).rows == run_sql(store, status).rows == [[True, 2, 1]]
     assert ours.run_sql("SELECT count() FROM (SELECT * FROM turns)").rows == [[2]]
     assert run_sql(store, status).rows == [[True, 0, None]]
+
+
+def test_each_fault_is_one_finding(store):
+    invented = {"gen_ai.output.messages": messages("assistant", "Your order is ORD-90417.")}
+    send(store, turn("broken", error=True, found=False), turn("invents", root=invented))
+    send(store, turn("fine"), turn("replay", error=True, root={"spanjury.run.id": "r"}))
+    assert sorted(rows(store, "SELECT SessionId, Module, Step, IsCause FROM findings")) == [
+        ("broken", "retrieval", "step", False),
+        ("broken", "tool", "look_up", True),
+        ("invents", "generation", "step", True),
+    ]
 
 
 def test_shards_split_the_sessions(store, monkeypatch):

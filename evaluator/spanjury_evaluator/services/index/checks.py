@@ -40,9 +40,14 @@ def faults_in(score: Score | CaseResult) -> list[Cause]:
                 turn=next((number for number, held in verdict.turns.items() if not held), None),
                 kind=verdict.kind or name,
             )
-            if all((each.module, each.span_id) != (fault.module, fault.span_id) for each in faults):
+            if not any(_adds_nothing(fault, known) for known in faults):
                 faults.append(fault)
     return sorted(faults, key=lambda fault: fault.module == "unknown")
+
+
+def _adds_nothing(fault: Cause, known: Cause) -> bool:
+    is_vaguer = fault.module == "unknown" and fault.kind == known.kind
+    return fault.span_id == known.span_id and (fault.module == known.module or is_vaguer)
 
 
 def held(score: Score | CaseResult, case: Case) -> dict[str, bool]:
