@@ -75,11 +75,16 @@ def test_only_a_query_of_the_index_waits_for_it(store):
 
 def test_each_fault_is_one_finding(store):
     invented = {"gen_ai.output.messages": messages("assistant", "Your order is ORD-90417.")}
-    send(store, turn("broken", error=True, found=False), turn("invents", root=invented))
+    send(
+        store,
+        turn("broken", error=True),
+        turn("empty", found=False),
+        turn("invents", root=invented),
+    )
     send(store, turn("fine"), turn("replay", error=True, root={"spanjury.run.id": "r"}))
     assert sorted(rows(store, "SELECT SessionId, Module, Step, IsCause FROM findings")) == [
-        ("broken", "retrieval", "step", False),
         ("broken", "tool", "look_up", True),
+        ("empty", "retrieval", "step", False),
         ("invents", "generation", "step", True),
     ]
 

@@ -53,6 +53,29 @@ def test_spend_is_exact_and_needs_no_sample(store):
     assert overview(store, today()).total.usd is None
 
 
+def test_cost_time_and_blame_by_part_add_up_as_the_aggregator_does(store):
+    for number in range(3):
+        top, search, call = turn(f"s{number}", error=not number, root={"gen_ai.agent.name": "Desk"})
+        call.attributes.add(key="gen_ai.agent.name").value.string_value = "Clerk"
+        stated = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "gpt-4o"}
+        stated |= {"gen_ai.usage.input_tokens": 1000, "gen_ai.usage.output_tokens": number}
+        inside = {"trace_id": top.trace_id, "parent_span_id": top.span_id}
+        more = {"gen_ai.agent.name": "Clerk", "spanjury.module": "planning"}
+        send(store, [top, search, call, span(None, stated, **inside)])
+        send(store, [span(None, stated | more, **inside)])
+    summary, total = sample(store).summary, overview(store, today()).total
+    assert (list(total.cost_by_module), set(total.cost_by_agent)) == (
+        ["planning", "generation"],
+        {"Desk", "Clerk"},
+    )
+    for part in ("cost_by_module", "cost_by_agent"):
+        for name, spend in getattr(summary, part).items():
+            assert dict(getattr(total, part)[name]) == pytest.approx(dict(spend))
+    assert total.agent_ms == pytest.approx(summary.agent_breakdown_ms)
+    blamed = {name: (rate.passed, rate.failed) for name, rate in total.agent_rates.items()}
+    assert blamed == {"Desk": (3, 0), "Clerk": (2, 1)}
+
+
 def test_a_judged_overview_adds_up_as_the_aggregator_does(store, judge):
     send(store, *visits("ok", 40, ago=7200), *visits("bad", 10, error=True, seconds=3))
     send(store, turn("replayed", root={"spanjury.run.id": "r"}))

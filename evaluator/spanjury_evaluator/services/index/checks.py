@@ -46,8 +46,9 @@ def faults_in(score: Score | CaseResult) -> list[Cause]:
 
 
 def _adds_nothing(fault: Cause, known: Cause) -> bool:
-    is_vaguer = fault.module == "unknown" and fault.kind == known.kind
-    return fault.span_id == known.span_id and (fault.module == known.module or is_vaguer)
+    if fault.module == "unknown":
+        return fault.kind == known.kind and fault.span_id in (None, known.span_id)
+    return (fault.module, fault.span_id) == (known.module, known.span_id)
 
 
 def held(score: Score | CaseResult, case: Case) -> dict[str, bool]:

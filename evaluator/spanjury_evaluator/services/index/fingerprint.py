@@ -18,6 +18,7 @@ _CODE = (
     "spanjury_evaluator.services.index",
     "spanjury_evaluator.metrics",
     "spanjury_evaluator.analysis.aggregate",
+    "spanjury_evaluator.analysis.folding",
     "spanjury_evaluator.diagnosis",
     "spanjury_evaluator.domain",
     "spanjury_evaluator.storage.index",

@@ -83,11 +83,17 @@ class RowMaker:
         spans: Mapping[str, Span],
     ) -> dict[str, list[Row]]:
         measures = measure(trace, self._prices)
+        place = {"Service": facts["ServiceName"], "Production": facts["Production"]}
         turns, steps, free = [], [], set(measures.no_model_span)
         for index, (turn, cost) in enumerate(zip(trace.turns, measures.cost, strict=True)):
-            own = step_rows(turn, index + 1, spans, self._prices)
+            own = step_rows(turn, place | {"Turn": index + 1}, spans, self._prices)
             unstated = {name: 1 for name in COSTS if name not in cost} if index in free else {}
-            figures = {"Cost": cost, "Free": unstated, **_spend(own)}
+            figures = {
+                "Cost": cost,
+                "Free": unstated,
+                "AgentMs": measures.agent_ms[index],
+                **_spend(own),
+            }
             shared = {name: facts[name] for name in ("ServiceName", "Production")}
             turns.append(_turn(turn) | figures | shared)
             steps += own
@@ -103,6 +109,8 @@ class RowMaker:
             for fault in faults:
                 step = by_span.get(fault.span_id, {})
                 at = step or turns[(fault.turn or len(turns)) - 1]
+                if fault is score.cause:
+                    session["CauseAgent"] = step.get("Agent")
                 findings.append(
                     {name: at[name] for name in ("StartNs", "ServiceName", "Agent")}
                     | {"Turn": fault.turn or step.get("Turn"), "Step": step.get("Name")}

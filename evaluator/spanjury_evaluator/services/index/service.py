@@ -27,7 +27,9 @@ def parse_shard(text: str | None) -> Shard:
     text = text or os.environ.get("SPANJURY_INDEX_SHARD") or "1/1"
     number, _, of = text.partition("/")
     if not (number.isdecimal() and of.isdecimal() and 1 <= int(number) <= int(of) <= 10_000):
-        raise UserError(f"a shard is written as 2/3, for the second of three; not {text!r}")
+        raise UserError(
+            "a shard is written as 2/3, for the second of three; not {text!r}", text=text
+        )
     return Shard(int(number) - 1, int(of))
 
 

@@ -14,15 +14,15 @@ STEP_CHARACTERS = 1000  # that are kept of an input or output; a tool's argument
 TOKENS = ("InputTokens", "OutputTokens", "CachedTokens", "CacheWriteTokens", "ReasoningTokens")
 
 
-def step_rows(turn: Turn, number: int, spans: Mapping[str, Span], prices: Prices) -> list[Row]:
-    """`spans` are the session's, by id."""
+def step_rows(turn: Turn, place: Row, spans: Mapping[str, Span], prices: Prices) -> list[Row]:
+    """`place` holds the columns that they share, and `spans` are the session's, by id."""
     calls = {call.span_id: call for call in turn.calls}
     rows = []
     for step in turn.steps:
         span = spans.get(step.span_id) or spans.get(step.parent_id or "")
         row = {
             "StartNs": turn.start_ns + round(step.start_ms * 1e6),
-            "Turn": number,
+            **place,
             "TraceId": span.trace_id if span else turn.trace_id,
             "SpanId": step.span_id if step.has_span else None,
             "ParentSpanId": step.parent_id,

@@ -73,7 +73,11 @@ def check_watched(settings: SamplingSettings, metrics: Sequence[str]) -> None:
     known = [OVERALL, *map(str, Module), *metrics]
     for rule in settings.alerts:
         if rule.watch and rule.watch not in known:
-            raise UserError(f"an alert cannot watch {rule.watch!r}; there are: {', '.join(known)}")
+            raise UserError(
+                "an alert cannot watch {name!r}; there are: {known}",
+                name=rule.watch,
+                known=", ".join(known),
+            )
 
 
 def check_alerts(

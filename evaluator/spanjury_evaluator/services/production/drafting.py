@@ -63,7 +63,11 @@ def draft_cases(
     """Add a draft for each sort of failure. `expectations` are case fields for the last turn."""
     ids = list(dict.fromkeys(session_ids))
     if len(ids) > MOST_SESSIONS:
-        raise UserError(f"that is {len(ids):,} sessions; give at most {MOST_SESSIONS:,} at a time")
+        raise UserError(
+            "that is {count:,} sessions; give at most {most:,} at a time",
+            count=len(ids),
+            most=MOST_SESSIONS,
+        )
     traces = read_masked(store, ids, settings.traces)
     left_out = {id: why for id in ids if (why := _unusable(traces.get(id)))}
     traces = {id: traces[id] for id in ids if id not in left_out}
@@ -97,7 +101,10 @@ def sessions_from(store: Store, query: str) -> list[str]:
     table = Index(store).run_sql(query)
     names = [fold(column) for column in table.columns]
     if "sessionid" not in names and len(names) > 1:
-        raise UserError(f"the query needs a SessionId column, and has {', '.join(table.columns)}")
+        raise UserError(
+            "the query needs a SessionId column, and has {columns}",
+            columns=", ".join(table.columns),
+        )
     column = names.index("sessionid") if "sessionid" in names else 0
     return [str(row[column]) for row in table.rows if row[column]]
 

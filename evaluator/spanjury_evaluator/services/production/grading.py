@@ -33,7 +33,9 @@ class Grader:
             rule.daily_budget.usd is not None for rule in (sampling, *sampling.agents.values())
         )
         if judge and in_dollars and self._prices.usd(model := judge.record().model, 1, 1) is None:
-            raise UserError(f"a daily_budget in usd needs a price for {model}, under `prices:`")
+            raise UserError(
+                "a daily_budget in usd needs a price for {model}, under `prices:`", model=model
+            )
 
     async def by_rules(self, trace: EvalTrace, sampling: Sampling) -> Sampled:
         return await score(trace, sampling, self._rules, self._prices)

@@ -10,7 +10,8 @@ from spanjury.attributes import Module
 from spanjury_collector.store import Store
 from spanjury_evaluator.domain.record import Record
 from spanjury_evaluator.domain.settings.file import Settings
-from spanjury_evaluator.domain.summary import Rate
+from spanjury_evaluator.domain.summary import Rate, Spend
+from spanjury_evaluator.domain.trace import OTHER
 from spanjury_evaluator.services.index import Index
 from spanjury_evaluator.services.index.checks import OVERALL
 from spanjury_evaluator.services.production.window import Window, basis_of, rate_of
@@ -37,6 +38,12 @@ class Point(Record):
     unpriced_calls: int = 0
     cost: dict[str, float] = {}  # a request's mean: model_calls, tool_calls, tokens, usd
     module_ms: dict[str, float] = {}  # a request's mean exclusive time, by module and "other"
+    # From here to `sampled`, an agent is one that takes steps, and a service may have several.
+    agent_ms: dict[str, float] = {}  # as `module_ms`
+    # These three are given for the whole window only.
+    cost_by_module: dict[str, Spend] = {}
+    cost_by_agent: dict[str, Spend] = {}  # calls of no named agent are under "other"
+    agent_rates: dict[str, Rate] = {}  # of its sessions, those where no rule blamed a step of it
     sampled: int = 0
     # The rest is of the `checked` sessions. They are the sample, with weighted rates, where a judge
     # or the user's own metrics read it. Otherwise they are all sessions, checked by the rules.
@@ -86,6 +93,7 @@ def _fields(figures: Figures) -> Iterator[tuple[int, dict[str, Any]]]:
         yield row["step"], {"satisfaction": rate_of(row)}
     for row in (*figures.sampled_by_step(), *figures.outcomes_by_step(basis)):
         yield row["step"], row
+    yield 0, _by_part(figures)
     rates: dict[int, dict[str, Rate]] = defaultdict(dict)
     for row in figures.rates_by_step(basis):
         rates[row["step"]][row["Name"]] = rate_of(row)
@@ -94,10 +102,22 @@ def _fields(figures: Figures) -> Iterator[tuple[int, dict[str, Any]]]:
         yield number, {"quality": named.pop(OVERALL, Rate()), "modules": modules, "metrics": named}
 
 
+def _by_part(figures: Figures) -> dict[str, Any]:
+    spent: dict[str, dict[str, Spend]] = {"module": {}, "agent": {}}
+    for row in figures.spend_by_part():
+        spent[row["Part"]][row["Named"] or OTHER] = Spend.model_validate(row)
+    return {
+        "cost_by_module": {m.value: spent["module"][m] for m in Module if m in spent["module"]},
+        "cost_by_agent": spent["agent"] if spent["agent"].keys() - {OTHER} else {},
+        "agent_rates": {row["Name"]: rate_of(row) for row in figures.blame_by_part()},
+    }
+
+
 def _traffic(row: dict[str, Any]) -> dict[str, Any]:
     times = dict(zip(("p50_ms", "p95_ms"), row["times"], strict=True))
-    spent = row["spent_ms"]
-    modules = [name for name in (*map(str, Module), "other") if name in spent]
+    spent, by_agent = row["spent_ms"], row["agents_spent_ms"]
+    agents = sorted(by_agent, key=OTHER.__eq__) if by_agent.keys() - {OTHER} else []
+    modules = [name for name in (*map(str, Module), OTHER) if name in spent]
     return {
         **{name: ms for name, ms in times.items() if not math.isnan(ms)},  # or none had a duration
         "error_rate": row["errors"] / row["requests"],
@@ -106,6 +126,7 @@ def _traffic(row: dict[str, Any]) -> dict[str, Any]:
             for name, amount in row["amounts"].items()
         },
         "module_ms": {name: spent[name] / row["timed"] for name in modules},
+        "agent_ms": {name: by_agent[name] / row["timed"] for name in agents},
     }
 
 

@@ -4,7 +4,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from spanjury_collector.store import Store
-from spanjury_evaluator.storage.production.sources import RATED, SAMPLED, SCORED, TURNS, Basis
+from spanjury_evaluator.storage.production.sources import (
+    MODEL_CALLS,
+    RATED,
+    SAMPLED,
+    SCORED,
+    SESSIONS,
+    TURNS,
+    Basis,
+)
 
 Rows = list[dict[str, Any]]
 
@@ -24,7 +32,7 @@ SELECT {_STEP}, count() AS requests, uniqCombined64(SessionId) AS sessions, sum(
     sum(Usd) AS usd, sum(UnpricedCalls) AS unpriced_calls, sumMap(Cost) AS amounts,
     countMap(Cost) AS counted,
     sumMapIf(Free, Service IN (SELECT Service FROM {TURNS} WHERE Cost['model_calls'] > 0)) AS free,
-    sumMapIf(ModuleMs, notEmpty(Cost)) AS spent_ms,
+    sumMapIf(ModuleMs, notEmpty(Cost)) AS spent_ms, sumMap(AgentMs) AS agents_spent_ms,
     countIf(notEmpty(Cost) AND notEmpty(ModuleMs)) AS timed
 FROM {TURNS} GROUP BY ROLLUP(step) HAVING requests > 0
 """
@@ -68,6 +76,23 @@ class Figures:
         return self._rows(
             f"SELECT {_STEP}, {_RATINGS_TALLY} FROM {RATED} GROUP BY ROLLUP(step) HAVING total > 0"
         )
+
+    def spend_by_part(self) -> Rows:
+        """A row for each module and for each of the agents that take steps within a service."""
+        return self._rows(f"""
+        SELECT part.1 AS Part, part.2 AS Named, count() AS model_calls,
+            countIf(Usd IS NULL) AS unpriced_calls, sum(InputTokens) AS input_tokens,
+            sum(OutputTokens) AS output_tokens, sum(Usd) AS usd
+        FROM {MODEL_CALLS} ARRAY JOIN [('module', Module), ('agent', Agent)] AS part
+        GROUP BY Part, Named ORDER BY model_calls DESC, Named""")
+
+    def blame_by_part(self) -> Rows:
+        """For each such agent, by the rules. A failure in no agent's step clears none of them."""
+        return self._rows(f"""
+        SELECT Name, {_TALLY} FROM (
+            SELECT arrayJoin(Agents) AS Name, ifNull(CauseAgent != Name, true) AS Ok, 1 AS Weight
+            FROM {SESSIONS} WHERE Status = 'pass' OR CauseAgent IS NOT NULL
+        ) GROUP BY Name ORDER BY total DESC, Name""")
 
     def rates_by_agent(self, basis: Basis) -> Rows:
         return self._rows(f"""

@@ -13,6 +13,9 @@ TIMED = f"{INDEXED} AND Timestamp >= {_FROM} AND Timestamp < {_UNTIL}"
 TURNS = f"""(
     SELECT *, Timestamp AS At, ServiceName AS Service FROM index_turns FINAL
     WHERE {TIMED} AND Production AND {_IN_WINDOW})"""
+MODEL_CALLS = f"""(
+    SELECT *, Timestamp AS At FROM index_steps FINAL
+    WHERE {TIMED} AND Kind = 'model' AND Production AND {_IN_WINDOW})"""
 SESSIONS = f"""(
     SELECT *, fromUnixTimestamp64Milli(least(intDiv(LastTurnNs, 1000000), ReceivedMs), 'UTC') AS At,
         ServiceName AS Service

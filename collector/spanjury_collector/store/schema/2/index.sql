@@ -85,6 +85,7 @@ CREATE TABLE IF NOT EXISTS index_sessions (
     Liked Nullable(Bool),
     Status LowCardinality(String),
     Cause LowCardinality(String),
+    CauseAgent LowCardinality(Nullable(String)),
     Held Map(LowCardinality(String), Bool),
     Fault String CODEC(ZSTD(1)),
     Input Nullable(String) CODEC(ZSTD(1)),
@@ -114,6 +115,7 @@ CREATE TABLE IF NOT EXISTS index_turns (
     DurationMs Nullable(Float64),
     FirstTokenMs Nullable(Float64),
     ModuleMs Map(LowCardinality(String), Float64),
+    AgentMs Map(LowCardinality(String), Float64),
     Cost Map(LowCardinality(String), Float64),
     -- The costs that are 0 if the agent's model calls are traced at all, since this turn has none.
     Free Map(LowCardinality(String), UInt8),
@@ -143,6 +145,9 @@ CREATE TABLE IF NOT EXISTS index_steps (
     TraceId String,
     SpanId Nullable(String),
     ParentSpanId Nullable(String),
+    Production Bool,
+    -- The session's service, by which production is filtered. ServiceName is the span's own.
+    Service LowCardinality(String),
     ServiceName LowCardinality(String),
     Agent LowCardinality(Nullable(String)),
     Kind LowCardinality(String),
