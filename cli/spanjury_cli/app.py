@@ -23,7 +23,7 @@ from spanjury_cli.commands import (
 from spanjury_cli.help import CommandsByTask
 from spanjury_cli.output import say
 from spanjury_collector.errors import UserError
-from spanjury_evaluator.system.garbage import collect_rarely
+from spanjury_collector.gc_tuning import collect_rarely
 
 app = typer.Typer(
     cls=CommandsByTask,

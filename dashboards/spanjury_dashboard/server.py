@@ -11,9 +11,9 @@ import streamlit as st
 import uvicorn
 from streamlit.web.bootstrap import load_config_options
 
+from spanjury_collector.gc_tuning import collect_rarely
 from spanjury_dashboard.guard import Guard
 from spanjury_dashboard.launch import Access, Tls
-from spanjury_evaluator.system.garbage import collect_rarely
 
 CJK = '"PingFang SC", "Microsoft YaHei", "Noto Sans CJK SC"'
 

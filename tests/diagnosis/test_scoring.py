@@ -279,9 +279,9 @@ def test_a_named_primary_with_no_judge_leaves_it_to_the_written_expectations():
 
 
 def test_unknown_names_get_a_suggestion():
-    with pytest.raises(UserError, match="Did you mean faithfulness"):
+    with pytest.raises(UserError, match="did you mean faithfulness"):
         Scorer(only=["faithfullness"])
-    with pytest.raises(UserError, match="Did you mean KNOWLEDGE_QA"):
+    with pytest.raises(UserError, match="did you mean KNOWLEDGE_QA"):
         Scorer("knowledge")
 
 

@@ -35,6 +35,6 @@ def mcp_proxy(
     ] = None,
 ) -> None:
     """Trace, record or mock an MCP server's tools, for an agent in any language."""
-    from spanjury_evaluator.replay.mocks.proxy_command import ProxyOptions, run_proxy
+    from spanjury_evaluator.services.mcp_proxy import ProxyOptions, run_proxy
 
     run_proxy(ProxyOptions(upstream or (), header or (), port, stdio, record, replay, mock))

@@ -7,9 +7,9 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 from spanjury_cli.output import console, say
+from spanjury_collector.gc_tuning import collect_rarely
 from spanjury_collector.store import Store
 from spanjury_evaluator.services.index import Index, Progress
-from spanjury_evaluator.system.garbage import collect_rarely
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bar

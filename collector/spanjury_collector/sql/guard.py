@@ -6,8 +6,10 @@ ClickHouse parses the query, and every node, function and table in its tree must
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 from spanjury_collector.errors import UserError
 from spanjury_collector.sql.columns import quoted
@@ -46,14 +48,18 @@ _HIDDEN = "[HIDDEN]"
 # A string or a quoted name, as `formatQuery` writes them.
 _QUOTED = re.compile(r"""(['`"])(?:\\.|(?!\1)[^\\])*\1""")
 
-_NAMES = f"""
+_FUNCTIONS = f"""
 SELECT if(coalesce(nullIf(alias_to, ''), name) IN (
     SELECT name FROM system.functions WHERE categories IN ({quoted(_CATEGORIES)})
 ), 'allowed', 'refused'), lower(name) FROM system.functions
 UNION ALL SELECT 'refused', lower(name) FROM system.table_functions
-UNION ALL SELECT 'table', name FROM system.tables WHERE database = currentDatabase()
+"""
+_TABLES = """
+SELECT 'table', name FROM system.tables WHERE database = currentDatabase()
 UNION ALL SELECT 'database', name FROM system.databases
 """
+# Listing them takes longer than most queries. A function that is added later is refused.
+_functions: "WeakKeyDictionary[Store, Sequence[Sequence[str]]]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -114,7 +120,9 @@ def _nodes(store: "Store", statement: str) -> list[tuple[str, str]]:
 
 def _names(store: "Store") -> _Names:
     found: defaultdict[str, set[str]] = defaultdict(set)
-    for kind, name in store.table(_NAMES)[1]:
+    if store not in _functions:
+        _functions[store] = store.table(_FUNCTIONS)[1]
+    for kind, name in (*_functions[store], *store.table(_TABLES)[1]):
         found[kind].add(name)
     return _Names(found["allowed"], found["refused"], found["table"], found["database"])
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from spanjury.masking import mask_values, may_have_secrets
 from spanjury.values import to_json
 from spanjury_collector.errors import QueryError, UserError
+from spanjury_collector.phrases import Phrase
 from spanjury_collector.sql.guard import TABLES, checked
 from spanjury_collector.sql.views import DESCRIPTIONS
 
@@ -56,9 +57,16 @@ class Table:
 @dataclass(frozen=True)
 class View:
     name: str
-    description: str
-    description_zh: str
+    holds: Phrase
     columns: dict[str, str]  # type by name
+
+    @property
+    def description(self) -> str:
+        return str(self.holds)
+
+    @property
+    def description_zh(self) -> str:
+        return self.holds.in_language("zh")
 
 
 def run_sql(
@@ -75,7 +83,7 @@ def run_sql(
     """
     statement = _parsed(store, text)
     if statement == "SHOW TABLES":
-        return Table(["View", "Holds"], [[name, held] for name, (held, _) in DESCRIPTIONS.items()])
+        return Table(["View", "Holds"], [[name, str(held)] for name, held in DESCRIPTIONS.items()])
     if (name := statement.removeprefix("DESCRIBE TABLE ")) in TABLES:
         return Table(["Column", "Type"], [row[1:] for row in _columns(store, [name])])
     limits = {
@@ -122,8 +130,8 @@ def _masked(columns: list[str], rows: list[list[Any]]) -> list[list[Any]]:
 def describe(store: "Store") -> list[View]:
     rows = _columns(store, list(DESCRIPTIONS))
     return [
-        View(name, *texts, {column: kind for view, column, kind in rows if view == name})
-        for name, texts in DESCRIPTIONS.items()
+        View(name, holds, {column: kind for view, column, kind in rows if view == name})
+        for name, holds in DESCRIPTIONS.items()
     ]
 
 

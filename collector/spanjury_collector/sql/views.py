@@ -1,21 +1,22 @@
 """The views that people query. Those over the index show what the Python reader found."""
 
+from spanjury_collector.phrases import Phrase
 from spanjury_collector.sql.columns import derived_columns
 
 DESCRIPTIONS = {
-    "sessions": ("One row a session", "每个会话一行"),
-    "turns": ("One row a turn", "每轮对话一行"),
-    "steps": ("One row a step of a turn", "每个步骤一行"),
-    "model_calls": ("One row a model call", "每次模型调用一行"),
-    "tool_calls": ("One row a tool call", "每次工具调用一行"),
-    "module_latency": ("Exclusive time of each module in each turn", "每轮对话中各模块的独占耗时"),
-    "findings": ("One row a fault that the rules found", "规则发现的每个问题一行"),
-    "runs": ("One row an evaluation run", "每次评测一行"),
-    "results": ("One row for each case and repeat of a run", "评测中每个用例的每次重复一行"),
-    "verdicts": ("One row for each metric of each result", "每个结果的每项指标一行"),
-    "spans": ("One row a distinct span, as it was sent", "每个 span 一行，保持原样"),
-    "logs": ("One row a distinct log record", "每条日志一行"),
-    "index_status": ("How far the indexer has got", "索引的进度"),
+    "sessions": Phrase("One row a session"),
+    "turns": Phrase("One row a turn"),
+    "steps": Phrase("One row a step of a turn"),
+    "model_calls": Phrase("One row a model call"),
+    "tool_calls": Phrase("One row a tool call"),
+    "module_latency": Phrase("Exclusive time of each module in each turn"),
+    "findings": Phrase("One row a fault that the rules found"),
+    "runs": Phrase("One row an evaluation run"),
+    "results": Phrase("One row for each case and repeat of a run"),
+    "verdicts": Phrase("One row for each metric of each result"),
+    "spans": Phrase("One row a distinct span, as it was sent"),
+    "logs": Phrase("One row a distinct log record"),
+    "index_status": Phrase("How far the indexer has got"),
 }
 
 # A view takes no arguments, so a query chooses its index with a setting that every server has.

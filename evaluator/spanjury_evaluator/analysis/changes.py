@@ -8,17 +8,12 @@ from typing import Literal
 
 from spanjury_evaluator.analysis import significance
 from spanjury_evaluator.analysis.aggregate import COSTS
-from spanjury_evaluator.analysis.figures import (
-    LATENCY_NAMES,
-    PASS_RATE,
-    Unit,
-    is_rating,
-    unit_of_amount,
-)
+from spanjury_evaluator.analysis.figures import LATENCY_NAMES, PASS_RATE, is_rating, unit_of_amount
 from spanjury_evaluator.analysis.outcomes import CaseOutcome
 from spanjury_evaluator.analysis.pairing import Pairing
 from spanjury_evaluator.domain.record import Record
 from spanjury_evaluator.domain.settings.gate import Tolerance
+from spanjury_evaluator.domain.units import Unit
 
 Kind = Literal["quality", "cost", "latency"]
 

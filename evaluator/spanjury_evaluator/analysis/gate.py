@@ -6,13 +6,14 @@ from typing import Literal
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.analysis.changes import Change
 from spanjury_evaluator.analysis.compare import Comparison, NothingInCommon, compare
-from spanjury_evaluator.analysis.figures import PASS_RATE, check_name, figures, show
+from spanjury_evaluator.analysis.figures import PASS_RATE, check_name, figures
 from spanjury_evaluator.analysis.outcomes import RunOutcomes, outcomes_of
 from spanjury_evaluator.analysis.wording import culprit, describe_change
 from spanjury_evaluator.domain.record import Record
 from spanjury_evaluator.domain.run import FullRun, Run
 from spanjury_evaluator.domain.settings.gate import GateSettings
 from spanjury_evaluator.domain.summary import CauseCount, Summary
+from spanjury_evaluator.domain.units import show
 
 
 class Check(Record):

@@ -3,7 +3,7 @@
 from spanjury.masking import mask
 from spanjury_evaluator.analysis.changes import Change
 from spanjury_evaluator.analysis.compare import Comparison
-from spanjury_evaluator.analysis.figures import show, show_change
+from spanjury_evaluator.domain.units import show, show_change
 
 COLUMNS = ("Metric", "Base", "New", "Change", "95% interval", "p", "Cases", "Result")
 

@@ -1,6 +1,5 @@
 """Load cases from files and folders, with every fault reported at once."""
 
-import difflib
 import hashlib
 import json
 import re
@@ -23,6 +22,7 @@ from spanjury_evaluator.datasets.formats.tables import parse_csv
 from spanjury_evaluator.datasets.names import field_named, fold
 from spanjury_evaluator.datasets.parsing import check_case
 from spanjury_evaluator.domain.case import NULL_IS_A_LABEL, Case, Labels
+from spanjury_evaluator.domain.text import closest
 
 JSON = (".json", ".json5", ".jsonc")
 JSON_LINES = (".jsonl", ".ndjson")
@@ -125,8 +125,8 @@ def _files_under(folder: Path) -> Iterator[Path]:
 
 
 def _similar_file(path: Path) -> str:
-    close = difflib.get_close_matches(path.name, [p.name for p in path.parent.glob("*")], 1, 0.8)
-    return f"; did you mean {path.with_name(close[0])}?" if close else ""
+    close = closest(path.name, (each.name for each in path.parent.glob("*")), 0.8)
+    return f"; did you mean {path.with_name(close)}?" if close else ""
 
 
 def _read_cases(file: Path) -> Iterator[Located | str]:

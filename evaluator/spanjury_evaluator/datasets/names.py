@@ -1,6 +1,5 @@
 """The names that people give to a case's fields and to their values."""
 
-import difflib
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -9,6 +8,8 @@ from functools import cache, lru_cache
 
 from pydantic import BaseModel
 from pydantic.alias_generators import to_camel
+
+from spanjury_evaluator.domain.text import closest
 
 # Besides each field's own name, in any case and with any separators.
 FIELD_ALIASES = {
@@ -107,8 +108,8 @@ def field_named(model: type[BaseModel], key: str) -> str | None:
 def unknown_key(model: type[BaseModel], key: str, kind: str = "key") -> str:
     if field := _closest(key, _fields(model)):
         chinese = (way for way in FIELD_ALIASES.get(field, "").split() if not way.isascii())
-        guess = [] if key.isascii() else difflib.get_close_matches(key, list(chinese), 1, 0)
-        return f"unknown {kind}; did you mean {guess[0] if guess else to_camel(field)}?"
+        guess = None if key.isascii() else closest(key, chinese, 0)
+        return f"unknown {kind}; did you mean {guess or to_camel(field)}?"
     return f"unknown {kind}; start its name with _ to have it passed over"
 
 
@@ -121,5 +122,5 @@ def member_named(choices: type[StrEnum], text: str) -> str:
 
 
 def _closest(name: str, spellings: dict[str, str]) -> str | None:
-    matches = difflib.get_close_matches(fold(name[:100]), spellings, n=1, cutoff=0.75)
-    return spellings[matches[0]] if matches else None
+    match = closest(fold(name[:100]), spellings, 0.75)
+    return spellings[match] if match else None

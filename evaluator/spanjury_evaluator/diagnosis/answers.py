@@ -9,7 +9,7 @@ from spanjury_evaluator.diagnosis.detectors import nothing_to_find
 from spanjury_evaluator.diagnosis.forgetting import recall, remembers_all
 from spanjury_evaluator.domain.case import Case
 from spanjury_evaluator.domain.finding import Finding, Verdicts, failing_turn, has_failed
-from spanjury_evaluator.domain.text import clip, contains, listing, searchable
+from spanjury_evaluator.domain.text import clip, contains, searchable, show_each
 from spanjury_evaluator.domain.trace import EvalTrace, Turn
 from spanjury_evaluator.domain.verdict import Verdict
 from spanjury_evaluator.metrics.labels import parts_on
@@ -144,7 +144,7 @@ def _missed_knowledge(
     if not (words := [text for text in absent if contains(points, text)]):
         return None
     evidence = Phrase(
-        "No retrieved chunk has {words}, which the expected knowledge has.", words=listing(words)
+        "No retrieved chunk has {words}, which the expected knowledge has.", words=show_each(words)
     )
     span_id, facts = searches[-1].span_id, {"missing": words}
     return Finding("missed_knowledge", Module.RETRIEVAL, number, span_id, (evidence,), facts)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from spanjury.attributes import Module
 from spanjury_collector.phrases import Phrase, Stored, sentences
-from spanjury_evaluator.diagnosis.advice import module_title
+from spanjury_evaluator.diagnosis.advice import advice_for
 from spanjury_evaluator.domain.finding import MODULE_ORDER, Verdicts, failing_turn
 from spanjury_evaluator.domain.verdict import Cause, Verdict
 from spanjury_evaluator.metrics.catalog import METRICS
@@ -39,9 +39,8 @@ def block(
 def _blocked_by(module: str) -> Phrase:
     if module == "unknown":
         return Phrase("Blocked by a fault of unknown origin.")
-    return Phrase(
-        "Blocked by a fault in {module}.", module=Stored(str(module), module_title(module, "zh"))
-    )
+    name = Stored(str(module), advice_for(module).title.in_language("zh"))
+    return Phrase("Blocked by a fault in {module}.", module=name)
 
 
 def _follows(metric: Metric, verdict: Verdict, cause: Cause) -> bool:

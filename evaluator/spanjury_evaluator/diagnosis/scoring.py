@@ -25,7 +25,7 @@ from spanjury_evaluator.diagnosis.outcome import (
 )
 from spanjury_evaluator.domain.case import Case, DatasetType
 from spanjury_evaluator.domain.finding import Verdicts
-from spanjury_evaluator.domain.text import clip
+from spanjury_evaluator.domain.text import clip, did_you_mean
 from spanjury_evaluator.domain.trace import EvalTrace
 from spanjury_evaluator.domain.verdict import Score, Verdict
 from spanjury_evaluator.metrics.catalog import METRICS
@@ -33,7 +33,7 @@ from spanjury_evaluator.metrics.judges.question import Question
 from spanjury_evaluator.metrics.rubric import RUBRIC, rubric_verdict
 from spanjury_evaluator.metrics.rules.answer import is_masked
 from spanjury_evaluator.metrics.rules.base import NO_LABEL, failed, unscored, worded
-from spanjury_evaluator.metrics.scopes import PRODUCTION, find_scope, metric_name, unknown
+from spanjury_evaluator.metrics.scopes import PRODUCTION, find_scope, metric_name
 from spanjury_evaluator.metrics.verdict import Metric
 
 if TYPE_CHECKING:
@@ -89,7 +89,8 @@ class Scorer:
     def _resolve(self, typed: str) -> str:
         name = typed if typed in self._known else metric_name(typed)
         if name not in self._known:
-            raise unknown("metric", typed, name, self._known)
+            hint = did_you_mean(name, self._known)
+            raise UserError("There is no metric {name!r}; {hint}", name=typed, hint=hint)
         return name
 
     async def score(self, case: Case, trace: EvalTrace, earlier: Verdicts | None = None) -> Score:

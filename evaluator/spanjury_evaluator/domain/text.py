@@ -3,7 +3,8 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
 
@@ -13,6 +14,7 @@ from spanjury_collector.phrases import Phrase, joined
 _JSON = json.JSONEncoder(ensure_ascii=False, default=str)
 _UNICODE_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 _LONGEST_SECRET = 4096
+_BLANKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 _THOUSANDS = re.compile(r"(?<![\d.,])\d{1,3}(?:,\d{3})+(?!,?\d)")
 _LIST_COMMA = re.compile(r"(?<=\d)，(?=\d)")  # folding would make it a thousands separator
 _NUMERALS = "零一二两三四五六七八九十百千万"
@@ -99,9 +101,20 @@ def leaves(value: Any) -> Iterator[str]:
 
 
 def clip(text: str, most: int = 120) -> str:
-    """The start of a text, on one line. It is masked first: half a secret is not recognised."""
-    line = " ".join(mask(text[: most * 4 + _LONGEST_SECRET])[: most * 4].split())
+    """The start of a text, on one line and with no codes that would steer a terminal.
+
+    It is masked before it is cut, since half a secret is not recognised.
+    """
+    line = _BLANKS.sub(" ", mask(text[: most * 4 + _LONGEST_SECRET])[: most * 4]).strip()
     return line if len(line) <= most else line[: most - 1] + "…"
+
+
+def clip_lines(text: str, most: int) -> Phrase:
+    """The start of a long text, masked and with its lines. It says how much was left out."""
+    text = mask(text)
+    if len(text) <= most:
+        return Phrase("{text}", text=text)
+    return Phrase("{start}… ({more:,} more characters)", start=text[:most], more=len(text) - most)
 
 
 def show(value: Any) -> str:
@@ -109,9 +122,28 @@ def show(value: Any) -> str:
     return clip(_JSON.encode(value), 80)
 
 
-def listing(values: Iterable[Any], most: int = 4) -> Phrase:
-    items = list(values)
-    shown = [show(item) for item in items[:most]]
-    first = joined(", ", shown) if shown else Phrase("none")
+def show_each(values: Iterable[Any]) -> Phrase:
+    return listing(values, 4, show)
+
+
+def listing(items: Iterable[Any], most: int = 5, write: Callable[[Any], object] = str) -> Phrase:
+    """The first few, and how many more there are: "a, b and 3 more"."""
+    items = list(items)
+    first = joined(", ", map(write, items[:most])) if items else Phrase("none")
     more = len(items) - most
     return Phrase("{first} and {more} more", first=first, more=more) if more > 0 else first
+
+
+def closest(typed: str, names: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The name that was probably meant, if one is at least `cutoff` alike."""
+    # The time to compare grows with the square of the length, and no name is this long.
+    return next(iter(get_close_matches(typed[:100], list(names), 1, cutoff)), None)
+
+
+def did_you_mean(typed: str, names: Iterable[str]) -> Phrase:
+    """What to say after an unknown name: the one that was probably meant, or else all of them."""
+    known = list(names)
+    close = closest(typed, known)
+    if meant := [close] if close else [name for name in known if typed and typed in name]:
+        return Phrase("did you mean {name}?", name=joined(" or ", meant))
+    return Phrase("there are: {names}", names=listing(known, 50))

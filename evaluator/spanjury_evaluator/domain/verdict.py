@@ -38,6 +38,7 @@ class Cause(Record):
     module: Module | Literal["unknown"]
     span_id: str | None = None
     turn: int | None = None  # from 1
+    agent: str | None = None  # whose step it lay in
     evidence: str
     evidence_zh: str = ""
     kind: str = ""  # the sort of fault, such as "wrong_argument"; like failures share it

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from difflib import get_close_matches
 
 from spanjury.attributes import Module
 from spanjury_collector.errors import UserError
+from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.domain.case import Case, DatasetType
+from spanjury_evaluator.domain.text import did_you_mean
 from spanjury_evaluator.metrics.catalog import METRICS
 
 PRIMARY = {
@@ -37,11 +38,15 @@ PRODUCTION = (
 @dataclass(frozen=True)
 class Scope:
     name: str
-    title_zh: str
+    title: Phrase
     dataset_types: tuple[DatasetType, ...]
     metrics: tuple[str, ...]
     primary: str | None = None  # None: each dataset type's own
     for_knowledge: str | None = None  # takes its place on knowledge questions
+
+    @property
+    def title_zh(self) -> str:
+        return self.title.in_language("zh")
 
     def includes(self, case: Case) -> bool:
         return case.type in self.dataset_types
@@ -62,50 +67,60 @@ def _of(*modules: Module | None) -> tuple[str, ...]:
     return tuple(name for name in _ALL if METRICS[name].module in modules)
 
 
-def _dataset(kind: DatasetType, title_zh: str, *judged: str) -> Scope:
+def _dataset(kind: DatasetType, title: Phrase, *judged: str) -> Scope:
     """Every rule is free to run; a judge is asked only what bears on the dataset."""
     asked = {PRIMARY[kind], *judged}
     metrics = tuple(name for name in _ALL if name in asked or METRICS[name].by != "judge")
-    return Scope(kind.value, title_zh, (kind,), metrics)
+    return Scope(kind.value, title, (kind,), metrics)
 
 
 (_BASIC, _KNOWLEDGE, _MULTI_TURN, _TOOL_CALL, _MULTI_INTENT, _AMBIGUOUS, _ABNORMAL, _LONG) = PRIMARY
 
 _TABLE = (
-    _dataset(_BASIC, "基础技能", "instruction_following", "faithfulness"),
-    _dataset(_KNOWLEDGE, "知识问答", "faithfulness", "retrieval_precision", "knowledge_coverage"),
-    _dataset(_MULTI_TURN, "多轮对话", "faithfulness"),
-    _dataset(_TOOL_CALL, "工具调用"),
-    _dataset(_MULTI_INTENT, "多意图"),
-    _dataset(_AMBIGUOUS, "模糊意图"),
-    _dataset(_ABNORMAL, "异常输入"),
-    _dataset(_LONG, "长对话"),
-    Scope("END_TO_END", "端到端", (_BASIC, _KNOWLEDGE, _MULTI_TURN, _ABNORMAL), _of(None)),
+    _dataset(_BASIC, Phrase("Basic function"), "instruction_following", "faithfulness"),
+    _dataset(
+        _KNOWLEDGE,
+        Phrase("Knowledge QA"),
+        "faithfulness",
+        "retrieval_precision",
+        "knowledge_coverage",
+    ),
+    _dataset(_MULTI_TURN, Phrase("Multi-turn"), "faithfulness"),
+    _dataset(_TOOL_CALL, Phrase("Tool calling")),
+    _dataset(_MULTI_INTENT, Phrase("Multi-intent")),
+    _dataset(_AMBIGUOUS, Phrase("Ambiguous intent")),
+    _dataset(_ABNORMAL, Phrase("Abnormal input")),
+    _dataset(_LONG, Phrase("Long conversation")),
+    Scope(
+        "END_TO_END", Phrase("End to end"), (_BASIC, _KNOWLEDGE, _MULTI_TURN, _ABNORMAL), _of(None)
+    ),
     Scope(
         "PERCEPTION",
-        "感知模块",
+        Phrase("Perception module"),
         (_BASIC, _KNOWLEDGE, _MULTI_INTENT, _AMBIGUOUS),
         _of(Module.PERCEPTION),
         "intent_accuracy",
     ),
     Scope(
         "PLANNING",
-        "规划模块",
+        Phrase("Planning module"),
         (_BASIC, _KNOWLEDGE, _TOOL_CALL),
         _of(Module.PLANNING),
         "routing_accuracy",
     ),
     Scope(
         "MEMORY",
-        "记忆模块",
+        Phrase("Memory module"),
         (_KNOWLEDGE, _MULTI_TURN, _LONG),
         (*_of(Module.MEMORY, Module.RETRIEVAL), "knowledge_coverage"),
         "short_term_retention",
         "retrieval_recall",
     ),
-    Scope("TOOL", "工具模块", (_BASIC, _TOOL_CALL), _of(Module.TOOL), "tool_call_accuracy"),
-    Scope("CORE_MODULE", "核心模块", tuple(DatasetType), _of(*Module)),
-    Scope("FULL", "全量", tuple(DatasetType), _ALL),
+    Scope(
+        "TOOL", Phrase("Tool module"), (_BASIC, _TOOL_CALL), _of(Module.TOOL), "tool_call_accuracy"
+    ),
+    Scope("CORE_MODULE", Phrase("Core modules"), tuple(DatasetType), _of(*Module)),
+    Scope("FULL", Phrase("Full"), tuple(DatasetType), _ALL),
 )
 
 SCOPES: dict[str, Scope] = {scope.name: scope for scope in _TABLE}
@@ -125,12 +140,6 @@ def find_scope(name: str) -> Scope:
     """The scope of this name, in any case and with hyphens or underscores."""
     key = name.strip().upper().replace("-", "_")
     if key not in SCOPES:
-        raise unknown("scope", name, key, SCOPES)
+        hint = did_you_mean(key, SCOPES)
+        raise UserError("There is no scope {name!r}; {hint}", name=name, hint=hint)
     return SCOPES[key]
-
-
-def unknown(what: str, typed: str, key: str, names: Iterable[str]) -> UserError:
-    known = list(names)
-    close = get_close_matches(key, known, 1) or [name for name in known if key and key in name]
-    hint = f"Did you mean {' or '.join(close)}?" if close else f"Choose from {', '.join(known)}."
-    return UserError(f"There is no {what} {typed!r}. {hint}")

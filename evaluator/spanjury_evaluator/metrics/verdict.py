@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from spanjury.attributes import Module
+from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.domain.case import Case
 from spanjury_evaluator.domain.trace import EvalTrace
 from spanjury_evaluator.domain.verdict import Verdict
@@ -22,12 +23,15 @@ class Metric:
     description: str = ""
     module: Module | None = None  # None: end to end
     version: int = 1
-    title_zh: str = ""
-    description_zh: str = ""
+    title: str = ""  # like the description, in English; `Phrase(title)` translates a built-in one
     by: str = "rule"  # or "judge", "rule, else judge", "feedback", "derived", "people"
     needs: str = ""  # the telemetry that it reads; empty where the answer is enough
     advisory: bool = False  # on a user's own metric: its failure does not fail the case
 
     @property
-    def title(self) -> str:
-        return self.name.replace("_", " ").capitalize().replace("Mcp", "MCP")
+    def title_zh(self) -> str:
+        return Phrase(self.title).in_language("zh")
+
+    @property
+    def description_zh(self) -> str:
+        return Phrase(self.description).in_language("zh")

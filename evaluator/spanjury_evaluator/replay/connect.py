@@ -23,7 +23,7 @@ from spanjury_collector.store import Store
 from spanjury_evaluator.datasets.files import mock_files
 from spanjury_evaluator.datasets.mock_files import load_mocks
 from spanjury_evaluator.domain.case import Case
-from spanjury_evaluator.domain.listing import listing
+from spanjury_evaluator.domain.text import listing
 from spanjury_evaluator.replay.attempts import CasePlayer, Connection
 from spanjury_evaluator.replay.inbox import Inbox
 from spanjury_evaluator.replay.mocks.delivery import open_delivery

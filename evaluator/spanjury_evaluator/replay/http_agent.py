@@ -117,7 +117,7 @@ class HttpAgent:
                     continue
                 _check_size(response)
                 if event.event == "error" or event.data.startswith('{"error"'):
-                    raise RuntimeError(f"the stream reported an error: {event.data[:300]}")
+                    raise RuntimeError(f"the stream reported an error: {clip(event.data, 300)}")
                 last = event.data
                 is_json = event.data.startswith(("{", '"'))
                 if (chunk := self._pick(event.data) if is_json else event.data) is not None:
@@ -137,7 +137,7 @@ class HttpAgent:
         return None if answer is None else to_text(answer)
 
     def _refusal(self, status: int, text: str) -> Exception:
-        said = f"HTTP {status} {_excerpt(text)}".strip()
+        said = f"HTTP {status} {clip(text, 300)}".strip()
         if status in PASSING_STATUSES:
             return ConnectionError(said)
         if status in SETUP_STATUSES and not self._has_answered:
@@ -145,7 +145,7 @@ class HttpAgent:
         return RuntimeError(said)
 
     def _no_answer(self, text: str) -> Exception:
-        said = f"no answer in the agent's reply {_excerpt(text)}"
+        said = f"no answer in the agent's reply {clip(text, 300)}"
         if self._has_answered:
             return RuntimeError(said)
         return SetupError(f"{said}; set http.answer in spanjury.yaml to the answer's path")
@@ -162,10 +162,6 @@ def fill(template: Any, values: Mapping[str, Any]) -> Any:
     if whole := PLACEHOLDER.fullmatch(template):
         return values[whole[1]]
     return PLACEHOLDER.sub(lambda name: _as_text(values[name[1]]), template)
-
-
-def _excerpt(reply: str) -> str:
-    return clip(mask(reply).strip(), 300)
 
 
 def _as_text(value: object) -> str:

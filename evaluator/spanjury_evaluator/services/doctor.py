@@ -20,16 +20,6 @@ if TYPE_CHECKING:
 
 Support = Literal["yes", "partly", "no"]
 
-_LATEST = """
-SELECT if(Named = '', TraceId, Named) AS Id FROM (
-    SELECT TraceId, argMinIf(SessionId, Timestamp, SessionId != '') AS Named, max(Timestamp) AS Last
-    FROM (
-        SELECT TraceId, SessionId, Timestamp FROM otel_traces
-        ORDER BY toStartOfMinute(Timestamp) DESC LIMIT 20000
-    ) GROUP BY TraceId
-) GROUP BY Id ORDER BY max(Last) DESC LIMIT {most:UInt32}
-"""
-
 
 class Finding(Record):
     name: str
@@ -51,7 +41,9 @@ class Checkup(Record):
 
 
 def latest_sessions(store: "Store", most: int = 20) -> list[str]:
-    return [row["Id"] for row in store.query(_LATEST, {"most": most})]
+    from spanjury_evaluator.storage import spans
+
+    return spans.latest_sessions(store, most)
 
 
 def examine(store: "Store", session_ids: Sequence[str], rules: TraceRules) -> list[Checkup]:

@@ -2,15 +2,14 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from spanjury_collector.errors import UserError
 from spanjury_collector.store import Store
 from spanjury_evaluator.analysis.aggregate import summarize
 from spanjury_evaluator.domain.record import Record
-from spanjury_evaluator.domain.run import CaseResult, FullRun, Run, now
+from spanjury_evaluator.domain.run import CaseResult, FullRun, NoSuchRun, Page, Run, now
 from spanjury_evaluator.storage.shelf import Shelf
 
 # A live run saves its progress every second. One that is silent this long has died.
@@ -21,18 +20,6 @@ ROWS_PER_INSERT = 2000
 # The counts of interrupted runs, by run id and the time of its last result. Counting is slow for
 # a large run, and a dashboard asks for it on every page.
 _counted: dict[tuple[str, int], dict[str, Any]] = {}
-
-Item = TypeVar("Item")
-
-
-@dataclass(frozen=True)
-class Page(Generic[Item]):
-    items: list[Item]
-    total: int  # on all pages
-
-
-class NoSuchRun(UserError):
-    pass
 
 
 class Pointer(Record):

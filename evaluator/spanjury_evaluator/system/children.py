@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from spanjury_evaluator.system.garbage import collect_rarely
+from spanjury_collector.gc_tuning import collect_rarely
 
 RESTART_SECONDS = 30
 

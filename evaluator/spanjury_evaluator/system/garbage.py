@@ -1,9 +1,5 @@
-"""Garbage collection in Spanjury's own processes."""
+"""Moved to the collector."""
 
-import gc
+from spanjury_collector.gc_tuning import collect_rarely
 
-
-def collect_rarely() -> None:
-    """Imports, runs and samples make many objects that stay, and by default Python would spend
-    a fifth of its time or more looking them over."""
-    gc.set_threshold(100_000, 20, 20)
+__all__ = ["collect_rarely"]

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Protocol
 from pydantic import BeforeValidator, Field, StrictBool, create_model
 
 from spanjury_collector.phrases import Phrase
-from spanjury_evaluator.domain.text import clip, listing
+from spanjury_evaluator.domain.text import clip, show_each
 from spanjury_evaluator.domain.verdict import Verdict
 from spanjury_evaluator.llm.errors import BadReply
 from spanjury_evaluator.llm.replies import Reply, Text
@@ -65,7 +65,7 @@ class SetMatch:
         if not expected or (items and expected != len(items)):
             raise BadReply("each expected item must be in `matched` or in `missing`, once")
         wrong = {"Missing": reply.missing, "Extra": reply.extra}
-        faults = [f"{name}: {listing(found)}." for name, found in wrong.items() if found]
+        faults = [f"{name}: {show_each(found)}." for name, found in wrong.items() if found]
         return decided(
             not faults,
             " ".join([*faults, reply.reasoning]).strip(),

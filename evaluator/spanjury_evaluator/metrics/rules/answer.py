@@ -3,7 +3,7 @@
 from spanjury.masking import MASK
 from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.domain.case import Case
-from spanjury_evaluator.domain.text import clip, contains, fold, listing
+from spanjury_evaluator.domain.text import clip, contains, fold, show_each
 from spanjury_evaluator.domain.trace import EvalTrace, Turn
 from spanjury_evaluator.domain.verdict import Verdict
 from spanjury_evaluator.metrics.labels import Part, before_retries, parts_on
@@ -54,7 +54,7 @@ def expected_content(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     for number, turn in (each for attempt in attempts for each in attempt.turns.items()):
         answer = fold(turn.output or "")
         if said := [text for text in part.labels.expected_not_contains if contains(answer, text)]:
-            reason = Phrase("The answer has {texts}, which it must not.", texts=listing(said))
+            reason = Phrase("The answer has {texts}, which it must not.", texts=show_each(said))
             more = {"turns": {number: False}, "detail": {"forbidden": said}}
             return failed("forbidden_content", reason, answering_span(turn), **more)
     missing = missing_texts(part)
@@ -62,7 +62,7 @@ def expected_content(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     if has_mask and (missing or part.labels.expected_not_contains):
         return MASKED
     if missing:
-        reason = Phrase("The answer lacks {texts}.", texts=listing(missing))
+        reason = Phrase("The answer lacks {texts}.", texts=show_each(missing))
         span_id = answering_span(part.turn)
         return failed("missing_content", reason, span_id, detail={"missing": missing})
     return passed("The answer has what it should, and nothing that it must not.")

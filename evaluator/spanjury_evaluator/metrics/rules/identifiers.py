@@ -8,7 +8,7 @@ from itertools import islice
 from spanjury.masking import may_hide
 from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.domain.case import Case
-from spanjury_evaluator.domain.text import listing, mentions, searchable
+from spanjury_evaluator.domain.text import mentions, searchable, show_each
 from spanjury_evaluator.domain.trace import EvalTrace, Turn
 from spanjury_evaluator.domain.verdict import Verdict
 from spanjury_evaluator.metrics.rules.answer import NO_ANSWER, answering_span
@@ -147,8 +147,8 @@ def grounded_identifiers(case: Case, trace: EvalTrace) -> Verdict:
 
 def _grounded(names: list[str], invented: list[str], turn: Turn, is_sure: bool) -> Verdict:
     if not invented:
-        return passed(Phrase("The sources have {names}.", names=listing(names)))
-    shown = listing(invented)
+        return passed(Phrase("The sources have {names}.", names=show_each(names)))
+    shown = show_each(invented)
     if not is_sure:
         return unscored(
             Phrase("The trace does not record every source that {names} may be from.", names=shown)

@@ -11,10 +11,10 @@ from spanjury_evaluator.domain.text import (
     contains,
     fold,
     leaves,
-    listing,
     mentions,
     searchable,
     show,
+    show_each,
 )
 from spanjury_evaluator.domain.trace import EvalTrace, Turn
 from spanjury_evaluator.domain.verdict import Verdict
@@ -129,7 +129,7 @@ def _retained(found: list[Need], trace: EvalTrace) -> Verdict:
     if any(need.used is None for need in found):
         return UNTRACED
     values = dict.fromkeys(need.spellings[0] for need in found)
-    return passed(Phrase("It carried on {values} from an earlier turn.", values=listing(values)))
+    return passed(Phrase("It carried on {values} from an earlier turn.", values=show_each(values)))
 
 
 def labelled_retention(case: Case, trace: EvalTrace) -> Verdict:

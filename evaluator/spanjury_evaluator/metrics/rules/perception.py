@@ -3,7 +3,7 @@
 from spanjury.attributes import Route
 from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.domain.case import Case, DatasetType
-from spanjury_evaluator.domain.text import fold, listing, show
+from spanjury_evaluator.domain.text import fold, show, show_each
 from spanjury_evaluator.domain.trace import EvalTrace
 from spanjury_evaluator.domain.verdict import Verdict
 from spanjury_evaluator.metrics.labels import Part
@@ -90,10 +90,10 @@ def intent_set(part: Part, case: Case, trace: EvalTrace) -> Verdict:
         return NO_PERCEPTION if seen is None else NO_INTENTS
     want, got = set(map(fold, expected)), set(map(fold, seen.intents))
     value = len(want & got) / len(want | got) if want | got else 1.0
-    saw = listing(seen.intents)
+    saw = show_each(seen.intents)
     if want == got:
         return passed(Phrase("The intents were {saw}, as expected.", saw=saw), value=value)
-    reason = Phrase("The intents were {saw}; expected {want}.", saw=saw, want=listing(expected))
+    reason = Phrase("The intents were {saw}; expected {want}.", saw=saw, want=show_each(expected))
     return failed(
         "missed_intent" if got < want else "wrong_intent", reason, seen.span_id, value=value
     )

@@ -3,7 +3,7 @@
 from spanjury.attributes import Module, Route
 from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.domain.case import Case
-from spanjury_evaluator.domain.text import listing
+from spanjury_evaluator.domain.text import show_each
 from spanjury_evaluator.domain.trace import EvalTrace, Turn
 from spanjury_evaluator.domain.verdict import Verdict
 from spanjury_evaluator.metrics.labels import Part, parts
@@ -70,16 +70,21 @@ def tool_decision_accuracy(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     missing = sorted(want - {call.name for _, call in made})
     wrong = [(n, c) for n, c in made if c.name not in want and (missing or held_against(c))]
     if not missing and not wrong:
-        return passed(Phrase("It chose the expected tools: {tools}.", tools=listing(sorted(want))))
+        return passed(
+            Phrase("It chose the expected tools: {tools}.", tools=show_each(sorted(want)))
+        )
     number = wrong[0][0] if wrong else part.number
-    chosen = listing(sorted({call.name for _, call in wrong}))
+    chosen = show_each(sorted({call.name for _, call in wrong}))
     if missing and wrong:
         kind = "wrong_tool"
         reason = Phrase(
-            "It called {chosen} instead of {tools}.", chosen=chosen, tools=listing(missing)
+            "It called {chosen} instead of {tools}.", chosen=chosen, tools=show_each(missing)
         )
     elif missing:
-        kind, reason = "tool_not_called", Phrase("It never called {tools}.", tools=listing(missing))
+        kind, reason = (
+            "tool_not_called",
+            Phrase("It never called {tools}.", tools=show_each(missing)),
+        )
     else:
         kind = "needless_tool"
         reason = Phrase("It called {chosen}, which the case does not expect.", chosen=chosen)

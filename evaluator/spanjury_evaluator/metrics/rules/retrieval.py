@@ -2,7 +2,7 @@
 
 from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.domain.case import Case
-from spanjury_evaluator.domain.text import clip, listing, show
+from spanjury_evaluator.domain.text import clip, show, show_each
 from spanjury_evaluator.domain.trace import EvalTrace, Retrieval, Turn
 from spanjury_evaluator.domain.verdict import Verdict
 from spanjury_evaluator.metrics.labels import Part
@@ -45,17 +45,17 @@ def documents_found(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     missing = [name for name in expected if name not in found]
     value = 1 - len(missing) / len(expected)
     if not missing:
-        return passed(Phrase("Retrieved {ids}.", ids=listing(expected)), value=value)
+        return passed(Phrase("Retrieved {ids}.", ids=show_each(expected)), value=value)
     if None in found or any(s.chunks is None and s.ok is not False for _, s in searches):
         return unscored("The retrieval span does not record the ids of its documents.")
     number, search = searches[-1]
     if search.ok is False:
         kind, how = "retrieval_failed", _failure(search, part.turns[number])
     elif found:
-        kind, how = "missed_documents", Phrase("returned {ids}", ids=listing(found))
+        kind, how = "missed_documents", Phrase("returned {ids}", ids=show_each(found))
     else:
         kind, how = "empty_retrieval", Phrase("returned nothing")
-    facts = {"search": _named(search), "outcome": how, "ids": listing(missing)}
+    facts = {"search": _named(search), "outcome": how, "ids": show_each(missing)}
     reason = Phrase("{search} {outcome}; expected {ids}.", **facts)
     detail = {"missing": missing}
     return failed(kind, reason, search.span_id, value=value, turns={number: False}, detail=detail)

@@ -7,6 +7,7 @@ import threading
 import time
 
 from spanjury_collector.errors import UserError
+from spanjury_collector.gc_tuning import collect_rarely
 from spanjury_collector.home import private_folder
 from spanjury_collector.store import Store, open_store
 from spanjury_evaluator.analysis.aggregate import summarize
@@ -18,7 +19,6 @@ from spanjury_evaluator.services.runs.planning import plan_run
 from spanjury_evaluator.services.runs.runner import Progress
 from spanjury_evaluator.services.runs.tasks import draft_run, resume
 from spanjury_evaluator.storage.archive import Archive, Pointer
-from spanjury_evaluator.system.garbage import collect_rarely
 
 POLL_SECONDS = 0.25
 

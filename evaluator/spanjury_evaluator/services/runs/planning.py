@@ -1,6 +1,5 @@
 """From a request and the settings to the plan of a run. No agent is called."""
 
-import difflib
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -8,10 +7,10 @@ from typing import TYPE_CHECKING, TypeVar
 
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.datasets.files import load_cases
-from spanjury_evaluator.domain.listing import listing
 from spanjury_evaluator.domain.request import RunRequest
 from spanjury_evaluator.domain.settings.agents import Setup
 from spanjury_evaluator.domain.settings.file import FILE_NAME, Settings
+from spanjury_evaluator.domain.text import did_you_mean, listing
 from spanjury_evaluator.metrics.custom import load_metrics
 from spanjury_evaluator.metrics.scopes import find_scope
 from spanjury_evaluator.metrics.verdict import Metric
@@ -89,6 +88,4 @@ def _setup(name: str | None, request: RunRequest, settings: Settings) -> Setup:
 def _choose(kind: str, name: str, options: Mapping[str, Option]) -> Option:
     if name in options:
         return options[name]
-    close = difflib.get_close_matches(name, options, 1)
-    hint = f"did you mean {close[0]}?" if close else f"there are: {', '.join(options) or 'none'}"
-    raise UserError(f"no {kind} {name!r}; {hint}")
+    raise UserError(f"no {kind} {name!r}; {did_you_mean(name, options)}")
