@@ -24,6 +24,7 @@ from benchmarks.endless_load import BATCH_SPANS, fill, protobuf_batches
 from benchmarks.harness import Row, main
 from benchmarks.ingest import SENDERS
 from benchmarks.otlp_load import Prose, agent_trace, send
+from spanjury_collector.gc_tuning import collect_rarely
 from spanjury_collector.store import Store, open_store
 from spanjury_evaluator.domain.settings.file import Settings
 from spanjury_evaluator.domain.settings.sampling import SamplingSettings
@@ -32,7 +33,6 @@ from spanjury_evaluator.services.production.browse import browse
 from spanjury_evaluator.services.production.overview import overview
 from spanjury_evaluator.services.production.service import sample_once
 from spanjury_evaluator.services.production.window import Window
-from spanjury_evaluator.system.garbage import collect_rarely
 
 ALL = SamplingSettings(rate=1, quiet_seconds=0)
 # A quarter of the load's sessions have an error, so the default rules would take far more than 1%.

@@ -158,6 +158,13 @@ def test_credentials_are_in_no_row_and_on_no_screen(store, cli):
     assert "My key is" in spans and key not in spans
 
 
+def test_a_credential_at_the_cut_leaves_no_part_behind(store):
+    said = "x " * 4992 + "sk-" + "a1" * 12
+    send(store, turn("s", said))
+    [(kept,)] = rows(store, "SELECT Input FROM turns")
+    assert len(kept) == 10_000 and "sk-a1" not in kept
+
+
 def test_one_trace_of_80000_spans_costs_other_sessions_nothing(store):
     send(store, turn("small", ago=7200))
     sessions(store)

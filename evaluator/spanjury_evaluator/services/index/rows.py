@@ -20,7 +20,7 @@ from spanjury_evaluator.metrics.measures import measure
 from spanjury_evaluator.services.index.checks import case_of, faults_in, held
 from spanjury_evaluator.services.index.reading import trace_of
 from spanjury_evaluator.services.index.sessions import Session
-from spanjury_evaluator.services.index.steps import TOKENS, step_rows
+from spanjury_evaluator.services.index.steps import TOKENS, kept_text, step_rows
 from spanjury_evaluator.storage.index import FINDINGS, SESSIONS, STEPS, TURNS
 
 Row = dict[str, Any]
@@ -174,9 +174,9 @@ def _turn(turn: Turn) -> Row:
         "FirstTokenMs": turn.first_token_ms,
         "ModuleMs": turn.module_ms,
         "Failed": _first_error(turn) is not None,
-        "Input": turn.input and turn.input[:TURN_CHARACTERS],
-        "Output": turn.output and turn.output[:TURN_CHARACTERS],
-        "Error": turn.error and turn.error[:TURN_CHARACTERS],
+        "Input": kept_text(turn.input, TURN_CHARACTERS),
+        "Output": kept_text(turn.output, TURN_CHARACTERS),
+        "Error": kept_text(turn.error, TURN_CHARACTERS),
     }
 
 
@@ -207,7 +207,7 @@ def _session(trace: EvalTrace, turns: list[Row], steps: list[Row]) -> Row:
         "SlowestTurnMs": max(times, default=None),
         "Failed": any(row["Failed"] for row in turns),
         "Liked": _liked(trace),
-        **{column: text and text[:PREVIEW_CHARACTERS] for column, text in texts.items()},
+        **{column: kept_text(text, PREVIEW_CHARACTERS) for column, text in texts.items()},
     }
 
 

@@ -9,12 +9,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from spanjury_collector.errors import UserError
+from spanjury_collector.gc_tuning import collect_rarely
 from spanjury_collector.store import open_store
 from spanjury_evaluator.domain.settings.file import Settings
 from spanjury_evaluator.services.index import Index, Shard
 from spanjury_evaluator.services.settings import load_settings
 from spanjury_evaluator.system.children import child_process, serve_parent
-from spanjury_evaluator.system.garbage import collect_rarely
 
 PAUSE_SECONDS = 3
 RETRY_SECONDS = 30

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from spanjury.masking import mask
 from spanjury_collector.records import Span
 from spanjury_evaluator.domain.prices import Prices
 from spanjury_evaluator.domain.trace import ModelCall, ModelStep, RetrievalStep, ToolStep, Turn
@@ -11,6 +12,7 @@ from spanjury_evaluator.domain.values import as_text
 Row = dict[str, Any]
 
 STEP_CHARACTERS = 1000  # that are kept of an input or output; a tool's arguments are kept whole
+_LONGEST_CREDENTIAL = 2000
 TOKENS = ("InputTokens", "OutputTokens", "CachedTokens", "CacheWriteTokens", "ReasoningTokens")
 
 
@@ -36,14 +38,14 @@ def step_rows(turn: Turn, place: Row, spans: Mapping[str, Span], prices: Prices)
             "Ok": step.ok,
         }
         if step.error:
-            row["Error"] = step.error[:STEP_CHARACTERS]
+            row["Error"] = kept_text(step.error)
         if isinstance(step, ModelStep):
             row |= _model_call(step, calls[step.span_id], prices)
         elif isinstance(step, RetrievalStep):  # the chunks are mostly the same few pages
             found = step.output and [chunk.id for chunk in step.output]
-            row |= {"Input": _cut(step.input), "Output": _cut(found)}
+            row |= {"Input": kept_text(step.input), "Output": kept_text(found)}
         else:
-            row |= {"Input": _cut(step.input), "Output": _cut(step.output)}
+            row |= {"Input": kept_text(step.input), "Output": kept_text(step.output)}
         if isinstance(step, ToolStep):
             row |= {"Name": step.tool, "Input": as_text(step.input), "Mocked": step.mocked}
         rows.append(row)
@@ -62,13 +64,16 @@ def _model_call(step: ModelStep, call: ModelCall, prices: Prices) -> Row:
         "FirstTokenMs": call.first_token_ms,
         "DurationMs": call.duration_ms,
         "Ok": call.ok,
-        "Output": _cut(step.output and step.output.content),
+        "Output": kept_text(step.output and step.output.content),
         "Requests": [
             {"Tool": each.name, "Arguments": as_text(each.arguments)} for each in requests
         ],
     }
 
 
-def _cut(value: Any) -> str | None:
+def kept_text(value: Any, most: int = STEP_CHARACTERS) -> str | None:
+    """The start of the value's text. A credential that the cut would break up is masked first."""
     text = as_text(value)
-    return text and text[:STEP_CHARACTERS]
+    if text is None or len(text) <= most:
+        return text
+    return mask(text[: most + _LONGEST_CREDENTIAL])[:most]

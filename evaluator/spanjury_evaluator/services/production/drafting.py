@@ -16,6 +16,7 @@ from spanjury_evaluator.datasets.names import fold
 from spanjury_evaluator.datasets.parsing import parse_case
 from spanjury_evaluator.domain.case import Case, EvalMode
 from spanjury_evaluator.domain.settings.file import Settings
+from spanjury_evaluator.domain.text import clip
 from spanjury_evaluator.domain.trace import EvalTrace, ToolCall
 from spanjury_evaluator.metrics.rules.arguments import fingerprint
 from spanjury_evaluator.services.drafts import Draft, Drafts, Origin
@@ -176,7 +177,7 @@ def _note(group: Group, trace: EvalTrace) -> str:
     if others := len(group.sessions) - 1:
         lines.append(f"Similar sessions: {others:,}.")
     if answer := trace.turns[-1].output:
-        lines.append(f"The agent answered: {answer[:500]}")
+        lines.append(f"The agent answered: {clip(answer, 500)}")
     lines += [f"The user commented: {each.comment}" for each in trace.feedback if each.comment]
     if unknown := sorted({call.name for call in trace.tool_calls if _outcome(call) is None}):
         lines.append(f"No result was recorded, so write a mock for: {', '.join(unknown)}.")
