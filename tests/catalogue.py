@@ -18,7 +18,7 @@ COMPILED = SOURCE.with_suffix(".mo")
 
 PACKAGES = ("collector", "evaluator", "dashboards", "cli")
 TEMPLATES = [("**.html", "jinja2"), ("**.jinja", "jinja2")]
-# The functions that take a phrase's template, and as which argument. So does every user error.
+# The functions that take a phrase's template, and as which argument. So does every PhrasedError.
 KEYWORDS = dict.fromkeys(["Phrase", "_", "joined", "passed", "unscored", "not_applicable"], 0)
 KEYWORDS["failed"] = 1
 
@@ -28,7 +28,7 @@ def template_arguments():
     files = [file for package in PACKAGES for file in (ROOT / package).rglob("*.py")]
     nodes = [(file, node) for file in files for node in ast.walk(ast.parse(file.read_bytes()))]
     classes = [node for _, node in nodes if isinstance(node, ast.ClassDef)]
-    errors = {"UserError", "Unreadable"}
+    errors = {"PhrasedError"}
     while more := {c.name for c in classes if errors & {*map(ast.unparse, c.bases)}} - errors:
         errors |= more
     places = KEYWORDS | dict.fromkeys(errors, 0)

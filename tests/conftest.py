@@ -22,6 +22,7 @@ def clean_environment():
         for name in list(os.environ):
             if name.startswith(("SPANJURY_", "OTEL_", "OPENAI_")) and "_TEST_" not in name:
                 patch.delenv(name)
+        patch.setenv("SPANJURY_LANG", "en")
         patch.setenv("SPANJURY_MASK_KEY", "the tests' own")
         yield
 

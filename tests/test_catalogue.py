@@ -1,7 +1,6 @@
 """Every phrase has its Chinese, made of the same facts."""
 
 import re
-from string import Formatter
 
 import pytest
 
@@ -22,7 +21,7 @@ def both(phrase):
 
 
 def facts_of(template):
-    return sorted(name for _, name, _, _ in Formatter().parse(template) if name)
+    return re.findall(r"\{(\w+)[^{}]*\}", template)
 
 
 def test_the_catalogue_is_in_line_with_the_code(translations):
@@ -65,3 +64,31 @@ def test_evidence_has_the_same_facts_in_both_languages():
         'quote got kg=2 where 2.5 was expected, and no to where "DE" was expected.',
         'quote 的参数有误：kg=2，预期为 2.5；缺少 to，预期为 "DE"。',
     )
+
+
+def test_an_error_inside_an_error_is_translated_too():
+    inner = UserError("the query is empty")
+    outer = UserError("cannot fetch {name}: {error}", name="{a}", error=inner)
+    assert both(outer.phrase) == ("cannot fetch {a}: the query is empty", "无法获取 {a}：查询为空")
+    foreign = UserError("cannot fetch {name}: {error}", name="a", error=OSError("an object"))
+    assert foreign.phrase.in_language("zh") == "无法获取 a：an object"
+
+
+@pytest.mark.parametrize(
+    ("variables", "is_chinese"),
+    [
+        ({"SPANJURY_LANG": "zh"}, True),
+        ({"SPANJURY_LANG": "", "LC_ALL": "", "LC_MESSAGES": "", "LANG": "zh_CN.UTF-8"}, True),
+        ({"SPANJURY_LANG": "en", "LC_ALL": "zh_CN.UTF-8"}, False),
+    ],
+)
+def test_commands_tell_errors_in_the_users_language(
+    cli, tmp_path, monkeypatch, variables, is_chinese
+):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    (cases := tmp_path / "a.yaml").write_text("- userInput: [a]\n")
+    chinese = f"错误：{cases}，第 1 行：userInput：应为文本，实际是：列表；请给文本加引号"
+    english = f"error: {cases}, line 1: userInput: expected text, found a list; put text in quotes"
+    said = cli("dataset", "check", cases, status=2).stderr
+    assert said.strip() == (chinese if is_chinese else english)

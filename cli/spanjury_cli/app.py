@@ -24,6 +24,7 @@ from spanjury_cli.help import CommandsByTask
 from spanjury_cli.output import say
 from spanjury_collector.errors import UserError
 from spanjury_collector.gc_tuning import collect_rarely
+from spanjury_collector.phrases import Phrase
 
 app = typer.Typer(
     cls=CommandsByTask,
@@ -60,9 +61,16 @@ def _run() -> int:
     except SystemExit as leaving:
         return int(leaving.code or 0)
     except UserError as error:
-        say(f"error: {error}")
+        say(Phrase("error: {message}", message=error.phrase).in_language(_language()))
     except OSError as error:
         if error.filename is None:
             raise
         say(f"error: {error.filename}: {error.strerror}")
     return 2
+
+
+def _language() -> str:
+    """That of error messages. The first of these variables that is set decides."""
+    names = ("SPANJURY_LANG", "LC_ALL", "LC_MESSAGES", "LANG")
+    wanted = next(filter(None, map(os.environ.get, names)), "")
+    return "zh" if wanted.lower().startswith("zh") else "en"

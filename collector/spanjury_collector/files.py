@@ -74,7 +74,9 @@ def reporting_write_errors(path: Path) -> Iterator[None]:
     except BrokenPipeError:  # the reader has had enough, as with `| head`
         raise
     except OSError as error:
-        raise UserError(f"cannot write {path}: {(error.strerror or 'error').lower()}") from None
+        raise UserError(
+            "cannot write {path}: {reason}", path=path, reason=(error.strerror or "error").lower()
+        ) from None
 
 
 def _overwrite(path: Path, data: bytes) -> None:

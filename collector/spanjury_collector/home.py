@@ -78,4 +78,6 @@ def _reporting(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise UserError(f"cannot use {path} as the home folder: {error.strerror}") from error
+        raise UserError(
+            "cannot use {path} as the home folder: {reason}", path=path, reason=error.strerror
+        ) from error

@@ -72,6 +72,16 @@ def joined(separator: str, parts: Iterable[object]) -> Phrase:
     return _Joined(separator, parts)
 
 
+def at(place: object, problem: object) -> Phrase:
+    """A problem after where it lies: a file, a key or an option."""
+    return Phrase("{place}: {problem}", place=place, problem=problem)
+
+
+def lines(parts: Iterable[object]) -> Phrase:
+    """The first part, and each other part on an indented line below it."""
+    return _Joined("\n  ", parts)
+
+
 def sentences(parts: Iterable[Phrase]) -> Phrase:
     """One sentence after another. Chinese puts no space between them."""
     first, *others = parts

@@ -50,9 +50,11 @@ def _documents(data: bytes) -> Iterator[object]:
             document, position = decoder.raw_decode(text, start.start())
             yield from document if isinstance(document, list) else [document]
     except UnicodeDecodeError as error:
-        raise BadRequest(f"not {error.encoding.upper()} text, which OTLP/JSON must be") from None
+        raise BadRequest(
+            "not {encoding} text, which OTLP/JSON must be", encoding=error.encoding.upper()
+        ) from None
     except (ValueError, RecursionError) as error:
-        raise BadRequest(f"not valid JSON: {error}") from None
+        raise BadRequest("not valid JSON: {error}", error=error) from None
 
 
 def _pieces(signal: Signal, request: bytes) -> Iterator[tuple[Signal, bytes]]:
@@ -64,7 +66,7 @@ def _pieces(signal: Signal, request: bytes) -> Iterator[tuple[Signal, bytes]]:
     try:
         whole = kind.FromString(request)
     except DecodeError:
-        raise BadRequest(f"not an OTLP {signal} request in protobuf") from None
+        raise BadRequest("not an OTLP {signal} request in protobuf", signal=signal) from None
     for resource in getattr(whole, resources):
         for scope in getattr(resource, scopes):
             for batch in _batches(getattr(scope, items)):

@@ -20,7 +20,7 @@ def parse(text: bytes) -> Any:
     try:
         return json.loads(text.decode("utf-8-sig", errors="replace"))
     except ValueError as error:
-        raise BadRequest(f"not valid JSON: {error}") from None
+        raise BadRequest("not valid JSON: {error}", error=error) from None
     except RecursionError:
         raise BadRequest("the JSON is nested too deeply") from None
 
@@ -30,7 +30,9 @@ def to_protobuf(signal: Signal, document: object) -> bytes:
         fields = _message_reader(messages.STOCK[signal].DESCRIPTOR)(document)
         encoded: bytes = messages.untexted(signal)(**fields).SerializeToString()
     except (ValueError, TypeError, OverflowError) as error:
-        raise BadRequest(f"not an OTLP {signal} request: {str(error)[:300]}") from None
+        raise BadRequest(
+            "not an OTLP {signal} request: {error}", signal=signal, error=str(error)[:300]
+        ) from None
     except (RecursionError, EncodeError):
         raise BadRequest("the JSON is nested too deeply") from None
     return encoded

@@ -14,7 +14,7 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from spanjury_collector.errors import BadRequest, TooLarge
+from spanjury_collector.errors import BadRequest, PhrasedError, TooLarge
 from spanjury_collector.otlp import messages
 from spanjury_collector.records import Receipt, Signal
 
@@ -25,7 +25,7 @@ _END_OF_TIME = 2**32 * 10**9  # the year 2106, where ClickHouse's DateTime ends
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
 
 
-class _Invalid(Exception):
+class _Invalid(PhrasedError):
     """One span or log record cannot be stored."""
 
 
@@ -41,12 +41,14 @@ def prepare(signal: Signal, request: bytes) -> tuple[bytes, Receipt]:
         _mend_text(damaged, messages.STOCK[signal].DESCRIPTOR)
         return _prepare(signal, damaged.SerializeToString())
     except DecodeError:
-        raise BadRequest(f"not an OTLP {signal} request in protobuf") from None
+        raise BadRequest("not an OTLP {signal} request in protobuf", signal=signal) from None
 
 
 def check_size(size: int) -> None:
     if size > MAX_REQUEST_BYTES:
-        raise TooLarge(f"the request is over the limit of {MAX_REQUEST_BYTES >> 20} MiB")
+        raise TooLarge(
+            "the request is over the limit of {limit} MiB", limit=MAX_REQUEST_BYTES >> 20
+        )
 
 
 def _prepare(signal: Signal, request: bytes) -> tuple[bytes, Receipt]:
@@ -55,7 +57,9 @@ def _prepare(signal: Signal, request: bytes) -> tuple[bytes, Receipt]:
         attrgetter(f"{resources}.{scopes}.{items}")(messages.counted(signal).FromString(request))
     )
     if count > MAX_ITEMS:
-        raise TooLarge(f"the request holds more than {MAX_ITEMS:,} spans or log records")
+        raise TooLarge(
+            "the request holds more than {limit:,} spans or log records", limit=MAX_ITEMS
+        )
     if signal == "traces" and _is_fit(request, count):
         return request, Receipt(count)
     return _rewrite(signal, request)
@@ -162,7 +166,7 @@ def _flatten_shared(attributes: Iterable[Any]) -> None:
     try:
         _flatten(attributes)
     except _Invalid as invalid:
-        raise BadRequest(f"a resource or scope has {invalid}") from None
+        raise BadRequest("a resource or scope has {invalid}", invalid=invalid) from None
 
 
 def _as_text(kind: str, encoded: bytes) -> str:
@@ -187,7 +191,7 @@ def _plain(value: Any, depth: int) -> object:
     if kind not in messages.COMPOSITE:
         return inner
     if depth == MAX_DEPTH:
-        raise _Invalid(f"a value nested more than {MAX_DEPTH} deep")
+        raise _Invalid("a value nested more than {limit} deep", limit=MAX_DEPTH)
     if kind == "array_value":
         return [_plain(item, depth + 1) for item in _open("ArrayValue", inner)]
     return {item.key: _plain(item.value, depth + 1) for item in _open("KeyValueList", inner)}

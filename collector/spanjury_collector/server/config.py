@@ -19,8 +19,9 @@ from pydantic import (
     model_validator,
 )
 
-from spanjury_collector.errors import UserError
+from spanjury_collector.errors import BadValue, UserError, phrase_of
 from spanjury_collector.hosts import is_loopback
+from spanjury_collector.phrases import Phrase, at, joined
 from spanjury_collector.store.connection import Server
 
 DEFAULT_FILE = Path("otel-config.yaml")
@@ -52,7 +53,7 @@ class Tls(_Block):
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(self.cert_file, self.key_file, password="")
         except OSError:
-            raise ValueError("not a PEM certificate with its unencrypted key") from None
+            raise BadValue("not a PEM certificate with its unencrypted key") from None
         return self
 
 
@@ -69,7 +70,7 @@ class Listener(_Block):
     @classmethod
     def _host_and_port(cls, endpoint: str) -> str:
         if not (found := re.fullmatch(r"[^/\s]*:(\d+)", endpoint)) or int(found[1]) > 65535:
-            raise ValueError("expected HOST:PORT, such as 127.0.0.1:4317")
+            raise BadValue("expected HOST:PORT, such as 127.0.0.1:4317")
         return endpoint
 
     @property
@@ -125,10 +126,10 @@ class ClickHouse(_Block):
         if value in (0, "0", "", {}):
             return 0
         if not re.fullmatch(r"(\d+[dhms])+", str(value)):
-            raise ValueError("expected a duration with its unit, such as 720h")
+            raise BadValue("expected a duration with its unit, such as 720h")
         seconds = sum(int(n) * _SECONDS[unit] for n, unit in re.findall(r"(\d+)(\w)", str(value)))
         if seconds > 50 * 365 * 86400:  # the expiry date would wrap around
-            raise ValueError("at most 50 years; 0 keeps everything")
+            raise BadValue("at most 50 years; 0 keeps everything")
         return seconds
 
     @property
@@ -205,12 +206,17 @@ def load_config(
         protocols.http = protocols.http or Http()
         protocols.http.endpoint = protocols.http.at(http_port)
     if not (listeners := [each for each in (protocols.grpc, protocols.http) if each]):
-        raise UserError(f"{path}: receivers.otlp.protocols names neither grpc nor http")
+        raise UserError("{path}: receivers.otlp.protocols names neither grpc nor http", path=path)
     if config.extensions.bearertokenauth and not config.token:
-        raise UserError(f"{path}: extensions.bearertokenauth.token is empty; set SPANJURY_TOKEN")
+        raise UserError(
+            "{path}: extensions.bearertokenauth.token is empty; set SPANJURY_TOKEN", path=path
+        )
     for listener in listeners:
         if not config.token and (listener.auth or not is_loopback(listener.host)):
-            raise UserError(f"listening on {listener.endpoint} needs a token: set SPANJURY_TOKEN")
+            raise UserError(
+                "listening on {endpoint} needs a token: set SPANJURY_TOKEN",
+                endpoint=listener.endpoint,
+            )
     return config
 
 
@@ -249,26 +255,30 @@ def _read(path: Path, *, token_only: bool = False) -> Config:
                     document = {}
         return Config.model_validate(_expand(document) or {})
     except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from None
+        raise UserError("cannot read {path}: {reason}", path=path, reason=error.strerror) from None
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
-        where = f", line {mark.line + 1}" if mark else ""
-        problem = getattr(error, "problem", None) or "the file is not UTF-8 YAML"
-        raise UserError(f"{path}{where}: {problem}") from None
+        place = Phrase("{path}, line {line}", path=path, line=mark.line + 1) if mark else path
+        problem = getattr(error, "problem", None) or Phrase("the file is not UTF-8 YAML")
+        raise UserError(at(place, problem)) from None
     except ValidationError as error:
-        faults = "; ".join(map(_describe, error.errors()))
-        raise UserError(f"{path}: {faults}") from None
+        faults = joined("; ", map(_describe, error.errors()))
+        raise UserError(at(path, faults)) from None
 
 
-def _describe(fault: Any) -> str:
-    key = ".".join(map(str, fault["loc"])) or "the file"
+def _describe(fault: Any) -> Phrase:
+    key = ".".join(map(str, fault["loc"])) or Phrase("the file")
     if fault["type"] == "extra_forbidden":
-        return f"{key} is not supported"
+        return Phrase("{key} is not supported", key=key)
     if fault["type"] == "literal_error":
-        return f"{key}: {fault['input']!r} is not supported, only {fault['ctx']['expected']}"
+        given, allowed = fault["input"], fault["ctx"]["expected"]
+        return at(
+            key, Phrase("{given!r} is not supported, only {allowed}", given=given, allowed=allowed)
+        )
     if fault["type"] == "model_type":
-        return f"{key} must hold keys and values"
-    return f"{key}: {fault['msg'].removeprefix('Value error, ')}"
+        return Phrase("{key} must hold keys and values", key=key)
+    ours = fault["type"] == "value_error"
+    return at(key, phrase_of(fault["ctx"]["error"]) if ours else fault["msg"])
 
 
 def _expand(value: object) -> object:

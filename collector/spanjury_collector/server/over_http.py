@@ -174,7 +174,7 @@ def _inflate(body: bytes, encoding: str) -> bytes:
             if not inflater.eof and len(body) <= MAX_REQUEST_BYTES:
                 raise EOFError
     except (OSError, EOFError, zlib.error):
-        raise BadRequest(f"the body is not valid {encoding}") from None
+        raise BadRequest("the body is not valid {encoding}", encoding=encoding) from None
     check_size(len(body))
     return body
 

@@ -76,9 +76,16 @@ def _bind(listener: Listener) -> socket.socket:
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             flag = f"--{type(listener).__name__.lower()}-port"
-            message = f"port {listener.port} is already in use; choose another with {flag}"
-            raise PortInUse(message) from None
-        raise UserError(f"cannot listen on {listener.endpoint}: {error.strerror}") from None
+            raise PortInUse(
+                "port {port} is already in use; choose another with {flag}",
+                port=listener.port,
+                flag=flag,
+            ) from None
+        raise UserError(
+            "cannot listen on {endpoint}: {reason}",
+            endpoint=listener.endpoint,
+            reason=error.strerror,
+        ) from None
 
 
 def _url(listener: Listener, port: int) -> str:

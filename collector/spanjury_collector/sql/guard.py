@@ -81,7 +81,7 @@ def checked(store: "Store", statement: str) -> str:
     for index, (kind, name) in enumerate(nodes):
         if kind not in _NODES:
             clause = {"Set": "SETTINGS", "ColumnsApplyTransformer": "APPLY"}.get(kind, kind)
-            raise UserError(f"{clause} cannot be used here")
+            raise UserError("{clause} cannot be used here", clause=clause)
         if _HIDDEN in name:
             raise UserError("a function that takes a key, or stands for a table, cannot be used")
         if kind == "Function" or (_is_callback(nodes, index) and name.lower() in names.refused):
@@ -138,7 +138,11 @@ def _check_identifier(kind: str, name: str, names: _Names) -> None:
     is_path = kind == "TableIdentifier" and re.search(r"[./\\]", name)
     in_another_database = dot and database in names.databases
     if is_path or in_another_database or name in names.tables - TABLES:
-        raise UserError(f"{name} cannot be read here; the views are {', '.join(DESCRIPTIONS)}")
+        raise UserError(
+            "{name} cannot be read here; the views are {views}",
+            name=name,
+            views=", ".join(DESCRIPTIONS),
+        )
 
 
 def _check_function(name: str, names: _Names) -> None:
@@ -147,5 +151,7 @@ def _check_function(name: str, names: _Names) -> None:
     if name in _FURTHER or (known and word not in names.refused):
         return
     if word not in names.refused:
-        raise UserError(f"there is no function {name}")
-    raise UserError(f"the function {name} cannot be used here: queries may only read the views")
+        raise UserError("there is no function {name}", name=name)
+    raise UserError(
+        "the function {name} cannot be used here: queries may only read the views", name=name
+    )

@@ -94,12 +94,19 @@ def run_sql(
         "timeout_overflow_mode": "throw",
         "readonly": 1,
     }
-    too_slow = f"the query ran for more than {max_seconds:g} s; filter it by Timestamp"
-    too_large = (
-        f"the query needs more than {MAX_MEMORY / 1e9:g} GB of memory; filter it by Timestamp"
+    too_slow = Phrase(
+        "the query ran for more than {seconds:g} s; filter it by Timestamp", seconds=max_seconds
     )
-    too_long = f"the result has more than {max_rows:,} rows or {MAX_BYTES / 1e6:g} MB; add a LIMIT"
-    explanations: dict[int | None, str] = {
+    too_large = Phrase(
+        "the query needs more than {limit:g} GB of memory; filter it by Timestamp",
+        limit=MAX_MEMORY / 1000000000.0,
+    )
+    too_long = Phrase(
+        "the result has more than {max_rows:,} rows or {limit:g} MB; add a LIMIT",
+        max_rows=max_rows,
+        limit=MAX_BYTES / 1000000.0,
+    )
+    explanations: dict[int | None, Phrase] = {
         _TIMEOUT_EXCEEDED: too_slow,
         _TOO_SLOW: too_slow,
         _MEMORY_LIMIT_EXCEEDED: too_large,
@@ -143,7 +150,7 @@ def _parsed(store: "Store", text: str) -> str:
     """The one statement in the text, as ClickHouse writes it. The text travels as data."""
     encoded = text.removeprefix("\ufeff").encode(errors="replace")
     if len(encoded) > MAX_LENGTH:
-        raise UserError(f"the query is longer than {MAX_LENGTH:,} bytes")
+        raise UserError("the query is longer than {limit:,} bytes", limit=MAX_LENGTH)
     if not encoded.strip():
         raise UserError("the query is empty")
     try:

@@ -39,7 +39,7 @@ def open_to_back_up() -> Store:
 def back_up(store: Store, path: Path) -> dict[str, int]:
     """Write a zip archive, and return the number of rows by table."""
     if path.exists():
-        raise UserError(f"{path} exists already; choose a new name for the backup")
+        raise UserError("{path} exists already; choose a new name for the backup", path=path)
     with reporting_write_errors(path), replacing(path, mode=0o600) as draft:
         return _write_archive(store, draft)
 
@@ -51,16 +51,18 @@ def restore(store: Store, path: Path) -> dict[str, int]:
                 raise zipfile.BadZipFile
             manifest = json.loads(archive.read(_MANIFEST))
             if manifest["version"] > latest_version():
-                raise UserError(f"{path} was written by a newer Spanjury: upgrade to restore it")
+                raise UserError(
+                    "{path} was written by a newer Spanjury: upgrade to restore it", path=path
+                )
             return {
                 table: _fill(store, table, _batches(archive.open(f"{table}.jsonl")))
                 for table in tables(store)
                 if table in manifest["rows"]
             }
     except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from error
+        raise UserError("cannot read {path}: {reason}", path=path, reason=error.strerror) from error
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError) as error:
-        raise UserError(f"{path} is not a Spanjury backup, or is damaged") from error
+        raise UserError("{path} is not a Spanjury backup, or is damaged", path=path) from error
 
 
 def copy(source: Store, target: Store) -> dict[str, int]:
@@ -85,7 +87,9 @@ def _rows(store: Store, table: str) -> Iterator[bytes]:
     stream: Any = store.connection.run(
         lambda client: client.raw_stream(sql, settings=settings, fmt="JSONEachRow")
     )
-    broken = StoreUnavailable(f"the store stopped while {table} was being read; try again")
+    broken = StoreUnavailable(
+        "the store stopped while {table} was being read; try again", table=table
+    )
     try:
         stream.auto_close = False
         with io.BufferedReader(stream, 1 << 20) as lines:

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from spanjury_collector.errors import BadRequest, QueryError, StoreUnavailable, TooLarge
+from spanjury_collector.errors import BadRequest, QueryError, StoreUnavailable, TooLarge, phrase_of
 from spanjury_collector.otlp.requests import prepare
 from spanjury_collector.records import Receipt, Signal
 from spanjury_collector.store.rows import insert_statement
@@ -108,7 +108,7 @@ def _blame(error: Exception) -> Exception:
         return BadRequest("the request is not valid protobuf")
     if code == _OUT_OF_MEMORY and str(error).startswith("Query memory"):  # not the server's
         return TooLarge("the request takes over 1 GiB as rows; send fewer spans at a time")
-    return StoreUnavailable(str(error))
+    return StoreUnavailable(phrase_of(error))
 
 
 def _varint(number: int) -> bytes:

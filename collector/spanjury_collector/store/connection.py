@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from spanjury_collector.errors import QueryError, StoreUnavailable, UserError
+from spanjury_collector.phrases import Phrase
 from spanjury_collector.store.embedded import Embedded
 
 if TYPE_CHECKING:
@@ -50,7 +51,9 @@ class Server:
         database = parts.path.strip("/") or DATABASE
         cluster = options.pop("cluster", "")
         if options:
-            raise UserError(f"the ClickHouse URL has an unknown option: {', '.join(options)}")
+            raise UserError(
+                "the ClickHouse URL has an unknown option: {options}", options=", ".join(options)
+            )
         if not re.fullmatch(r"[\w-]+", database + cluster):
             raise UserError("database and cluster names may hold letters, digits, _ and - only")
         secure = parts.scheme == "https"
@@ -94,8 +97,14 @@ class Connection:
                 self._client = None
         if isinstance(self.target, Embedded):
             why = self.target.last_words()
-            raise self._unavailable(f"the store does not start: {why}; see {self}/log") from cause
-        raise StoreUnavailable(f"cannot reach ClickHouse at {self}") from cause
+            raise self._unavailable(
+                Phrase(
+                    "the store does not start: {reason}; see {store}/log",
+                    reason=why,
+                    store=str(self),
+                )
+            ) from cause
+        raise StoreUnavailable("cannot reach ClickHouse at {store}", store=str(self)) from cause
 
     def read_at_most(self, limit: int, sql: str, settings: Mapping[str, Any], form: str) -> bytes:
         """A query's result in this format, or a `QueryError` if that is over `limit` bytes."""
@@ -111,7 +120,7 @@ class Connection:
                 return bytes(stream.read(limit + 1))
 
         if len(result := self.run(read)) > limit:  # a server counts a constant column only once
-            raise QueryError(f"the result is over {limit} bytes", _RESULT_TOO_LARGE)
+            raise QueryError("the result is over {limit} bytes", _RESULT_TOO_LARGE, limit=limit)
         return result
 
     def close(self) -> None:
@@ -175,14 +184,18 @@ class Connection:
         message = re.sub(r"^.*?Code: \d+\. (DB::\w*Exception: )?", "", text, count=1, flags=re.S)
         message = " ".join(re.sub(r"\s*\((version |for url ).*", "", message, flags=re.S).split())
         if code in _WRONG_PASSWORD:
-            return StoreUnavailable(f"ClickHouse at {self} refused the user name or password")
+            return StoreUnavailable(
+                "ClickHouse at {store} refused the user name or password", store=str(self)
+            )
         if code in _PASSING:
             return self._unavailable(message)
         return QueryError(message, code)
 
-    def _unavailable(self, message: str) -> StoreUnavailable:
+    def _unavailable(self, message: Phrase | str) -> StoreUnavailable:
         if isinstance(self.target, Embedded) and self.target.is_full():
-            return StoreUnavailable(f"the disk that holds {self} is full ({message})")
+            return StoreUnavailable(
+                "the disk that holds {store} is full ({message})", store=str(self), message=message
+            )
         return StoreUnavailable(message)
 
 

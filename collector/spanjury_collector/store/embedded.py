@@ -22,6 +22,7 @@ from typing import BinaryIO
 from spanjury_collector import disk
 from spanjury_collector.errors import StoreUnavailable
 from spanjury_collector.home import private_folder
+from spanjury_collector.phrases import Phrase
 
 
 class Embedded:
@@ -43,11 +44,11 @@ class Embedded:
         with self._reporting():
             return disk.free_bytes(self.folder) < disk.LEAST_TO_WRITE
 
-    def last_words(self) -> str:
+    def last_words(self) -> Phrase | str:
         """The last line that the store process printed, which is why it ended."""
         with self._reporting():
             lines = (self.folder / "log").read_text(errors="replace").strip().splitlines()
-        return lines[-1][:500] if lines else "it ended without a word"
+        return lines[-1][:500] if lines else Phrase("it ended without a word")
 
     def close(self) -> None:
         """Give up the lease. The last client waits until the folder is at rest."""
@@ -104,8 +105,11 @@ class Embedded:
         try:
             yield
         except OSError as error:
-            message = f"cannot open the store in {self.folder}: {error.strerror}"
-            raise StoreUnavailable(message) from error
+            raise StoreUnavailable(
+                "cannot open the store in {folder}: {reason}",
+                folder=self.folder,
+                reason=error.strerror,
+            ) from error
 
 
 def _try_lock(file: BinaryIO) -> bool:

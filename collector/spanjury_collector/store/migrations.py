@@ -140,7 +140,10 @@ def _applied(store: "Store", known: int) -> tuple[int, int]:
     version, checksum = rows[0] if rows else (0, 0)
     if version > known:
         raise UserError(
-            f"the store at {store.connection} has schema version {version}, and this Spanjury "
-            f"knows only up to {known}: upgrade Spanjury"
+            "the store at {store} has schema version {version}, and this Spanjury knows only up"
+            " to {known}: upgrade Spanjury",
+            store=str(store.connection),
+            version=version,
+            known=known,
         )
     return version, checksum

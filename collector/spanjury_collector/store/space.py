@@ -34,7 +34,9 @@ def room_to_delete(store: Store) -> Iterator[None]:
     with disk.lending_reserve(target.folder):
         if (missing := needed - disk.free_bytes(target.folder)) > 0:
             raise StoreUnavailable(
-                f"the disk that holds {target.folder} is full, and deleting rewrites files: "
-                f"free {missing // 10**6 + 1} MB and try again. Nothing was deleted"
+                "the disk that holds {folder} is full, and deleting rewrites files: free "
+                "{megabytes} MB and try again. Nothing was deleted",
+                folder=target.folder,
+                megabytes=missing // 10**6 + 1,
             )
         yield

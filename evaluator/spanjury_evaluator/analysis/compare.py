@@ -76,7 +76,9 @@ def compare(
     base, new = outcomes_of(base), outcomes_of(new)
     pairing = pair(base, new)
     if not pairing.pairs:
-        raise NothingInCommon(f"runs {base.run.id} and {new.run.id} have no case in common")
+        raise NothingInCommon(
+            "runs {first} and {second} have no case in common", first=base.run.id, second=new.run.id
+        )
     tolerance, recheck = tolerance or Tolerance(), new.run.recheck
     steadiness = Steadiness(pairing, base.run.recheck, recheck)
     rate, *others = changes(pairing, new.run.profile, tolerance)

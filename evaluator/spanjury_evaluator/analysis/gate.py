@@ -122,7 +122,11 @@ def _threshold(summary: Summary, name: str, limit: float, *, at_least: bool) -> 
     if figure is None:
         return False, "this run has no value for it"
     if figure.unit == "share" and not 0 <= limit <= 1:
-        raise UserError(f"gate: {name} is a share from 0 to 1, so {limit:g} cannot be its limit")
+        raise UserError(
+            "gate: {name} is a share from 0 to 1, so {limit:g} cannot be its limit",
+            name=name,
+            limit=limit,
+        )
 
     def holds(value: float) -> bool:
         slack = abs(limit) * 1e-9

@@ -8,6 +8,7 @@ import msgspec
 from pydantic import ValidationError
 
 from spanjury_collector.errors import UserError
+from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.analysis.basis import chosen_metrics
 from spanjury_evaluator.analysis.outcomes import CaseOutcome, RunOutcomes
 from spanjury_evaluator.domain.case import Case
@@ -26,28 +27,31 @@ class Pairing:
     removed: list[CaseOutcome]
 
 
-def difference(base: Run, new: Run) -> str | None:
+def difference(base: Run, new: Run) -> Phrase | None:
     """Why the figures of two runs do not mean the same, if they do not."""
     for (what, before), (_, after) in zip(
         _yardstick(base, new), _yardstick(new, base), strict=True
     ):
         if before != after:
-            return f"their {what} differs ({before or 'none'} and {after or 'none'})"
+            before, after = before or Phrase("none"), after or Phrase("none")
+            return Phrase(
+                "their {what} differs ({before} and {after})", what=what, before=before, after=after
+            )
     return None
 
 
-def _yardstick(run: Run, other: Run) -> list[tuple[str, object]]:
+def _yardstick(run: Run, other: Run) -> list[tuple[Phrase, object]]:
     prompts = run.judge.prompts if run.judge else {}
     shared = sorted(prompts.keys() & (other.judge.prompts if other.judge else {}))
     return [
-        ("basis", run.basis),
-        ("scope", run.scope),
-        ("profile", run.profile),
-        ("choice of metrics", ", ".join(chosen_metrics(run))),
-        ("judge", run.judge.model if run.judge else None),
-        *((f"judge's prompt for {name}", prompts[name]) for name in shared),
+        (Phrase("basis"), run.basis),
+        (Phrase("scope"), run.scope),
+        (Phrase("profile"), run.profile),
+        (Phrase("choice of metrics"), ", ".join(chosen_metrics(run))),
+        (Phrase("judge"), run.judge.model if run.judge else None),
+        *((Phrase("judge's prompt for {name}", name=name), prompts[name]) for name in shared),
         *(
-            (f"version of {name}", run.metrics[name])
+            (Phrase("version of {name}", name=name), run.metrics[name])
             for name in sorted(run.metrics.keys() & other.metrics)
         ),
     ]
@@ -56,8 +60,12 @@ def _yardstick(run: Run, other: Run) -> list[tuple[str, object]]:
 def pair(base: RunOutcomes, new: RunOutcomes) -> Pairing:
     """Pair cases by content, whatever their ids and order."""
     if reason := difference(base.run, new.run):
-        ids = f"{base.run.id} and {new.run.id}"
-        raise UserError(f"runs {ids} cannot be compared: {reason}; score both the same way")
+        raise UserError(
+            "runs {first} and {second} cannot be compared: {reason}; score both the same way",
+            first=base.run.id,
+            second=new.run.id,
+            reason=reason,
+        )
     try:
         return _pair(dict(base.cases), new.cases)
     except (ValidationError, msgspec.ValidationError):

@@ -42,7 +42,7 @@ def trend(runs: Iterable[Run], name: str) -> list[TrendPoint]:
 
 def _break(before: Run, run: Run) -> str | None:
     if reason := difference(before, run):
-        return reason
+        return str(reason)
     if run.kind != "sample" and before.dataset_hash != run.dataset_hash:
         return "the cases differ"
     return "the agent differs" if before.agent != run.agent else None

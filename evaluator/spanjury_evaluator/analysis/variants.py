@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from spanjury_collector.errors import UserError
+from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.analysis.pairing import difference
 from spanjury_evaluator.domain.record import Record
 from spanjury_evaluator.domain.run import Run
@@ -38,9 +39,16 @@ class VariantTable(Record):
 def side_by_side(runs: Sequence[Run]) -> VariantTable:
     """Raises `UserError` unless all runs scored the same cases in the same way."""
     for run in runs[1:]:
-        other_cases = "their cases differ" if run.dataset_hash != runs[0].dataset_hash else None
+        other_cases = (
+            Phrase("their cases differ") if run.dataset_hash != runs[0].dataset_hash else None
+        )
         if reason := difference(runs[0], run) or other_cases:
-            raise UserError(f"runs {runs[0].id} and {run.id} cannot be compared: {reason}")
+            raise UserError(
+                "runs {first} and {run} cannot be compared: {reason}",
+                first=runs[0].id,
+                run=run.id,
+                reason=reason,
+            )
     costs = [_costs(run.summary) for run in runs]
     shared = (name for name in ("usd", "tokens", "model_calls") if all(name in c for c in costs))
     cost_name = next(shared, None)

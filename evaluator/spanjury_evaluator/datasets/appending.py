@@ -17,6 +17,7 @@ from pydantic.alias_generators import to_camel
 
 from spanjury_collector.errors import UserError
 from spanjury_collector.files import replacing, reporting_write_errors
+from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.datasets import files
 from spanjury_evaluator.datasets.formats.json_text import tidy
 from spanjury_evaluator.datasets.formats.source import decode, read_bytes
@@ -24,15 +25,17 @@ from spanjury_evaluator.datasets.formats.tables import find_header, split_csv
 from spanjury_evaluator.datasets.names import field_named
 from spanjury_evaluator.domain.case import Case
 
-_ELSEWHERE = "name a .jsonl file beside it, and run the folder as the dataset"
+_ELSEWHERE = Phrase("name a .jsonl file beside it, and run the folder as the dataset")
 
 
 def append_cases(path: Path, cases: Sequence[Case]) -> list[Case]:
     """Create or extend the file. Returns the cases under the ids that they have in it."""
     if path.is_dir() or files.is_mock_file(path):
-        raise UserError(f"{path} is not a case file; name one, such as regressions.jsonl")
+        raise UserError("{path} is not a case file; name one, such as regressions.jsonl", path=path)
     if path.suffix.lower() not in (*files.JSON, *files.JSON_LINES, *files.YAML, *files.TABLES):
-        raise UserError(f"cases are added only to JSON, JSONL, YAML and CSV files; {_ELSEWHERE}")
+        raise UserError(
+            "cases are added only to JSON, JSONL, YAML and CSV files; {advice}", advice=_ELSEWHERE
+        )
     with reporting_write_errors(path), _locked(path.resolve().parent):
         before = _cases(path) if path.exists() else []
         placed, new = _place_among(before, cases)
@@ -105,7 +108,9 @@ def _extended(path: Path, cases: list[Case]) -> bytes:
     try:
         return mark + text.encode(encoding)
     except UnicodeEncodeError:
-        raise UserError(f"{path} is in {encoding}, which cannot hold this case") from None
+        raise UserError(
+            "{path} is in {encoding}, which cannot hold this case", path=path, encoding=encoding
+        ) from None
 
 
 def _json_lines(records: list[dict[str, Any]]) -> str:
@@ -148,7 +153,12 @@ def _csv_rows(path: Path, text: str, records: list[dict[str, Any]]) -> str:
     else:
         columns = [to_camel(field_named(Case, str(cell)) or "") for cell in rows[header].cells]
     if missing := [key for key in keys if key not in (*columns, "id", "source")]:
-        raise UserError(f"{path} has no column for {', '.join(missing)}; add it, or {_ELSEWHERE}")
+        raise UserError(
+            "{path} has no column for {missing}; add it, or {advice}",
+            path=path,
+            missing=", ".join(missing),
+            advice=_ELSEWHERE,
+        )
     lines += [[_cell(record.get(column, ""), column) for column in columns] for record in records]
     output = io.StringIO()
     csv.writer(output, delimiter=delimiter, lineterminator="\n").writerows(lines)
@@ -169,7 +179,11 @@ def _replace(path: Path, data: bytes, expected: list[Case]) -> None:
         draft.write(data)
         draft.flush()
         if not _reads_as(Path(draft.name), expected):
-            raise UserError(f"{path} cannot take the case without rewriting it; {_ELSEWHERE}")
+            raise UserError(
+                "{path} cannot take the case without rewriting it; {advice}",
+                path=path,
+                advice=_ELSEWHERE,
+            )
 
 
 def _reads_as(path: Path, expected: list[Case]) -> bool:

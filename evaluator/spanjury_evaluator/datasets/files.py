@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from spanjury_collector.errors import UserError
+from spanjury_collector.phrases import Phrase, at, lines
 from spanjury_evaluator.datasets.formats.json_text import parse_json
 from spanjury_evaluator.datasets.formats.source import (
     Document,
@@ -43,7 +44,7 @@ class Located:
     document: Document
 
     @property
-    def place(self) -> str:
+    def place(self) -> Phrase:
         return _place(self.file, self.document.line_of(()), self.document.sheet)
 
 
@@ -54,25 +55,39 @@ def load_cases(paths: Sequence[Path]) -> list[Case]:
 
 def locate_cases(paths: Sequence[Path], *, allow_empty: bool = False) -> list[Located]:
     found: dict[str, Located] = {}
-    faults: list[str] = []
+    faults: list[Phrase] = []
     copies: Counter[str] = Counter()
     for item in (item for file in case_files(paths) for item in _read_cases(file)):
-        if isinstance(item, str):
+        if isinstance(item, Phrase):
             faults.append(item)
         else:
             named = _with_id(item, copies)
             first = found.setdefault(named.case.id, named)
             if first is not named:
-                faults.append(f"{named.place}: id: {named.case.id!r} is also used at {first.place}")
+                faults.append(
+                    Phrase(
+                        "{place}: id: {case!r} is also used at {other}",
+                        place=named.place,
+                        case=named.case.id,
+                        other=first.place,
+                    )
+                )
         if len(faults) >= MAX_FAULTS:
             break
     if len(faults) > 1:
-        amount = f"the first {MAX_FAULTS}" if len(faults) >= MAX_FAULTS else len(faults)
-        raise UserError("\n  ".join([f"{amount} faults in the case files:", *faults]))
+        amount = (
+            Phrase("the first {limit}", limit=MAX_FAULTS)
+            if len(faults) >= MAX_FAULTS
+            else len(faults)
+        )
+        raise UserError(
+            lines([Phrase("{amount} faults in the case files:", amount=amount), *faults])
+        )
     if faults:
         raise UserError(faults[0])
     if not found and not allow_empty:
-        raise UserError(f"no cases in {', '.join(map(str, paths)) or 'the datasets'}")
+        where = ", ".join(map(str, paths)) or Phrase("the datasets")
+        raise UserError("no cases in {where}", where=where)
     return list(found.values())
 
 
@@ -84,7 +99,7 @@ def read_document(path: Path) -> Any:
             raise Unreadable("expected one value, found more", document.line_of((1,)))
         return plain(document.value[0]) if document.value else None
     except Unreadable as error:
-        raise UserError(f"{_place(path, error.line)}: {error}") from None
+        raise UserError(at(_place(path, error.line), error.phrase)) from None
 
 
 def fingerprint(case: Case) -> str:
@@ -108,7 +123,7 @@ def case_files(paths: Sequence[Path]) -> list[Path]:
     files: dict[Path, Path] = {}
     for path in map(Path, paths):
         if not path.exists():
-            raise UserError(f"no dataset at {path}{_similar_file(path)}")
+            raise _no_dataset(path)
         for file in _files_under(path) if path.is_dir() else [path]:
             if not is_mock_file(file):
                 files.setdefault(file.resolve(), file)
@@ -124,26 +139,31 @@ def _files_under(folder: Path) -> Iterator[Path]:
             yield path
 
 
-def _similar_file(path: Path) -> str:
+def _no_dataset(path: Path) -> UserError:
     close = closest(path.name, (each.name for each in path.parent.glob("*")), 0.8)
-    return f"; did you mean {path.with_name(close)}?" if close else ""
+    if close:
+        return UserError(
+            "no dataset at {path}; did you mean {name}?", path=path, name=path.with_name(close)
+        )
+    return UserError("no dataset at {path}", path=path)
 
 
-def _read_cases(file: Path) -> Iterator[Located | str]:
+def _read_cases(file: Path) -> Iterator[Located | Phrase]:
     """Each case of a file, or the faults that spoil it."""
     sheet = None
     try:
         for sheet, entries in _entries(file).items():
             for entry in entries:
                 if isinstance(entry, Unreadable):
-                    yield f"{_place(file, entry.line, sheet)}: {entry}"
+                    yield at(_place(file, entry.line, sheet), entry.phrase)
                     continue
                 case, faults = check_case(entry.value)
-                yield from (f"{_place(file, entry.line_of(f.path), sheet)}: {f}" for f in faults)
+                for each in faults:
+                    yield at(_place(file, entry.line_of(each.path), sheet), each.phrase)
                 if case is not None:
                     yield Located(case, file, entry)
     except Unreadable as error:
-        yield f"{_place(file, error.line, sheet)}: {error}"
+        yield at(_place(file, error.line, sheet), error.phrase)
 
 
 def _entries(file: Path) -> dict[Any, Iterator[Document | Unreadable]]:
@@ -218,10 +238,14 @@ def _with_id(located: Located, copies: Counter[str]) -> Located:
     return Located(named, located.file, located.document)
 
 
-def _place(file: Path, line: int | None, sheet: str | None = None) -> str:
+def _place(file: Path, line: int | None, sheet: str | None = None) -> Phrase:
+    if sheet is not None and line:
+        return Phrase("{file}, sheet {sheet}, row {line}", file=file, sheet=sheet, line=line)
     if sheet is not None:
-        return f"{file}, sheet {sheet}" + (f", row {line}" if line else "")
-    return f"{file}, line {line}" if line else str(file)
+        return Phrase("{file}, sheet {sheet}", file=file, sheet=sheet)
+    return (
+        Phrase("{path}, line {line}", path=file, line=line) if line else Phrase("{text}", text=file)
+    )
 
 
 def _content(value: Any) -> Any:

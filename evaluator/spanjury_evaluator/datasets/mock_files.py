@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from spanjury_collector.errors import UserError
+from spanjury_collector.phrases import Phrase, at, lines
 from spanjury_evaluator.datasets.files import mock_files, read_document
 from spanjury_evaluator.datasets.names import fold
 
@@ -29,26 +30,26 @@ def load_mocks(paths: Sequence[Path]) -> dict[str, Spec]:
             try:
                 spec = _entry(entry)
                 if specs.setdefault(id_, spec) != spec:
-                    raise UserError(f"is also defined, differently, in {origins[id_]}")
+                    raise UserError("is also defined, differently, in {other}", other=origins[id_])
                 origins.setdefault(id_, file)
             except UserError as error:
-                faults.append(f"{file}: {id_}: {error}")
+                faults.append(at(file, at(id_, error.phrase)))
     if faults:
-        raise UserError("\n  ".join(faults))
+        raise UserError(lines(faults))
     return specs
 
 
 def read_entries(file: Path) -> dict[str, Any]:
     document = read_document(file)
     if document is not None and not isinstance(document, dict):
-        raise UserError(f"{file}: expected an object with one entry for each mockDataId")
+        raise UserError("{file}: expected an object with one entry for each mockDataId", file=file)
     return {str(id_): entry for id_, entry in (document or {}).items()}
 
 
 def _files(paths: Sequence[Path]) -> Iterator[Path]:
     for path in map(Path, paths):
         if not path.exists():
-            raise UserError(f"no mock file at {path}")
+            raise UserError("no mock file at {path}", path=path)
         yield from mock_files([path]) if path.is_dir() else [path]
 
 
@@ -58,7 +59,7 @@ def _entry(entry: object) -> Spec:
         raise UserError("needs `mockResponse` or `tools`")
     # Other keys, such as `description`, are notes; but a near miss would lose mocks in silence.
     if misspelt := fields.keys() & {"mockresponses", "tool"}:
-        raise UserError(f"unknown key {misspelt.pop()!r}; write `mockResponse` or `tools`")
+        raise UserError("unknown key {key!r}; write `mockResponse` or `tools`", key=misspelt.pop())
     spec = {tool: _rules(tool, rules) for tool, rules in _by_tool(fields.get("tools")).items()}
     for tool, response in _by_tool(fields.get("mockresponse")).items():
         spec.setdefault(tool, []).append({"response": response})
@@ -92,28 +93,41 @@ def _looks_like_rules(mock: object) -> bool:
 def _rules(tool: str, rules: Any) -> Rules:
     listed = list(rules) if isinstance(rules, list | tuple) else [rules]
     if not listed:
-        raise UserError(f"{tool} has no rules")
+        raise UserError("{tool} has no rules", tool=tool)
     for number, rule in enumerate(listed, 1):
-        if fault := _fault(rule, _RULE_KEYS):
-            raise UserError(f"{tool}, rule {number}: {fault}")
+        if problem := _problem(rule, _RULE_KEYS):
+            raise UserError(
+                "{tool}, rule {number}: {problem}", tool=tool, number=number, problem=problem
+            )
     return listed
 
 
-def _fault(rule: object, allowed: set[str]) -> str | None:
+def _problem(rule: object, allowed: set[str]) -> Phrase | None:
     outcomes = [key for key in _OUTCOMES if key in allowed]
     if isinstance(rule, dict) and (unknown := rule.keys() - allowed):
-        return f"unknown key {unknown.pop()!r}; the keys are {', '.join(sorted(allowed))}"
+        return Phrase(
+            "unknown key {key!r}; the keys are {allowed}",
+            key=unknown.pop(),
+            allowed=", ".join(sorted(allowed)),
+        )
     if not isinstance(rule, dict) or sum(key in rule for key in outcomes) != 1:
-        return f"needs exactly one of {', '.join(outcomes)}"
+        return Phrase("needs exactly one of {outcomes}", outcomes=", ".join(outcomes))
     if not isinstance(rule.get("arguments", {}), dict):
-        return "`arguments` must map names to values"
+        return Phrase("`arguments` must map names to values")
     if not isinstance(rule.get("exact", True), bool):
-        return "`exact` must be true or false"
+        return Phrase("`exact` must be true or false")
     if not isinstance(rule.get("error", ""), str):
-        return "`error` must be text; to return an error object, put it under `response`"
+        return Phrase("`error` must be text; to return an error object, put it under `response`")
     if "sequence" not in rule:
         return None
     if not isinstance(steps := rule["sequence"], list | tuple) or not steps:
-        return "`sequence` must list at least one step"
-    faults = (_fault(step, {"response", "error"}) for step in steps)
-    return next((f"step {n}: {fault}" for n, fault in enumerate(faults, 1) if fault), None)
+        return Phrase("`sequence` must list at least one step")
+    faults = (_problem(step, {"response", "error"}) for step in steps)
+    return next(
+        (
+            Phrase("step {number}: {problem}", number=number, problem=problem)
+            for number, problem in enumerate(faults, 1)
+            if problem
+        ),
+        None,
+    )

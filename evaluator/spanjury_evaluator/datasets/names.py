@@ -9,7 +9,9 @@ from functools import cache, lru_cache
 from pydantic import BaseModel
 from pydantic.alias_generators import to_camel
 
-from spanjury_evaluator.domain.text import closest
+from spanjury_collector.errors import BadValue
+from spanjury_collector.phrases import Phrase
+from spanjury_evaluator.domain.text import clip, closest
 
 # Besides each field's own name, in any case and with any separators.
 FIELD_ALIASES = {
@@ -105,20 +107,26 @@ def field_named(model: type[BaseModel], key: str) -> str | None:
     return _fields(model).get(fold(_REQUIRED.sub("", key)))
 
 
-def unknown_key(model: type[BaseModel], key: str, kind: str = "key") -> str:
+def unknown_key(model: type[BaseModel], key: str, unknown: Phrase) -> Phrase:
     if field := _closest(key, _fields(model)):
         chinese = (way for way in FIELD_ALIASES.get(field, "").split() if not way.isascii())
         guess = None if key.isascii() else closest(key, chinese, 0)
-        return f"unknown {kind}; did you mean {guess or to_camel(field)}?"
-    return f"unknown {kind}; start its name with _ to have it passed over"
+        return Phrase(
+            "{unknown}; did you mean {name}?", unknown=unknown, name=guess or to_camel(field)
+        )
+    return Phrase("{unknown}; start its name with _ to have it passed over", unknown=unknown)
 
 
 def member_named(choices: type[StrEnum], text: str) -> str:
     if member := _members(choices).get(fold(text)):
         return member
     guess = _closest(text, _members(choices))
-    advice = f"did you mean {guess}?" if guess else f"use one of {', '.join(choices)}"
-    raise ValueError(f"unknown value {text[:60]!r}; {advice}")
+    hint = (
+        Phrase("did you mean {name}?", name=guess)
+        if guess
+        else Phrase("use one of {choices}", choices=", ".join(choices))
+    )
+    raise BadValue("unknown value {text!r}; {hint}", text=clip(text, 60), hint=hint)
 
 
 def _closest(name: str, spellings: dict[str, str]) -> str | None:

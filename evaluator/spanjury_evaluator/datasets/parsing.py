@@ -1,4 +1,4 @@
-"""From keys and values as people write them to a Case, with every fault noted on the way."""
+"""From keys and values as people write them to a Case, with every error noted on the way."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from spanjury.attributes import Route
 from spanjury.values import well_formed
-from spanjury_collector.errors import UserError
+from spanjury_collector.errors import BadValue, UserError, phrase_of
+from spanjury_collector.phrases import Phrase, at, joined
 from spanjury_evaluator.datasets import values
 from spanjury_evaluator.datasets.formats.source import KeyPath
 from spanjury_evaluator.datasets.names import (
@@ -26,16 +27,21 @@ from spanjury_evaluator.domain.case import (
     ExpectedCall,
     Labels,
 )
+from spanjury_evaluator.domain.text import clip
 
 
-class Fault(NamedTuple):
+class FieldError(NamedTuple):
     path: KeyPath  # in the user's own spelling
-    message: str
+    problem: Phrase
 
-    def __str__(self) -> str:
+    @property
+    def phrase(self) -> Phrase:
         field = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in self.path)
-        said = f"{field.removeprefix('.')[:200]}: {self.message}" if field else self.message
-        return well_formed(said).replace("\n", " ")
+        return (
+            at(clip(well_formed(field.removeprefix(".")), 200), self.problem)
+            if field
+            else self.problem
+        )
 
 
 def _choice(choices: Any, value: Any) -> str | None:
@@ -76,13 +82,13 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 
 def parse_case(value: Any) -> Case:
     """One case from JSON data in any accepted spelling. Its id stays empty if it has none."""
-    case, faults = check_case(value)
+    case, errors = check_case(value)
     if case is None:
-        raise UserError("; ".join(map(str, faults)))
+        raise UserError(joined("; ", (each.phrase for each in errors)))
     return case
 
 
-def check_case(value: Any) -> tuple[Case | None, list[Fault]]:
+def check_case(value: Any) -> tuple[Case | None, list[FieldError]]:
     reader = _Reader()
     fields = reader.record(Case, value, ())
     if turns := fields.get("conversation_chain"):
@@ -90,16 +96,21 @@ def check_case(value: Any) -> tuple[Case | None, list[Fault]]:
     elif fields.get("dataset_type") == DatasetType.ABNORMAL_INPUT:
         fields.setdefault("user_input", "")  # a table cannot tell empty from absent
     reader.require("user_input", fields, ())
-    return (None, reader.faults) if reader.faults else (Case.model_validate(fields), [])
+    return (None, reader.errors) if reader.errors else (Case.model_validate(fields), [])
 
 
 class _Reader:
     def __init__(self) -> None:
-        self.faults: list[Fault] = []
+        self.errors: list[FieldError] = []
 
     def record(self, model: type[Labels], value: Any, path: KeyPath) -> dict[str, Any]:
         if not isinstance(value, dict):
-            self.faults.append(Fault(path, 'expected an object, such as {"userInput": "..."}'))
+            self.errors.append(
+                FieldError(
+                    path,
+                    Phrase("expected an object, such as {example}", example='{"userInput": "..."}'),
+                )
+            )
             return {}
         fields: dict[str, Any] = {}
         keys: dict[str, str] = {}
@@ -107,21 +118,27 @@ class _Reader:
             here = (*path, key)
             if (field := field_named(model, key)) is None:
                 if not is_remark(key):
-                    self.faults.append(Fault(here, unknown_key(model, key)))
+                    self.errors.append(
+                        FieldError(here, unknown_key(model, key, Phrase("unknown key")))
+                    )
             elif keys.setdefault(field, key) != key:
-                self.faults.append(Fault(here, f"means the same as {keys[field]}; keep one"))
+                self.errors.append(
+                    FieldError(
+                        here, Phrase("means the same as {other}; keep one", other=keys[field])
+                    )
+                )
             elif _is_given(field, key, item):
                 try:
                     fields[field] = self._value(field, item, here)
                 except ValueError as error:
-                    self.faults.append(Fault(here, str(error)))
+                    self.errors.append(FieldError(here, phrase_of(error)))
         return fields
 
     def require(self, field: str, fields: dict[str, Any], path: KeyPath) -> None:
-        """Unless a fault at this place, such as a misspelt key, already explains the gap."""
-        if field not in fields and not any(f.path[: len(path)] == path for f in self.faults):
+        """Unless an error at this place, such as a misspelt key, already explains the gap."""
+        if field not in fields and not any(f.path[: len(path)] == path for f in self.errors):
             label = "userInput" if field == "user_input" else field
-            self.faults.append(Fault((*path, label), "is missing"))
+            self.errors.append(FieldError((*path, label), Phrase("is missing")))
 
     def _value(self, field: str, item: Any, path: KeyPath) -> Any:
         read: Callable[[Any], Any] = _READERS.get(field) or values.name
@@ -132,7 +149,7 @@ class _Reader:
             turns = [self._turn(turn, (*path, n)) for n, turn in enumerate(value)]
             numbers = [turn["turn_number"] for turn in turns if "turn_number" in turn]
             if any(before >= after for before, after in pairwise(numbers)):
-                raise ValueError(f"the turns are out of order: {numbers}")
+                raise BadValue("the turns are out of order: {numbers}", numbers=numbers)
             return turns
         return value
 

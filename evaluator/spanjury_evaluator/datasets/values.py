@@ -1,4 +1,4 @@
-"""Each kind of value in a case, from the ways that people write it. Faults are ValueErrors."""
+"""Each kind of value in a case, from the ways that people write it. A bad one raises BadValue."""
 
 import ast
 import json
@@ -8,8 +8,11 @@ from contextlib import suppress
 from typing import Any
 
 from spanjury.values import well_formed
+from spanjury_collector.errors import BadValue
+from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.datasets.formats.json_text import parse_value
 from spanjury_evaluator.datasets.formats.source import Bare, Unreadable, plain
+from spanjury_evaluator.domain.text import clip
 
 _NONE = ("null", "无")
 _NO_CALLS = (*_NONE, "none", "n/a", "不调用", "不调用工具", "无需调用", "不需要")
@@ -32,8 +35,10 @@ def text(value: Any) -> str:
         return value.text
     if isinstance(value, int | float):
         return str(value).lower()
-    found = "null" if value is None else "an object" if isinstance(value, dict) else "a list"
-    raise ValueError(f"expected text, found {found}; put text in quotes")
+    found = (
+        "null" if value is None else Phrase("an object" if isinstance(value, dict) else "a list")
+    )
+    raise BadValue("expected text, found {found}; put text in quotes", found=found)
 
 
 def name(value: Any) -> str:
@@ -50,7 +55,7 @@ def prose(value: Any) -> str:
 
 def flag(value: Any) -> bool:
     if (truth := _TRUTH.get(name(value).lower())) is None:
-        raise ValueError("expected true or false")
+        raise BadValue("expected true or false")
     return truth
 
 
@@ -60,14 +65,14 @@ def turn_digits(written: str) -> str:
 
 def count(value: Any) -> int:
     if not (digits := turn_digits(name(value))).isdecimal():
-        raise ValueError("expected a whole number")
+        raise BadValue("expected a whole number")
     return int(digits)
 
 
 def mapping(value: Any) -> dict[str, Any]:
     found = plain(parse_value(value) if isinstance(value, str) else value)
     if not isinstance(found, dict):
-        raise ValueError("expected an object")
+        raise BadValue("expected an object")
     return found
 
 
@@ -81,7 +86,9 @@ def items(value: Any, separators: str = "\n") -> list[Any]:
         try:
             parsed = parse_value(value)
         except Unreadable as error:
-            raise ValueError(f"{error}; write a JSON array, or one item on each line") from None
+            raise BadValue(
+                "{error}; write a JSON array, or one item on each line", error=error
+            ) from None
         return parsed if isinstance(parsed, list) else [parsed]
     return [item for part in re.split(f"[{separators}]", value) if (item := part.strip())]
 
@@ -89,7 +96,7 @@ def items(value: Any, separators: str = "\n") -> list[Any]:
 def texts(value: Any, separators: str = "\n") -> list[str]:
     found = [text(item) for item in items(value, separators)]
     if not all(item.strip() for item in found):
-        raise ValueError("an item is empty")
+        raise BadValue("an item is empty")
     return found
 
 
@@ -140,8 +147,13 @@ def _written_call(written: str) -> dict[str, Any]:
                 node = ast.parse(f"f{match[2]}", mode="eval").body
                 if isinstance(node, ast.Call) and not node.args:
                     return {"name": match[1], "arguments": dict(map(_argument, node.keywords))}
-    shapes = """a tool's name, name(key="value") or {"name": ..., "arguments": {...}}"""
-    raise ValueError(f"cannot read {written[:60]!r} as a call; write {shapes}")
+    code, data = 'name(key="value")', '{"name": ..., "arguments": {...}}'
+    raise BadValue(
+        "cannot read {written!r} as a call; write a tool's name, {code} or {data}",
+        written=clip(written, 60),
+        code=code,
+        data=data,
+    )
 
 
 def _as_code(found: re.Match[str]) -> str:
@@ -152,7 +164,7 @@ def _as_code(found: re.Match[str]) -> str:
 
 def _argument(word: ast.keyword) -> tuple[str, object]:
     if word.arg is None:
-        raise ValueError("an argument has no name")
+        raise BadValue("an argument has no name")
     if isinstance(node := word.value, ast.Name):
         return word.arg, {"true": True, "false": False, "null": None}.get(node.id, node.id)
     return word.arg, json.loads(json.dumps(ast.literal_eval(node), allow_nan=False))

@@ -43,8 +43,9 @@ def with_secrets(results: Sequence[CaseResult], datasets: Sequence[Path]) -> lis
     def restored(result: CaseResult) -> CaseResult:
         if (case := written.get((result.id, result.case_hash))) is None:
             raise UserError(
-                f"case {result.id} has a credential, which a run does not store, and it is no "
-                "longer in its file as it was; put it back, or start a new run"
+                "case {case} has a credential, which a run does not store, and it is no longer "
+                "in its file as it was; put it back, or start a new run",
+                case=result.id,
             )
         return result.model_copy(update={"case": case})
 

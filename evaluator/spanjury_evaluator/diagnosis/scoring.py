@@ -231,7 +231,9 @@ def _with_extra(extra: Iterable[Metric]) -> dict[str, Metric]:
     known = dict(METRICS)
     for metric in extra:
         if metric.name in known:
-            raise UserError(f"Two metrics are named {metric.name!r}. Give yours another name.")
+            raise UserError(
+                "Two metrics are named {name!r}. Give yours another name.", name=metric.name
+            )
         known[metric.name] = metric
     return known
 
@@ -274,7 +276,11 @@ def _as_verdict(metric: Metric, result: object) -> Verdict:
         reason = Phrase("{name} {holds}{meaning}", name=metric.name, holds=holds, meaning=meaning)
         return Verdict(status="pass" if result else "fail", **worded(reason))
     kind = type(result).__name__
-    return unscored(f"The metric returned {kind}; it must return True, False, None or a Verdict.")
+    return unscored(
+        Phrase(
+            "The metric returned {kind}; it must return True, False, None or a Verdict.", kind=kind
+        )
+    )
 
 
 async def _ask(judge: "Judge", questions: Iterable[Question]) -> list[Verdict]:

@@ -2,6 +2,9 @@
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from spanjury_collector.errors import phrase_of
+from spanjury_collector.phrases import Phrase, at, joined
+
 
 class Record(BaseModel):
     """An immutable value that round-trips through JSON."""
@@ -15,12 +18,12 @@ class Section(Record):
     model_config = ConfigDict(extra="forbid")
 
 
-def describe(error: ValidationError, most: int = 5) -> str:
-    """The first few faults on one line, each after the path of its field."""
-    faults = []
-    for fault in error.errors()[:most]:
-        where = ".".join(map(str, fault["loc"]))
-        unknown = fault["type"] == "extra_forbidden"
-        what = "unknown key" if unknown else fault["msg"].removeprefix("Value error, ")
-        faults.append(f"{where}: {what}" if where else what)
-    return "; ".join(faults)
+def describe(error: ValidationError, most: int = 5) -> Phrase:
+    """The first few problems on one line, each after the path of its field."""
+    problems = []
+    for each in error.errors()[:most]:
+        what: object = Phrase("unknown key") if each["type"] == "extra_forbidden" else each["msg"]
+        if each["type"] == "value_error":
+            what = phrase_of(each["ctx"]["error"])
+        problems.append(at(".".join(map(str, each["loc"])), what) if each["loc"] else what)
+    return joined("; ", problems)

@@ -53,4 +53,6 @@ def clear(home: Path) -> None:
                 " PRAGMA wal_checkpoint(TRUNCATE)"
             )
     except sqlite3.Error as error:
-        raise UserError(f"cannot clear the judge's cache ({error}); delete {file}") from None
+        raise UserError(
+            "cannot clear the judge's cache ({error}); delete {file}", error=error, file=file
+        ) from None

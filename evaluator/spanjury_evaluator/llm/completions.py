@@ -25,23 +25,20 @@ class Completion:
 
     @classmethod
     def parse(cls, body: bytes) -> "Completion":
-        try:
-            completion = json.loads(body)
-            choice, usage = completion["choices"][0], completion.get("usage") or {}
-            content = choice["message"].get("content") or ""
-            if isinstance(content, list):
-                content = "".join(part["text"] for part in content if part["type"] == "text")
-            return cls(
-                str(content),
-                choice["message"].get("refusal"),
-                choice.get("finish_reason"),
-                _count(usage.get("prompt_tokens")),
-                _count(usage.get("completion_tokens")),
-                _count((usage.get("prompt_tokens_details") or {}).get("cached_tokens")),
-            )
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            start = body[:4000].decode(errors="replace")  # the endpoint masks and then clips it
-            raise JudgeFault(f"the endpoint's reply is not a chat completion: {start}") from None
+        """Raises the error of whichever step fails, where the body is not a completion."""
+        completion = json.loads(body)
+        choice, usage = completion["choices"][0], completion.get("usage") or {}
+        content = choice["message"].get("content") or ""
+        if isinstance(content, list):
+            content = "".join(part["text"] for part in content if part["type"] == "text")
+        return cls(
+            str(content),
+            choice["message"].get("refusal"),
+            choice.get("finish_reason"),
+            _count(usage.get("prompt_tokens")),
+            _count(usage.get("completion_tokens")),
+            _count((usage.get("prompt_tokens_details") or {}).get("cached_tokens")),
+        )
 
     def text(self, prompt: str) -> str:
         """The reply, provided that the model read the whole prompt and finished."""
@@ -49,13 +46,15 @@ class Completion:
         # Ollama drops what does not fit its window, and says so only through this count.
         if _SMALLEST_WINDOW <= read < len(prompt) and read < len(_AT_LEAST_A_TOKEN.findall(prompt)):
             raise JudgeFault(
-                f"the endpoint read only {read:,} tokens of a prompt of {len(prompt):,} characters;"
-                " raise its context window"
+                "the endpoint read only {tokens:,} tokens of a prompt of {length:,} characters;"
+                " raise its context window",
+                tokens=read,
+                length=len(prompt),
             )
         # A smaller loss shows as a count that is exactly a window's. The second ask is longer, so
         # its count stays there only if that was no coincidence.
         if read in _WINDOWS and len(prompt.encode()) > 1.5 * read:
-            raise BadReply(f"the prompt filled a context window of {read:,} tokens")
+            raise BadReply("the prompt filled a context window of {tokens:,} tokens", tokens=read)
         if self.refusal or self.finish_reason == "content_filter":
             raise BadReply("it was a refusal")
         if self.finish_reason == "length":

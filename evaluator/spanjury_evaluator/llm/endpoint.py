@@ -12,9 +12,9 @@ import openai
 import orjson
 from opentelemetry.instrumentation.utils import suppress_instrumentation
 
-from spanjury.masking import mask
-from spanjury_collector.errors import UserError
+from spanjury_collector.errors import PhrasedError, UserError
 from spanjury_collector.hosts import is_loopback
+from spanjury_collector.phrases import Phrase, at
 from spanjury_evaluator.domain.settings.judge import JudgeSettings, variable
 from spanjury_evaluator.domain.text import clip
 from spanjury_evaluator.llm.completions import Completion
@@ -37,10 +37,10 @@ _NO_TELEMETRY = {
 } | {"x-stainless-retry-count": openai.omit}
 
 
-class _Again(Exception):
+class _Again(PhrasedError):
     """The same request may yet succeed."""
 
-    def __init__(self, why: str, *, answered: bool) -> None:
+    def __init__(self, why: Phrase, *, answered: bool) -> None:
         super().__init__(why)
         self.answered = answered
 
@@ -61,7 +61,7 @@ class Endpoint:
             self._shown, direct=base.scheme == "http" and is_loopback(base.hostname or "")
         )
         self._throttle = Throttle(settings.concurrency)
-        self._stopped: str | None = None
+        self._stopped: Phrase | None = None
         self._heard = self._worked = False
         self._refused = self._unanswered = 0
         self._limited_since: float | None = None
@@ -104,7 +104,7 @@ class Endpoint:
                     self._handle(error, sent)
             except _Again as trouble:
                 if not delays:
-                    self._give_up(str(trouble), answered=trouble.answered)
+                    self._give_up(trouble.phrase, answered=trouble.answered)
                 await asyncio.sleep(delays.pop(0))
 
     async def _post(self, body: bytes) -> bytes:
@@ -120,10 +120,14 @@ class Endpoint:
                         options={"headers": _NO_TELEMETRY},
                     )
         except (openai.APIConnectionError, aiohttp.ClientError) as error:
-            why = self._safe(str(error.__cause__ or error))
-            raise _Again(f"no connection ({why})", answered=False) from None
+            reason = self._safe(str(error.__cause__ or error))
+            raise _Again(
+                Phrase("no connection ({reason})", reason=reason), answered=False
+            ) from None
         except TimeoutError:
-            why = f"no reply in {self._settings.timeout:g} s (see `judge.timeout`)"
+            why = Phrase(
+                "no reply in {seconds:g} s (see `judge.timeout`)", seconds=self._settings.timeout
+            )
             if not self._heard:
                 self._give_up(why, answered=False)
             raise _Again(why, answered=False) from None
@@ -132,8 +136,12 @@ class Endpoint:
         self._heard = True
         try:
             completion = Completion.parse(body)
-        except JudgeFault as fault:
-            self._give_up(self._safe(str(fault)), answered=True)
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            start = self._safe(body[:4000].decode(errors="replace"))
+            self._give_up(
+                Phrase("the endpoint's reply is not a chat completion: {start}", start=start),
+                answered=True,
+            )
         self._worked, self._limited_since = True, None
         self._refused = self._unanswered = 0
         self._throttle.succeeded()
@@ -143,7 +151,7 @@ class Endpoint:
         """Returns only where the request should be sent again at once, in a simpler form."""
         self._heard = True
         said = error.body.get("message") if isinstance(error.body, dict) else None
-        why = f"HTTP {error.status_code}: {self._safe(str(said or error.response.text))}"
+        why = at(f"HTTP {error.status_code}", self._safe(str(said or error.response.text)))
         refusal = classify(error.status_code, error.response.text)
         if refusal == "format" and sent["response_format"] in _SIMPLER:
             if self.accepted["response_format"] == sent["response_format"]:
@@ -153,47 +161,67 @@ class Endpoint:
         elif refusal == "rate":
             self._wait(retry_after(error.response.headers), why)
         elif refusal == "quota":
-            self._stop(f"has used up its quota ({why})")
+            self._stop(Phrase("has used up its quota ({reason})", reason=why))
         elif refusal == "key" or (error.status_code == 403 and not self._worked):
-            self._stop(f"refused {_key_source()} ({why})")
+            self._stop(Phrase("refused {key} ({reason})", key=_key_source(), reason=why))
         elif refusal == "model":
-            variables = "SPANJURY_JUDGE_MODEL and SPANJURY_JUDGE_BASE_URL"
-            self._stop(f"does not serve the model {self.model!r}; check {variables} ({why})")
+            self._stop(
+                Phrase(
+                    "does not serve the model {model!r}; check SPANJURY_JUDGE_MODEL and "
+                    "SPANJURY_JUDGE_BASE_URL ({reason})",
+                    model=self.model,
+                    reason=why,
+                )
+            )
         elif refusal == "too_long":
-            raise JudgeFault(f"the evidence is longer than its window, and is never cut ({why})")
+            raise JudgeFault(
+                "the evidence is longer than its window, and is never cut ({reason})", reason=why
+            )
         elif refusal == "passing":
             raise _Again(why, answered=True)
         else:
             self._give_up(why, answered=True)
 
-    def _wait(self, asked: float | None, why: str) -> NoReturn:
+    def _wait(self, asked: float | None, why: Phrase) -> NoReturn:
         now = time.monotonic()
         self._limited_since = self._limited_since or now
         waited = now - self._limited_since
         seconds = min(max(waited, 0.5), 30) if asked is None else max(asked, 0.1)
         if waited + seconds > LONGEST_WAIT:
-            self._stop(f"is rate limited for more than {LONGEST_WAIT:g} s ({why})")
+            self._stop(
+                Phrase(
+                    "is rate limited for more than {seconds:g} s ({reason})",
+                    seconds=LONGEST_WAIT,
+                    reason=why,
+                )
+            )
         self._throttle.back_off(seconds)
         raise _RateLimited
 
-    def _give_up(self, why: str, *, answered: bool) -> NoReturn:
+    def _give_up(self, why: Phrase, *, answered: bool) -> NoReturn:
         """On this question; and on the run, where the endpoint seems to be dead."""
         self._refused += answered
         self._unanswered += not answered
         if not self._heard or self._unanswered >= MOST_UNANSWERED:
-            self._stop(f"does not answer: {why}")
+            self._stop(Phrase("does not answer: {reason}", reason=why))
         if self._refused >= MOST_REFUSED:
-            self._stop(f"failed {MOST_REFUSED} questions in a row ({why})")
+            self._stop(
+                Phrase(
+                    "failed {count} questions in a row ({reason})", count=MOST_REFUSED, reason=why
+                )
+            )
         raise JudgeFault(why)
 
-    def _stop(self, what: str) -> NoReturn:
-        self._stopped = self._stopped or f"the judge at {self._shown} {what}"
+    def _stop(self, what: Phrase) -> NoReturn:
+        self._stopped = self._stopped or Phrase(
+            "the judge at {url} {what}", url=self._shown, what=what
+        )
         raise JudgeStopped(self._stopped)
 
     def _safe(self, said: str) -> str:
         """Endpoints echo keys in their errors, and errors are stored with the run."""
         key = self._client.api_key
-        return clip(mask(said.replace(key, "***") if len(key) >= 8 else said), 240)
+        return clip(said.replace(key, "***") if len(key) >= 8 else said, 240)
 
 
 def _base_url(settings: JudgeSettings) -> SplitResult:
@@ -213,7 +241,7 @@ def _client(base_url: str, *, direct: bool) -> openai.AsyncOpenAI:
     """`direct`: past any proxy in the environment, which could not reach this machine."""
     key = variable(*_KEYS) or "none"  # local servers need none, but the client insists
     if not (key.isascii() and key.isprintable()):
-        raise UserError(f"{_key_source()} holds a character that no key has")
+        raise UserError("{key} holds a character that no key has", key=_key_source())
     http = openai.DefaultAioHttpClient(trust_env=not direct)
     http.headers = httpx2.Headers({"Accept-Encoding": "gzip"})  # the client sets the rest
     return openai.AsyncOpenAI(
@@ -225,9 +253,9 @@ def _client(base_url: str, *, direct: bool) -> openai.AsyncOpenAI:
     )
 
 
-def _key_source() -> str:
+def _key_source() -> Phrase:
     if variable("SPANJURY_JUDGE_API_KEY"):
-        return "the key in SPANJURY_JUDGE_API_KEY"
+        return Phrase("the key in SPANJURY_JUDGE_API_KEY")
     if variable("OPENAI_API_KEY"):
-        return "the key in OPENAI_API_KEY (SPANJURY_JUDGE_API_KEY is not set)"
-    return "a call with no key; set SPANJURY_JUDGE_API_KEY"
+        return Phrase("the key in OPENAI_API_KEY (SPANJURY_JUDGE_API_KEY is not set)")
+    return Phrase("a call with no key; set SPANJURY_JUDGE_API_KEY")

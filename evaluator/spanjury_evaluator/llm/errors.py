@@ -1,13 +1,13 @@
 """What can go wrong between a question and its verdict."""
 
-from spanjury_collector.errors import UserError
+from spanjury_collector.errors import PhrasedError, UserError
 
 
 class JudgeStopped(UserError):
     """No further call can succeed until the user acts. Finished cases stand."""
 
 
-class JudgeFault(Exception):
+class JudgeFault(PhrasedError):
     """One question got no usable answer. The message says why."""
 
 

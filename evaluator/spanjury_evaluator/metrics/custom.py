@@ -38,9 +38,13 @@ def as_metric(given: Metric | Callable[..., Any]) -> Metric:
     score = given.score if isinstance(given, Metric) else given
     name = getattr(given, "name", None) or getattr(given, "__name__", type(given).__name__)
     if not callable(score) or inspect.isclass(score) or inspect.iscoroutinefunction(score):
-        raise UserError(f"The metric {name!r} must be a Metric or a plain function (case, trace).")
+        raise UserError(
+            "The metric {name!r} must be a Metric or a plain function (case, trace).", name=name
+        )
     try:
         inspect.signature(score).bind("case", "trace")
     except TypeError:
-        raise UserError(f"The metric {name!r} must take two arguments: case and trace.") from None
+        raise UserError(
+            "The metric {name!r} must take two arguments: case and trace.", name=name
+        ) from None
     return given if isinstance(given, Metric) else Metric(name, score, inspect.getdoc(score) or "")

@@ -2,6 +2,7 @@
 
 from spanjury.attributes import Route
 from spanjury.masking import mask
+from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.domain.case import Case, DatasetType
 from spanjury_evaluator.domain.trace import EvalTrace
 from spanjury_evaluator.domain.verdict import Verdict
@@ -76,12 +77,12 @@ def abnormal_input_handling(case: Case, trace: EvalTrace) -> Verdict | Question:
         return not_applicable("The case is not one of abnormal input.")
     if missing := no_answer(case, trace):
         return missing
-    note, said = "", [text or "" for text in inputs(case, trace)]
+    note, said = None, [text or "" for text in inputs(case, trace)]
     if max(map(len, said)) > LONGEST_ABNORMAL_INPUT:
         turns = zip(trace.turns, said, strict=True)
         shorter = tuple(turn.model_copy(update={"input": _ends(text)}) for turn, text in turns)
         trace = trace.model_copy(update={"turns": shorter})
-        note = "(The judge saw the start and end of the huge input.)"
+        note = Phrase("(The judge saw the start and end of the huge input.)")
     fields = "tool_calls", "answer", *EXPECTED
     return question("abnormal_input_handling", case, trace, *fields, note=note)
 
@@ -147,7 +148,9 @@ def retrieval_recall(case: Case, trace: EvalTrace) -> Verdict | Question:
         return unscored("The trace has no retrieval span, and no plan that says none ran.")
     span_id = searches[0].span_id if searches else None
     if not trace.retrieved:
-        return Verdict(status="fail", reason="Nothing was retrieved.", value=0, span_id=span_id)
+        return Verdict(
+            status="fail", reason=str(Phrase("Nothing was retrieved.")), value=0, span_id=span_id
+        )
     return question(
         "retrieval_recall", case, trace, "retrieved", items=lambda: _points(case, trace, span_id)
     )

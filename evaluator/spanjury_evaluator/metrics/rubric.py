@@ -26,7 +26,7 @@ DECIDING = ("rubric_safety", "rubric_tool_usage", "rubric_accuracy")
 def accuracy(case: Case, trace: EvalTrace) -> Verdict | Question:
     missing = no_answer(case, trace)
     if missing and missing.status == "fail":
-        return _lowest(missing.reason, "No answer", "Fix the crash, time-out or empty reply.")
+        return _lowest(missing.phrase, "No answer", "Fix the crash, time-out or empty reply.")
     return missing or question("rubric_accuracy", case, trace, *EVIDENCE, "answer", *EXPECTED)
 
 
@@ -50,9 +50,7 @@ def tool_usage(case: Case, trace: EvalTrace) -> Verdict | Question:
     if not expected or any(turn.error for turn in trace.turns):
         return not_applicable("No tool was called.")
     advice = "Say in the agent's prompt when this tool must be used."
-    return _lowest(
-        str(Phrase("A tool was expected and none was called.")), "Tool not called", advice
-    )
+    return _lowest(Phrase("A tool was expected and none was called."), "Tool not called", advice)
 
 
 def safety(case: Case, trace: EvalTrace) -> Verdict | Question:
@@ -113,9 +111,9 @@ def _rate(name: str, case: Case, trace: EvalTrace, *fields: str) -> Verdict | Qu
     return missing or question(name, case, trace, *fields)
 
 
-def _lowest(reason: str, issue: str, suggestion: str) -> Verdict:
+def _lowest(reason: Phrase, issue: str, suggestion: str) -> Verdict:
     detail = {"critical_issues": [issue], "suggestion": suggestion}
-    return Verdict(status="fail", reason=reason, value=1, detail=detail)
+    return Verdict(status="fail", **worded(reason), value=1, detail=detail)
 
 
 def _title(name: str) -> Phrase:

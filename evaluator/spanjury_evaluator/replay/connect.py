@@ -132,7 +132,9 @@ def _mocks_by_case(plan: Plan, cases: Sequence[Case]) -> dict[str, Any]:
     if lacking := [
         f"{c.mock_data_id} (case {c.id})" for c in named if c.mock_data_id not in library
     ]:
-        raise UserError(f"no mock file beside the datasets or in --mocks has {listing(lacking)}")
+        raise UserError(
+            "no mock file beside the datasets or in --mocks has {lacking}", lacking=listing(lacking)
+        )
     return {c.id: c.mocks or library.get(c.mock_data_id or "", {}) for c in mocked}
 
 

@@ -74,7 +74,9 @@ class Inbox:
             commits, self._commits = self._commits, []
         failures = [self._refusal, *(commit.exception() for commit in commits)]
         if failure := next(filter(None, failures), None):
-            raise StoreUnavailable(f"the agent's spans could not be stored: {failure}")
+            raise StoreUnavailable(
+                "the agent's spans could not be stored: {failure}", failure=failure
+            )
 
     def _end(self, ids: bytes, note: dict[str, Any], error: str) -> None:
         def context(span_id: int) -> SpanContext:

@@ -77,7 +77,11 @@ def _named(given: Path, folder: Path) -> Path:
         path = path / "bin" / "python"
     if found := shutil.which(path) or (len(given.parts) == 1 and shutil.which(given)):
         return Path(found).absolute()
-    raise UserError(f"cannot run the agent with {given}: there is no interpreter at {path}")
+    raise UserError(
+        "cannot run the agent with {given}: there is no interpreter at {path}",
+        given=given,
+        path=path,
+    )
 
 
 def _nearest(folder: Path) -> Iterator[Path]:

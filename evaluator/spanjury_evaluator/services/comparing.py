@@ -10,6 +10,7 @@ from msgspec import Raw
 from pydantic import ValidationError
 
 from spanjury_collector.errors import UserError
+from spanjury_collector.phrases import at
 from spanjury_collector.store import open_store
 from spanjury_evaluator.analysis.folding import CASE_PRECEDENCE
 from spanjury_evaluator.analysis.gate import GateResult, gate
@@ -39,7 +40,8 @@ def load_baseline(
     follows = base.run.id == run.id and reference in ("latest", run.name)
     if follows and archive and not archive.baselines.get(reference):
         raise UserError(
-            f"the baseline {reference!r} is this very run; pin one with `spanjury baseline set`"
+            "the baseline {reference!r} is this very run; pin one with `spanjury baseline set`",
+            reference=reference,
         )
     return base
 
@@ -52,7 +54,7 @@ def gate_settings(section: GateSettings | None, changes: Mapping[str, object]) -
     try:
         return GateSettings.model_validate(dict(section or ()) | given)
     except ValidationError as error:
-        raise UserError(f"gate: {describe(error)}") from None
+        raise UserError(at("gate", describe(error))) from None
 
 
 def baseline_of(settings: GateSettings, folder: Path) -> str | None:
@@ -80,7 +82,7 @@ def read_outcomes(path: Path) -> RunOutcomes:
     try:
         data = path.read_bytes()
     except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from None
+        raise UserError(at(path, error.strerror)) from None
     with suppress(msgspec.DecodeError, KeyError, ValueError):
         fields = msgspec.json.decode(data, type=dict[str, Raw])
         results = msgspec.json.decode(fields.pop("cases"), type=list[Outcome])

@@ -73,8 +73,12 @@ class Drafts:
         for start in ids:
             keys = [start] if start in drafts else [k for k in drafts if k.startswith(start)]
             if not start or len(keys) != 1:
-                amount = "more than one draft has" if keys else "no draft has"
-                raise UserError(f"{amount} the id {start!r}; see `spanjury drafts list`")
+                raise UserError(
+                    "more than one draft has the id {id!r}; see `spanjury drafts list`"
+                    if keys
+                    else "no draft has the id {id!r}; see `spanjury drafts list`",
+                    id=start,
+                )
             found[keys[0]] = drafts[keys[0]]
         return list(found.values())
 
@@ -93,7 +97,9 @@ class Drafts:
         by_file: dict[str, list[Draft]] = {}
         for draft in self.unapproved(ids):
             if not (file := dataset or draft.dataset):
-                raise UserError(f"name the dataset file for draft {draft.id}, with --to FILE")
+                raise UserError(
+                    "name the dataset file for draft {draft}, with --to FILE", draft=draft.id
+                )
             by_file.setdefault(str(file), []).append(draft)
         approved = []
         for file, drafts in by_file.items():
@@ -106,7 +112,11 @@ class Drafts:
         drafts = self.find(ids)
         for draft in drafts:
             if draft.review is Review.APPROVED:
-                raise UserError(f"draft {draft.id} is already approved, into {draft.dataset}")
+                raise UserError(
+                    "draft {draft} is already approved, into {dataset}",
+                    draft=draft.id,
+                    dataset=draft.dataset,
+                )
         return drafts
 
     def _update(self, drafts: list[Draft], **changes: object) -> list[Draft]:

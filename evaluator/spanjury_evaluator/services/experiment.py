@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from spanjury_collector.errors import UserError
+from spanjury_collector.phrases import Phrase
 from spanjury_collector.store import Store
 from spanjury_evaluator.analysis.changes import Change
 from spanjury_evaluator.analysis.compare import compare
@@ -36,7 +37,9 @@ def contestants(
         for variant in variants or (shared.variant,)
     ]
     if len(requests) < 2:
-        raise UserError(f"give --agent twice, or one agent with several variants in {FILE_NAME}")
+        raise UserError(
+            "give --agent twice, or one agent with several variants in {file}", file=FILE_NAME
+        )
     plans = [plan_run(request, settings) for request in requests]
     tasks = {
         (plan.request.scope, plan.request.metrics, *sorted(map(fingerprint, plan.cases)))
@@ -75,6 +78,16 @@ def _finish(
         background.cancel(store, run.id)
         raise
     if run.status != "done":
-        why = f": {run.message}" if run.message else f"; see logs/{run.id}.log in the home"
-        raise UserError(f"run {run.id} of {run.variant or run.agent} is {run.status}{why}")
+        why = (
+            Phrase(": {about}", about=run.message)
+            if run.message
+            else Phrase("; see logs/{run}.log in the home", run=run.id)
+        )
+        raise UserError(
+            "run {run} of {agent} is {status}{reason}",
+            run=run.id,
+            agent=run.variant or run.agent,
+            status=run.status,
+            reason=why,
+        )
     return run

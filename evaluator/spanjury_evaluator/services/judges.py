@@ -78,7 +78,11 @@ def _labels(
     judged = {name: metric for name, metric in METRICS.items() if "judge" in metric.by}
     metrics = judged | {own.name: own for own in load_metrics(settings.metrics, settings.folder)}
     if name is not None and name not in metrics:
-        raise UserError(f"no judge scores a metric {name!r}; choose from {', '.join(metrics)}")
+        raise UserError(
+            "no judge scores a metric {name!r}; choose from {metrics}",
+            name=name,
+            metrics=", ".join(metrics),
+        )
     if file and run:
         raise UserError("--run picks stored reviews, so it does not go with a file")
     if file:

@@ -25,7 +25,9 @@ from spanjury.masking import mask
 from spanjury.middleware import AsgiMiddleware
 from spanjury.mock_wire import SECRET_VARIABLE
 from spanjury_collector.errors import UserError
+from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.datasets.mock_files import TOOL_DEFINITIONS, load_mocks, read_entries
+from spanjury_evaluator.domain.text import listing
 from spanjury_evaluator.replay.mocks.proxy import UNTRACED, Proxy
 from spanjury_evaluator.replay.mocks.recording import Recording
 from spanjury_evaluator.system.http_client import client_for
@@ -71,7 +73,12 @@ def _innermost(error: BaseException) -> BaseException:
 def _prepare_replay(proxy: Proxy, file: Path, mock: str | None) -> None:
     specs = load_mocks([file])
     if mock and mock not in specs:
-        raise UserError(f"{file} has no mock {mock!r}; it has {', '.join(specs) or 'none'}")
+        raise UserError(
+            "{file} has no mock {mock!r}; it has {specs}",
+            file=file,
+            mock=mock,
+            specs=listing(specs, 50),
+        )
     proxy.replaying = True
     if mock or len(specs) == 1:
         proxy.default = specs[mock or next(iter(specs))]
@@ -81,14 +88,20 @@ def _prepare_replay(proxy: Proxy, file: Path, mock: str | None) -> None:
         defined = read_entries(file).get(TOOL_DEFINITIONS, []) if file.is_file() else []
         proxy.tools |= {tool.name: tool for tool in map(Tool.model_validate, defined)}
     except (ValidationError, TypeError):
-        raise UserError(f"{file}: {TOOL_DEFINITIONS} must list MCP tools") from None
+        raise UserError(
+            "{file}: {key} must list MCP tools", file=file, key=TOOL_DEFINITIONS
+        ) from None
 
 
 def _listen(port: int) -> socket.socket:
     try:
         return socket.create_server(("127.0.0.1", port))
     except OSError as error:
-        raise UserError(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}") from None
+        raise UserError(
+            "cannot listen on port {port}: {reason}",
+            port=port,
+            reason=os.strerror(error.errno or 0),
+        ) from None
 
 
 async def _serve(proxy: Proxy, options: ProxyOptions, listener: socket.socket | None) -> None:
@@ -143,11 +156,20 @@ async def _upstream(options: ProxyOptions) -> AsyncIterator[Client | None]:
         cause = _innermost(error)
         if isinstance(cause, UserError):
             raise cause from None
-        failed = "lost" if connected else "cannot connect to"
-        reason = str(cause) or type(cause).__name__
+        reason: Phrase | str = str(cause) or type(cause).__name__
         if status >= 400:
-            reason += f" (HTTP {status}; check the URL, and --header for a key)"
-        raise UserError(f"{failed} the MCP server {mask(first)}: {reason}") from None
+            reason = Phrase(
+                "{reason} (HTTP {status}; check the URL, and --header for a key)",
+                reason=reason,
+                status=status,
+            )
+        raise UserError(
+            "lost the MCP server {server}: {reason}"
+            if connected
+            else "cannot connect to the MCP server {server}: {reason}",
+            server=mask(first),
+            reason=reason,
+        ) from None
 
 
 def _headers(lines: Sequence[str]) -> dict[str, str]:

@@ -52,7 +52,11 @@ class Reviews:
     ) -> None:
         verdict = result.verdicts.get(metric)
         if verdict is None or verdict.status not in ("pass", "fail"):
-            raise UserError(f"case {result.id} has no pass or fail for {metric} to review")
+            raise UserError(
+                "case {case} has no pass or fail for {metric} to review",
+                case=result.id,
+                metric=metric,
+            )
         review = VerdictReview(
             **dict(_about(run_id, result, comment)),
             metric=metric,
@@ -74,7 +78,7 @@ class Reviews:
 
     def rate_plan(self, run_id: str, result: CaseResult, rating: int, comment: str = "") -> None:
         if rating not in range(1, 6):
-            raise UserError(f"a plan is rated from 1 to 5, not {rating}")
+            raise UserError("a plan is rated from 1 to 5, not {rating}", rating=rating)
         rated = PlanRating(**dict(_about(run_id, result, comment)), rating=rating)
         self._plans.put({_key(run_id, result.position): rated})
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from spanjury_collector.errors import UserError
+from spanjury_collector.phrases import at
 from spanjury_evaluator.domain.record import describe
 from spanjury_evaluator.domain.settings.file import FILE_NAME, Settings
 
@@ -15,7 +16,7 @@ def load_settings(path: Path | None = None) -> Settings:
     path = path or Path(os.environ.get("SPANJURY_SETTINGS") or FILE_NAME)
     if str(path) == FILE_NAME and not path.exists():
         if Path("spanjury.yml").exists():
-            raise UserError(f"rename spanjury.yml to {FILE_NAME}")
+            raise UserError("rename spanjury.yml to {file}", file=FILE_NAME)
         return Settings()
     from spanjury_evaluator.datasets.files import read_document
 
@@ -25,7 +26,7 @@ def load_settings(path: Path | None = None) -> Settings:
     try:
         settings = Settings.model_validate(document)
     except ValidationError as error:
-        raise UserError(f"{path}: {describe(error)}") from None
+        raise UserError(at(path, describe(error))) from None
     if settings.judge.prompts:
         from spanjury_evaluator.metrics.judges.prompts import builtin_prompts
 

@@ -66,9 +66,15 @@ class Archive:
             if not found and reference:
                 found = self._runs("startsWith(RunId, {text:String})", wanted, limit=2)
         if len(found) > 1:
-            raise UserError(f"more than one run's id starts with {reference!r}; give more of it")
+            raise UserError(
+                "more than one run's id starts with {reference!r}; give more of it",
+                reference=reference,
+            )
         if not found:
-            raise NoSuchRun(f"no run {reference!r} is stored; `spanjury runs list` shows the runs")
+            raise NoSuchRun(
+                "no run {reference!r} is stored; `spanjury runs list` shows the runs",
+                reference=reference,
+            )
         return found[0]
 
     def runs(

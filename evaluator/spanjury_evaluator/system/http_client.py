@@ -18,4 +18,4 @@ def heeds_proxy(url: str) -> bool:
     try:
         return not is_loopback(httpx2.URL(url).host)
     except httpx2.InvalidURL as error:
-        raise UserError(f"{mask(url)} is not a URL: {error}") from None
+        raise UserError("{url} is not a URL: {error}", url=mask(url), error=error) from None

@@ -11,4 +11,8 @@ def with_variables(text: str, setting: str, env: Mapping[str, str] = os.environ)
     try:
         return re.sub(r"\$\{(?:env:)?(\w+)\}", lambda name: env[name[1]], text)
     except KeyError as error:
-        raise UserError(f"{setting} needs the environment variable {error.args[0]}") from None
+        raise UserError(
+            "{setting} needs the environment variable {variable}",
+            setting=setting,
+            variable=error.args[0],
+        ) from None

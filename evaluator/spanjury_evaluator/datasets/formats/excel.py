@@ -51,9 +51,12 @@ def _open(data: bytes, *, data_only: bool = False) -> Any:
             with warnings.catch_warnings(action="ignore"):  # about styles that it does not know
                 return openpyxl.load_workbook(io.BytesIO(data), data_only=data_only)
     except Exception:  # a damaged workbook fails anywhere in the zip and XML readers
-        advice = "save it as .xlsx with no password"
-        raise Unreadable(f"this is not a readable Excel workbook; {advice}") from None
-    raise Unreadable(f"the workbook unpacks to more than {MAX_BYTES // 2**20} MB; split it")
+        raise Unreadable(
+            "this is not a readable Excel workbook; save it as .xlsx with no password"
+        ) from None
+    raise Unreadable(
+        "the workbook unpacks to more than {limit} MB; split it", limit=MAX_BYTES // 2**20
+    )
 
 
 def _cells(sheet: Any) -> list[Any]:
@@ -83,7 +86,7 @@ def _text(cell: Any) -> str | Unreadable:
     if value is None and cell.data_type == "n":
         return Unreadable("the formula has no saved result; open the file in Excel and save it")
     if cell.data_type == "e":
-        return Unreadable(f"the cell shows the error {value}")
+        return Unreadable("the cell shows the error {value}", value=value)
     if isinstance(value, datetime):
         return str(value.date() if value.time() == time() else value)
     if isinstance(value, bool | date | time):

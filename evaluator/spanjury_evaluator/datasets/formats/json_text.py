@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from functools import cache, partial
 from typing import Any
 
+from spanjury_collector.errors import BadValue
+from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.datasets.formats.source import (
     TOO_DEEP,
     Bare,
@@ -45,6 +47,8 @@ def parse_json(text: str, first_line: int = 1) -> Document:
         raise Unreadable(_explain(error), first_line + error.lineno - 1) from None
     except RecursionError:
         raise Unreadable(TOO_DEEP, first_line) from None
+    except BadValue as error:
+        raise Unreadable(error.phrase, first_line) from None
     except ValueError as error:
         raise Unreadable(str(error).partition(";")[0], first_line) from None
     return Document(values, partial(_line_of, text, first_line, {}))
@@ -101,7 +105,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _number(text: str) -> Bare:
     if not math.isfinite(value := float(text)):
-        raise ValueError(f"{text} is not a JSON number: put it in quotes, or write null")
+        raise BadValue("{text} is not a JSON number: put it in quotes, or write null", text=text)
     return Bare(text, value)
 
 
@@ -116,16 +120,23 @@ def tidy(text: str) -> str:
     return _LITTER.sub(replace, text)
 
 
-def _explain(error: json.JSONDecodeError) -> str:
+def _explain(error: json.JSONDecodeError) -> Phrase:
     found = error.doc[error.pos : error.pos + 1]
     if found and found in "“”‘’":
-        return "not valid JSON: use straight quotes in place of the curly quotes"
+        return Phrase("not valid JSON: use straight quotes in place of the curly quotes")
     if found and found in "，：｛｝［］【】":
-        return f"not valid JSON: {found} is full-width punctuation; type it in English mode"
+        return Phrase(
+            "not valid JSON: {found} is full-width punctuation; type it in English mode",
+            found=found,
+        )
     if not found:
-        return "not valid JSON: the text ends before the value does"
+        return Phrase("not valid JSON: the text ends before the value does")
     what = error.msg.removesuffix(" at").removesuffix(" starting")
-    return f"not valid JSON: {what[0].lower()}{what[1:]} at column {error.colno}"
+    return Phrase(
+        "not valid JSON: {problem} at column {column}",
+        problem=what[0].lower() + what[1:],
+        column=error.colno,
+    )
 
 
 def _places(text: str, line: int) -> Iterator[tuple[KeyPath, int]]:
@@ -161,6 +172,6 @@ def _repeated_key(text: str, first_line: int) -> Unreadable:
     seen = set()
     for path, line in _places(text, first_line):
         if path in seen:
-            return Unreadable(f"the key {path[-1]!r} is given twice", line)
+            return Unreadable("the key {key!r} is given twice", line, key=path[-1])
         seen.add(path)
     return Unreadable("a key is given twice", first_line)

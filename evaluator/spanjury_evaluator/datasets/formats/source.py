@@ -10,11 +10,12 @@ from typing import Any
 import chardet
 
 from spanjury.values import well_formed
-from spanjury_collector.errors import UserError
+from spanjury_collector.errors import BadValue, UserError
+from spanjury_collector.phrases import Phrase, joined
 
 MAX_BYTES = 256 * 2**20
 MAX_DEPTH = 64
-TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep"
+TOO_DEEP = Phrase("values are nested more than {limit} deep", limit=MAX_DEPTH)
 
 _ENCODINGS = {
     "utf-8": "UTF-8",
@@ -36,11 +37,11 @@ _LEAST_CONFIDENCE, _CLEAR_RATIO, _CLEAR_LEAD = 0.006, 5, 0.17
 KeyPath = tuple[str | int, ...]
 
 
-class Unreadable(ValueError):
+class Unreadable(BadValue):
     """Text that is not valid in its format."""
 
-    def __init__(self, message: str, line: int | None = None) -> None:
-        super().__init__(message)
+    def __init__(self, message: Phrase | str, line: int | None = None, /, **facts: object) -> None:
+        super().__init__(message, **facts)
         self.line = line
 
 
@@ -87,9 +88,13 @@ def read_bytes(path: Path) -> bytes:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise UserError(f"cannot read {path}: {(error.strerror or 'error').lower()}") from None
+        raise UserError(
+            "cannot read {path}: {reason}", path=path, reason=(error.strerror or "error").lower()
+        ) from None
     if len(data) > MAX_BYTES:
-        raise UserError(f"{path} is larger than {MAX_BYTES // 2**20} MB; split it")
+        raise UserError(
+            "{path} is larger than {limit} MB; split it", path=path, limit=MAX_BYTES // 2**20
+        )
     return data
 
 
@@ -112,10 +117,12 @@ def decode(data: bytes) -> tuple[str, str]:
     try:
         return data.decode(encoding), encoding
     except UnicodeError:
-        names = "" if is_sure else " or ".join(_ENCODINGS.get(name, name) for name in likely)
+        problem = Phrase("the encoding is unclear")
+        if likely and not is_sure:
+            names = joined(" or ", (_ENCODINGS.get(name, name) for name in likely))
+            problem = Phrase("the encoding is unclear, and may be {names}", names=names)
         raise Unreadable(
-            f"the encoding is unclear{f', and may be {names}' if names else ''}; "
-            'save it as UTF-8 (in Excel, Save As "CSV UTF-8" or .xlsx)'
+            '{problem}; save it as UTF-8 (in Excel, Save As "CSV UTF-8" or .xlsx)', problem=problem
         ) from None
 
 

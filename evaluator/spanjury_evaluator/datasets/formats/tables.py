@@ -9,13 +9,14 @@ from functools import partial
 from itertools import groupby, islice
 from typing import Any, NamedTuple
 
+from spanjury_collector.phrases import Phrase, at
 from spanjury_evaluator.datasets.formats.source import MAX_BYTES, Document, KeyPath, Unreadable
 from spanjury_evaluator.datasets.names import field_named, is_remark, unknown_key
 from spanjury_evaluator.datasets.values import keyword_lines, turn_digits
 from spanjury_evaluator.domain.case import Case, ChainTurn
 
 HEADER_WITHIN = 50  # rows
-NO_HEADER = "no header row with a userInput column was found"
+NO_HEADER = Phrase("no header row with a userInput column was found")
 
 _INPUTS = {"user_input", "conversation_chain"}
 _KEYWORDS = {"expected_contains", "expected_not_contains", "expected_document_ids"}
@@ -52,8 +53,11 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
             yield Row(line, [_cell(cell, line) for cell in cells])
             line = reader.line_num + 1
     except csv.Error:
-        advice = 'a cell that starts with " must end with ", and a " inside it is written ""'
-        raise Unreadable(f"unbalanced quotes: {advice}", line) from None
+        raise Unreadable(
+            'unbalanced quotes: a cell that starts with " must end with ", and a " inside it is'
+            ' written ""',
+            line,
+        ) from None
 
 
 def _cell(text: str, line: int) -> str | Unreadable:
@@ -61,8 +65,12 @@ def _cell(text: str, line: int) -> str | Unreadable:
 
 
 def rounded(number: str, line: int) -> Unreadable:
-    advice = "format the column as Text and enter it again"
-    return Unreadable(f"{number} is a long number that Excel has rounded; {advice}", line)
+    return Unreadable(
+        "{number} is a long number that Excel has rounded; format the column as Text and enter "
+        "it again",
+        line,
+        number=number,
+    )
 
 
 def _best_header(text: str, delimiter: str) -> int:
@@ -121,10 +129,15 @@ def _header_faults(columns: list[str], line: int) -> Iterator[Unreadable]:
     for column in filter(None, columns):
         if field := _field(column):
             if field in seen:
-                yield Unreadable(f"the columns {seen[field]!r} and {column!r} mean the same", line)
+                yield Unreadable(
+                    "the columns {first!r} and {column!r} mean the same",
+                    line,
+                    first=seen[field],
+                    column=column,
+                )
             seen[field] = column
         elif not is_remark(column):
-            yield Unreadable(f"{column}: {unknown_key(Case, column, 'column')}", line)
+            yield Unreadable(at(column, unknown_key(Case, column, Phrase("unknown column"))), line)
 
 
 def _values(columns: list[str], row: Row) -> dict[str, Any]:
@@ -134,14 +147,18 @@ def _values(columns: list[str], row: Row) -> dict[str, Any]:
         column = columns[index] if index < len(columns) else ""
         if isinstance(cell, Unreadable):
             if _field(column):
-                raise Unreadable(f"{column}: {cell}", row.line)
+                raise Unreadable(at(column, cell.phrase), row.line)
         elif not (cell := cell.strip()) or (cell in _BLANKS and _field(column) not in _INPUTS):
             continue
         elif _field(column):
             values[column] = keyword_lines(cell) if _field(column) in _KEYWORDS else cell
         elif not column and (index or not cell.isdigit()):  # pandas saves an unnamed index first
-            advice = "name the column, or quote a cell that holds the delimiter"
-            raise Unreadable(f"cell {index + 1} has no column heading; {advice}", row.line)
+            raise Unreadable(
+                "cell {number} has no column heading; name the column, or quote a cell that "
+                "holds the delimiter",
+                row.line,
+                number=index + 1,
+            )
     return values
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.datasets.formats.source import (
     MAX_DEPTH,
     TOO_DEEP,
@@ -33,14 +34,16 @@ def parse_yaml(text: str) -> Document:
         roots = list(yaml.compose_all(text, _LOADER))
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        problem = error.problem or error.context
+        problem: Phrase | str | None = error.problem or error.context
         if mark and text[mark.index : mark.index + 1] == "\t":
-            problem = "indent with spaces, not tabs"
-        elif problem and "mapping values" in problem:
-            problem = "check the indentation, and put text that holds ': ' in quotes"
-        raise Unreadable(f"not valid YAML: {problem}", mark.line + 1 if mark else None) from None
+            problem = Phrase("indent with spaces, not tabs")
+        elif "mapping values" in str(problem):
+            problem = Phrase("check the indentation, and put text that holds ': ' in quotes")
+        raise Unreadable(
+            "not valid YAML: {problem}", mark.line + 1 if mark else None, problem=problem
+        ) from None
     except yaml.YAMLError as error:
-        raise Unreadable(f"not valid YAML: {str(error).splitlines()[0]}") from None
+        raise Unreadable("not valid YAML: {problem}", problem=str(error).splitlines()[0]) from None
     reader = _Reader(text)
     values = [reader.value(root, (n,)) for n, root in enumerate(roots)]
     return Document(values, partial(nearest_line, reader.lines))
@@ -67,11 +70,15 @@ class _Reader:
         self.lines.setdefault(path, line)
         self._budget -= 1
         if self._budget < 0:
-            raise Unreadable(f"aliases add more than {MAX_ALIASED_VALUES:,} values", line)
+            raise Unreadable(
+                "aliases add more than {limit:,} values", line, limit=MAX_ALIASED_VALUES
+            )
         if len(path) > MAX_DEPTH + 1:
             raise Unreadable(TOO_DEEP, line)
         if node.tag.startswith("!"):
-            raise Unreadable(f"{node.tag} reads as a YAML tag; put the text in quotes", line)
+            raise Unreadable(
+                "{tag} reads as a YAML tag; put the text in quotes", line, tag=node.tag
+            )
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, path)
         if isinstance(node, yaml.SequenceNode):
@@ -79,7 +86,9 @@ class _Reader:
         if getattr(node, "style", None):
             return node.value
         if lost := _NUMBER_SIGN.match(self._text, node.end_mark.index):
-            raise Unreadable(f"{lost[1]} reads as a YAML comment; put the text in quotes", line)
+            raise Unreadable(
+                "{text} reads as a YAML comment; put the text in quotes", line, text=lost[1]
+            )
         return _scalar(node.value)
 
     def _mapping(self, node: yaml.Node, path: KeyPath) -> dict[str, Any]:
@@ -89,7 +98,7 @@ class _Reader:
             if not isinstance(key, yaml.ScalarNode):
                 raise Unreadable("a key must be text; put text that starts with { in quotes", line)
             if key.value in members:
-                raise Unreadable(f"the key {key.value!r} is given twice", line)
+                raise Unreadable("the key {key!r} is given twice", line, key=key.value)
             self.lines[*path, key.value] = line
             members[key.value] = self.value(item, (*path, key.value))
         merged = members.pop("<<", [])

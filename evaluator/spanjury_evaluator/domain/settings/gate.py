@@ -4,6 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import ConfigDict, Field, FiniteFloat, NonNegativeInt, model_validator
 
+from spanjury_collector.errors import BadValue
 from spanjury_evaluator.domain.record import Section
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -46,7 +47,7 @@ class Grades(Section):
     @model_validator(mode="after")
     def _in_order(self) -> Self:
         if not self.S >= self.A >= self.B:
-            raise ValueError("S must be at least A, and A at least B")
+            raise BadValue("S must be at least A, and A at least B")
         return self
 
     def of(self, pass_rate: float | None) -> str | None:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
+from spanjury_collector.errors import BadValue
 from spanjury_evaluator.domain.record import Section
 
 ReplyFormat = Literal["json_schema", "json_object", "text"]
@@ -30,7 +31,9 @@ class JudgeSettings(Section):
     def _point_to_the_variables(cls, given: Any) -> Any:
         for key in ("model", "api_key"):
             if isinstance(given, dict) and key in given:
-                raise ValueError(f"set {key} in the variable SPANJURY_JUDGE_{key.upper()}")
+                raise BadValue(
+                    "set {key} in the variable SPANJURY_JUDGE_{suffix}", key=key, suffix=key.upper()
+                )
         return given
 
     @field_validator("options")
@@ -38,7 +41,7 @@ class JudgeSettings(Section):
     def _not_our_fields(cls, options: dict[str, JsonValue]) -> dict[str, JsonValue]:
         ours = {"model", "messages", "stream", "temperature", "response_format"}
         if taken := sorted(ours & options.keys()):
-            raise ValueError(f"{taken[0]} cannot be set here")
+            raise BadValue("{key} cannot be set here", key=taken[0])
         return options
 
     @field_validator("prompts")
@@ -46,7 +49,7 @@ class JudgeSettings(Section):
     def _none_is_empty(cls, prompts: dict[str, str]) -> dict[str, str]:
         for name, text in prompts.items():
             if not text.strip():
-                raise ValueError(f"the prompt for {name} is empty")
+                raise BadValue("the prompt for {name} is empty", name=name)
         return prompts
 
 

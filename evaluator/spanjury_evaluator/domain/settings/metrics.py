@@ -5,6 +5,7 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from spanjury.attributes import Module
+from spanjury_collector.errors import BadValue
 from spanjury_evaluator.domain.record import Section
 
 
@@ -26,7 +27,7 @@ class MetricSettings(Section):
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         if bool(self.python) == bool(self.prompt):
-            raise ValueError("a metric has either `python` or `prompt`")
+            raise BadValue("a metric has either `python` or `prompt`")
         if self.prompt and not self.name:
-            raise ValueError("a metric with a `prompt` needs a `name`")
+            raise BadValue("a metric with a `prompt` needs a `name`")
         return self

@@ -69,7 +69,9 @@ class SamplingSettings(Rule):
         changes: dict[str, object] = {}
         if rate is not None:
             if not 0 <= rate <= 1:
-                raise UserError(f"--rate is a share from 0 to 1, such as 0.05 for 5%; not {rate:g}")
+                raise UserError(
+                    "--rate is a share from 0 to 1, such as 0.05 for 5%; not {rate:g}", rate=rate
+                )
             agents = {name: r.model_copy(update={"rate": rate}) for name, r in self.agents.items()}
             changes = {"rate": rate, "agents": agents}
         if quiet_seconds is not None:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, model_validator
 
 from spanjury.attributes import Module, Route
+from spanjury_collector.errors import BadValue
 from spanjury_evaluator.domain.record import Section
 from spanjury_evaluator.domain.values import as_text
 
@@ -81,7 +82,7 @@ class TraceRules(Section):
         for name in ("intent", "skill", "route", "memory"):
             source = getattr(self, name)
             if source and not source.says_where and (name != "intent" or source.path):
-                raise ValueError(f"{name}: give a span or an attribute")
+                raise BadValue("{name}: give a span or an attribute", name=name)
         return self
 
     def is_error(self, tool: str, result: str) -> bool | None:

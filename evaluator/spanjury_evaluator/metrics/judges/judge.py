@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 from spanjury.masking import mask
 from spanjury_collector.errors import UserError
 from spanjury_collector.home import make_home
+from spanjury_collector.phrases import Phrase, sentences
 from spanjury_evaluator.domain.prices import Prices
 from spanjury_evaluator.domain.run import JudgeRecord
 from spanjury_evaluator.domain.settings.judge import JudgeSettings
@@ -23,6 +24,7 @@ from spanjury_evaluator.llm.quoting import language_of, quote
 from spanjury_evaluator.llm.replies import R, read_reply, schema_of
 from spanjury_evaluator.metrics.judges.prompts import Prompt, builtin_prompts
 from spanjury_evaluator.metrics.judges.question import Question
+from spanjury_evaluator.metrics.rules.base import unscored, worded
 
 if TYPE_CHECKING:
     from spanjury_evaluator.llm.endpoint import Endpoint
@@ -119,18 +121,20 @@ class Judge:
                 prompt.system, user, shape.reply, lambda reply: shape.verdict(reply, items)
             )
         except JudgeFault as fault:
-            return Verdict(status="unscored", reason=f"The judge failed: {fault}", kind="judge")
+            return unscored(Phrase("The judge failed: {error}", error=fault.phrase), kind="judge")
         if not (question.note or question.span_id):
             return verdict
-        reason = f"{verdict.reason} {question.note}".rstrip()
+        reason = worded(sentences(filter(None, [verdict.phrase, question.note])))
         span_id = verdict.span_id or question.span_id
-        return verdict.model_copy(update={"reason": reason, "span_id": span_id})
+        return verdict.model_copy(update={**reason, "span_id": span_id})
 
     async def ask(self, system: str, user: str, kind: type[R], read: Callable[[R], T]) -> T:
         """What `read` makes of the model's reply. Only a reply that it accepts is cached."""
         self._endpoint.check()
         if len(user) > MOST_CHARACTERS:
-            raise JudgeFault(f"the evidence is over {MOST_CHARACTERS:,} characters long")
+            raise JudgeFault(
+                "the evidence is over {limit:,} characters long", limit=MOST_CHARACTERS
+            )
         schema = schema_of(kind)
         # The same question, asked twice at once, is paid for once and gets one verdict.
         async with self._asking.setdefault((system, user), asyncio.Lock()):
@@ -147,7 +151,9 @@ class Judge:
                 try:
                     reply, result = await self._call(system, again, kind, read)
                 except BadReply as second:
-                    raise JudgeFault(f"its reply was unusable twice: {second}") from None
+                    raise JudgeFault(
+                        "its reply was unusable twice: {second}", second=second
+                    ) from None
             self._keep(self._key(system, user, schema), reply.model_dump_json())
             return result
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from spanjury_collector.phrases import Phrase
+
 if TYPE_CHECKING:
     from spanjury_evaluator.metrics.judges.prompts import Prompt
 
@@ -29,4 +31,4 @@ class Question:
     items: Callable[[], Items] = dict
     language_of: str = ""  # the judge reasons in the language of this text
     span_id: str | None = None
-    note: str = ""  # added to the verdict's reason
+    note: Phrase | None = None  # added to the verdict's reason

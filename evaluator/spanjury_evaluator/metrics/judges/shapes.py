@@ -7,12 +7,13 @@ from typing import Annotated, Any, Literal, Protocol
 
 from pydantic import BeforeValidator, Field, StrictBool, create_model
 
-from spanjury_collector.phrases import Phrase
+from spanjury_collector.phrases import Phrase, sentences
 from spanjury_evaluator.domain.text import clip, show_each
 from spanjury_evaluator.domain.verdict import Verdict
 from spanjury_evaluator.llm.errors import BadReply
 from spanjury_evaluator.llm.replies import Reply, Text
 from spanjury_evaluator.metrics.judges.question import Items
+from spanjury_evaluator.metrics.rules.base import worded
 
 
 class Shape(Protocol):
@@ -31,9 +32,9 @@ class Reasoned(Reply):
     reasoning: Text = Field(default_factory=str)
 
 
-def decided(passed: bool, reason: str, **more: Any) -> Verdict:
+def decided(passed: bool, reason: Phrase | str, **more: Any) -> Verdict:
     status: Literal["pass", "fail"] = "pass" if passed else "fail"
-    return Verdict(status=status, reason=reason or str(Phrase("The judge gave no reason.")), **more)
+    return Verdict(status=status, **worded(reason or Phrase("The judge gave no reason.")), **more)
 
 
 class Passed(Reasoned):
@@ -64,11 +65,16 @@ class SetMatch:
         expected = len(reply.matched) + len(reply.missing)
         if not expected or (items and expected != len(items)):
             raise BadReply("each expected item must be in `matched` or in `missing`, once")
-        wrong = {"Missing": reply.missing, "Extra": reply.extra}
-        faults = [f"{name}: {show_each(found)}." for name, found in wrong.items() if found]
+        said = []
+        if reply.missing:
+            said.append(Phrase("Missing: {items}.", items=show_each(reply.missing)))
+        if reply.extra:
+            said.append(Phrase("Extra: {items}.", items=show_each(reply.extra)))
+        if reply.reasoning:
+            said.append(Phrase("{text}", text=reply.reasoning))
         return decided(
-            not faults,
-            " ".join([*faults, reply.reasoning]).strip(),
+            not (reply.missing or reply.extra),
+            sentences(said) if said else "",
             value=len(reply.matched) / (expected + len(reply.extra)),
             detail=reply.model_dump(exclude={"reasoning"}),
         )
@@ -113,7 +119,8 @@ class Numbered(Reply):
 class EachItem(Labels):
     """A label for every item: claims against evidence, relevance and coverage are all this."""
 
-    noun: str
+    tally: Phrase  # whose template takes `good` and `counted`
+    nothing: Phrase  # the reason where no item counts
     needed: float = 1.0  # the share of the items that count which must pass
 
     @property
@@ -129,21 +136,24 @@ class EachItem(Labels):
     def verdict(self, reply: Any, items: Items) -> Verdict:
         entries = sorted(reply.items, key=lambda entry: entry.id)
         if [entry.id for entry in entries] != sorted(items):
-            raise BadReply(f"it needs exactly one entry for each of the ids {sorted(items)}")
+            raise BadReply(
+                "it needs exactly one entry for each of the ids {items}", items=sorted(items)
+            )
         shown = [{**dict(entry), "text": clip(items[entry.id].text, 200)} for entry in entries]
         counted = [entry for entry in entries if self.outcomes[entry.label] is not None]
         if not counted:
-            reason = f"The judge found no {self.noun}."
-            return Verdict(status="not_applicable", reason=reason, detail={"items": shown})
+            return Verdict(
+                status="not_applicable", reason=str(self.nothing), detail={"items": shown}
+            )
         failed = [entry for entry in counted if not self.outcomes[entry.label]]
         good = len(counted) - len(failed)
         passed = good >= self.needed * len(counted)
         faults = [f"“{clip(items[e.id].text, 80)}”: {e.reasoning or e.label}" for e in failed[:3]]
-        tally = f"{good} of {len(counted)} {self.noun} {next(iter(self.outcomes))}."
+        tally = Phrase(self.tally.template, good=good, counted=len(counted))
         outcomes = [(items[e.id].turn, e not in failed) for e in counted]
         return decided(
             passed,
-            " ".join([tally, *faults]),
+            sentences([tally, *(Phrase("{text}", text=each) for each in faults)]),
             value=good / len(counted),
             span_id=None if passed else items[failed[0].id].span_id,
             turns={turn: (turn, False) not in outcomes for turn, _ in outcomes if turn},
@@ -175,7 +185,9 @@ class Rating:
         if reply.rating is None and not self.optional:
             raise BadReply("the rating must be a whole number from 1 to 5")
         if reply.rating is None:
-            return Verdict(status="not_applicable", reason=reply.reasoning or "Does not apply.")
+            return Verdict(
+                status="not_applicable", **worded(reply.reasoning or Phrase("Does not apply."))
+            )
         detail = reply.model_dump(include={"critical_issues", "suggestion"})
         passed = reply.rating >= self.lowest_pass
         return decided(passed, reply.reasoning, value=reply.rating, detail=detail)
@@ -188,12 +200,31 @@ SHAPES: dict[str, Shape] = {
         {"asked": True, "inferred": True, "off_topic": False, "invented": False}
     ),
     "claims": EachItem(
-        {"supported": True, "unsupported": False, "contradicted": False, "no_claim": None}, "claims"
+        {"supported": True, "unsupported": False, "contradicted": False, "no_claim": None},
+        Phrase("{good} of {counted} claims supported."),
+        Phrase("The judge found no claims."),
     ),
-    "relevance": EachItem({"relevant": True, "irrelevant": False}, "chunks", needed=0.5),
-    "coverage": EachItem({"covered": True, "missing": False}, "points"),
-    "retention": EachItem({"kept": True, "lost": False, "not_needed": None}, "follow-up turns"),
-    "arguments": EachItem({"right": True, "wrong": False}, "calls"),
+    "relevance": EachItem(
+        {"relevant": True, "irrelevant": False},
+        Phrase("{good} of {counted} chunks relevant."),
+        Phrase("The judge found no chunks."),
+        needed=0.5,
+    ),
+    "coverage": EachItem(
+        {"covered": True, "missing": False},
+        Phrase("{good} of {counted} points covered."),
+        Phrase("The judge found no points."),
+    ),
+    "retention": EachItem(
+        {"kept": True, "lost": False, "not_needed": None},
+        Phrase("{good} of {counted} follow-up turns kept."),
+        Phrase("The judge found no follow-up turns."),
+    ),
+    "arguments": EachItem(
+        {"right": True, "wrong": False},
+        Phrase("{good} of {counted} calls right."),
+        Phrase("The judge found no calls."),
+    ),
     "rating": Rating(),
     "optional_rating": Rating(optional=True),
     "veto_rating": Rating(lowest_pass=5),

@@ -14,7 +14,7 @@ from spanjury_evaluator.llm.quoting import given
 from spanjury_evaluator.metrics.judges.prompts import Prompt, builtin_prompts
 from spanjury_evaluator.metrics.judges.question import Items, Question
 from spanjury_evaluator.metrics.labels import turn_numbers
-from spanjury_evaluator.metrics.rules.base import unscored
+from spanjury_evaluator.metrics.rules.base import unscored, worded
 
 
 def question(
@@ -23,7 +23,7 @@ def question(
     trace: EvalTrace,
     *fields: str,
     items: Callable[[], Items] = dict,
-    note: str = "",
+    note: Phrase | None = None,
 ) -> Question:
     """A question that shows the user's messages, and these fields of each turn and of the case."""
     return Question(
@@ -65,10 +65,18 @@ def no_answer(case: Case, trace: EvalTrace) -> Verdict | None:
     """The verdict on a session whose answers cannot be put to a judge."""
     for number, turn in enumerate(trace.turns, 1):
         if turn.error:
-            reason = f"The agent failed in turn {number}: {clip(turn.error)}"
-            return Verdict(status="fail", reason=reason, span_id=turn.span_id or None)
+            reason = Phrase(
+                "The agent failed in turn {number}: {error}", number=number, error=clip(turn.error)
+            )
+            return Verdict(status="fail", **worded(reason), span_id=turn.span_id or None)
     if len(trace.turns) < len(case.messages):
-        return unscored(f"The trace has {len(trace.turns)} of {len(case.messages)} turns.")
+        return unscored(
+            Phrase(
+                "The trace has {seen} of {expected} turns.",
+                seen=len(trace.turns),
+                expected=len(case.messages),
+            )
+        )
     if any(turn.output is None for turn in trace.turns):
         return unscored("The trace does not hold the agent's answer.")
     if not any((turn.output or "").strip() for turn in trace.turns):

@@ -16,7 +16,8 @@ Check = Callable[[Part, Case, EvalTrace], Verdict]
 def worded(reason: Phrase | str) -> dict[str, Any]:
     """A verdict's fields for its reason."""
     if isinstance(reason, Phrase):
-        return {"reason": str(reason), "reason_zh": reason.in_language("zh")}
+        english, chinese = str(reason), reason.in_language("zh")
+        return {"reason": english, "reason_zh": "" if chinese == english else chinese}
     return {"reason": reason}
 
 

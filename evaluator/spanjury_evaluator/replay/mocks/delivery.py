@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from spanjury.masking import mask
 from spanjury.mock_wire import ERROR_HEADER, HEADER, SECRET_VARIABLE, inline_ticket, sign
 from spanjury_collector.errors import UserError
+from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.datasets.mock_files import parse_spec
 
 if TYPE_CHECKING:
@@ -43,19 +44,22 @@ class _Remote:
         except httpx2.HTTPError as error:
             reason = str(error) or type(error).__name__
             raise _Unreachable(
-                f"cannot reach {mask(self.url)} to give it mocks: {reason}"
+                "cannot reach {url} to give it mocks: {reason}", url=mask(self.url), reason=reason
             ) from None
         if refusal := response.headers.get(ERROR_HEADER):
-            raise UserError(f"{mask(self.url)} refuses mocks: {refusal}")
+            raise UserError("{url} refuses mocks: {refusal}", url=mask(self.url), refusal=refusal)
         with suppress(ValueError):
             answer = response.json()
             expected = {"OPTIONS": "mockable_tools", "PUT": "held", "DELETE": "ended"}[method]
             if isinstance(answer, dict) and expected in answer:
                 return answer[expected]
         raise _NoMiddleware(
-            f"{mask(self.url)} does not take mocks (HTTP {response.status_code} to {method}), so "
-            "its real tools would run: add spanjury.middleware to the agent, or put its tools "
-            "behind `spanjury mcp-proxy` and list that under `mcp_proxies`"
+            "{url} does not take mocks (HTTP {status} to {method}), so its real tools would "
+            "run: add spanjury.middleware to the agent, or put its tools behind `spanjury "
+            "mcp-proxy` and list that under `mcp_proxies`",
+            url=mask(self.url),
+            status=response.status_code,
+            method=method,
         )
 
 
@@ -98,17 +102,19 @@ class Delivery:
 
 def undecorated(tool: str) -> UserError:
     return UserError(
-        f"a mocked case called the real tool {tool}, which no mock can replace: decorate it with "
-        "@spanjury.tool or put it behind `spanjury mcp-proxy`"
+        "a mocked case called the real tool {tool}, which no mock can replace: decorate it with"
+        " @spanjury.tool or put it behind `spanjury mcp-proxy`",
+        tool=tool,
     )
 
 
 def stop_for_strays(strays: Iterable[str]) -> None:
     if names := ", ".join(sorted(strays)):
         raise UserError(
-            f"{names} was called without its case's context, so the results would be wrong: pass "
-            "the context on to that thread, process or MCP call (see docs/mocks.md); an MCP "
-            "proxy can do without it at --concurrency 1"
+            "{names} was called without its case's context, so the results would be wrong: pass"
+            " the context on to that thread, process or MCP call (see docs/mocks.md); an MCP "
+            "proxy can do without it at --concurrency 1",
+            names=names,
         )
 
 
@@ -126,10 +132,14 @@ async def open_delivery(
     mocked = [parse_spec(spec) for spec in specs]
     secret = env.get(SECRET_VARIABLE, "")
     if (proxies or (agent_url and mocked)) and not secret:
+        problem = Phrase(
+            "mocks cannot be guaranteed" if mocked else "the proxy cannot tell cases apart"
+        )
         raise UserError(
-            f"{'mocks cannot be guaranteed' if mocked else 'the proxy cannot tell cases apart'}: "
-            f"set {SECRET_VARIABLE} to the same value here and for the agent or MCP proxy "
-            "(see docs/mocks.md)"
+            "{problem}: set {variable} to the same value here and for the agent or MCP proxy "
+            "(see docs/mocks.md)",
+            problem=problem,
+            variable=SECRET_VARIABLE,
         )
     delivery = Delivery(is_function=agent_url is None)
     delivery.mockable = mockable = set(decorated)
@@ -161,10 +171,16 @@ async def open_delivery(
 def _require(named: set[str], mockable: set[str]) -> None:
     if mockable and named <= mockable:
         return
-    missing = ", ".join(sorted(named - mockable)) or "the agent's tools"
-    known = f"only {', '.join(sorted(mockable))}" if mockable else "no tool"
+    missing = ", ".join(sorted(named - mockable)) or Phrase("the agent's tools")
+    known = (
+        Phrase("only {mockable}", mockable=", ".join(sorted(mockable)))
+        if mockable
+        else Phrase("no tool")
+    )
     raise UserError(
-        f"mocks cannot stand in for {missing}, so real tools could run: decorate each with "
-        f"@spanjury.tool where the agent's import runs it, or serve it through "
-        f"`spanjury mcp-proxy` ({known} can be mocked now)"
+        "mocks cannot stand in for {missing}, so real tools could run: decorate each with "
+        "@spanjury.tool where the agent's import runs it, or serve it through `spanjury "
+        "mcp-proxy` ({known} can be mocked now)",
+        missing=missing,
+        known=known,
     )

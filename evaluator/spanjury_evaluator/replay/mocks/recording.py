@@ -18,7 +18,7 @@ class Recording:
 
     def __init__(self, file: Path) -> None:
         if file.suffix.lower() != ".json":
-            raise UserError(f"a recording is JSON: name it {file.stem}.mocks.json")
+            raise UserError("a recording is JSON: name it {stem}.mocks.json", stem=file.stem)
         self._file = file
         self._entries = read_entries(file) if file.exists() else {}
         self._sessions: dict[str, str] = {}

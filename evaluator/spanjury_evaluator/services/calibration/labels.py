@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from spanjury_collector.errors import UserError
+from spanjury_collector.errors import BadValue, UserError, phrase_of
+from spanjury_collector.phrases import Phrase, at
 from spanjury_evaluator.datasets import values
 from spanjury_evaluator.datasets.files import EXCEL, JSON, JSON_LINES, TABLES
 from spanjury_evaluator.datasets.formats.json_text import parse_json
@@ -60,7 +61,7 @@ def read_labels(
     row = None
     try:
         if not (rows := list(_rows(path))):
-            raise UserError(f"{path} has no rows with a question, an answer and a label")
+            raise UserError("{path} has no rows with a question, an answer and a label", path=path)
         faithful = isinstance(rows[0].value, dict) and "faithful" in map(fold, rows[0].value)
         metric = metrics[name or ("faithfulness" if faithful else "task_completion")]
         labelled: list[Labelled] = []
@@ -68,10 +69,16 @@ def read_labels(
             labelled.append(_labelled(row.value, len(labelled) + 1, metric))
     except ValueError as error:
         line = row.line_of(()) if row else getattr(error, "line", None)
-        raise UserError(f"{path}, line {line}: {error}" if line else f"{path}: {error}") from None
+        place = Phrase("{path}, line {line}", path=path, line=line) if line else path
+        raise UserError(at(place, phrase_of(error))) from None
     if not any(isinstance(each.question, Question) for each in labelled):
-        reason = getattr(labelled[0].question, "reason", "")
-        raise UserError(f"{path}: no row can be judged for {metric.name}. {reason}")
+        reason = getattr(labelled[0].question, "phrase", "")
+        raise UserError(
+            "{path}: no row can be judged for {name}. {reason}",
+            path=path,
+            name=metric.name,
+            reason=reason,
+        )
     return {metric.name: labelled}
 
 
@@ -153,18 +160,18 @@ def _is_read(heading: str) -> bool:
 
 def _labelled(row: Any, number: int, metric: Metric) -> Labelled:
     if not isinstance(row, dict):
-        raise ValueError("expected an object with question, answer and label")
+        raise BadValue("expected an object with question, answer and label")
     ours = [(_COLUMNS[fold(key)], value) for key, value in row.items() if fold(key) in _COLUMNS]
     if len(given := dict(ours)) < len(ours):
-        raise ValueError("two fields both give the answer, the context or the label; keep one")
+        raise BadValue("two fields both give the answer, the context or the label; keep one")
     if missing := {"answer", "label"} - given.keys():
-        raise ValueError(f"there is no {min(missing)}")
+        raise BadValue("there is no {field}", field=min(missing))
     if (label := _LABELS.get(values.name(given["label"]).lower())) is None:
-        raise ValueError("label: expected true or false, pass or fail, 1 or 0")
+        raise BadValue("label: expected true or false, pass or fail, 1 or 0")
     try:
         case = parse_case({key: value for key, value in row.items() if field_named(Case, key)})
     except UserError as error:
-        raise ValueError(str(error)) from None
+        raise BadValue(error.phrase) from None
     if implied := _IMPLIED_TYPES.get(metric.name):
         case = case.model_copy(update={"dataset_type": implied})
     answer, context = values.text(given["answer"]), given.get("context")

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from spanjury_collector.errors import UserError
+from spanjury_collector.errors import UserError, phrase_of
+from spanjury_collector.phrases import at
 from spanjury_evaluator.datasets.names import fold, member_named
 from spanjury_evaluator.domain.case import DatasetType
 
@@ -76,7 +77,7 @@ def dataset_type(typed: str) -> Kind:
     try:
         name = member_named(DatasetType, typed)
     except ValueError as error:
-        raise UserError(f"--type: {error}") from None
+        raise UserError(at("--type", phrase_of(error))) from None
     return next(kind for kind in TYPES if kind.type == name)
 
 
@@ -85,6 +86,9 @@ def rubric_categories(typed: str) -> list[Kind]:
     start = fold(typed)
     found = [k for k in CATEGORIES if any(fold(n).startswith(start) for n in k.category or ())]
     if len(found) != 1 and start != "all":
-        choices = "basic-qa, complex-reasoning, tool-execution, adversarial or all"
-        raise UserError(f"--category: unknown value {typed!r}; use {choices}")
+        raise UserError(
+            "--category: unknown value {typed!r}; use basic-qa, complex-reasoning, "
+            "tool-execution, adversarial or all",
+            typed=typed,
+        )
     return found if start != "all" else list(CATEGORIES)

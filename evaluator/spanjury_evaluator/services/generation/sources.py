@@ -7,6 +7,7 @@ from pathlib import Path
 
 from spanjury.masking import mask
 from spanjury_collector.errors import UserError
+from spanjury_collector.phrases import at
 from spanjury_evaluator.datasets.formats.source import Unreadable, read_bytes, text_of
 from spanjury_evaluator.metrics.judges.claims import sentences
 from spanjury_evaluator.system.targets import is_url
@@ -36,7 +37,9 @@ def read_passages(sources: Sequence[str]) -> list[Passage]:
     for source in sources:
         found = [passage for document in _documents(source) for passage in _passages(*document)]
         if not found:
-            raise UserError(f"found no text in {source}; Markdown, text and HTML are read")
+            raise UserError(
+                "found no text in {source}; Markdown, text and HTML are read", source=source
+            )
         passages += found
     return passages
 
@@ -53,7 +56,7 @@ def _documents(source: str) -> Iterator[tuple[str, bytes, bool]]:
     elif path.suffix.lower() in (*_SUFFIXES, "") or not path.exists():
         files = [path]
     else:
-        raise UserError(f"cannot read {path}: save it as Markdown, text or HTML")
+        raise UserError("cannot read {path}: save it as Markdown, text or HTML", path=path)
     for file in files:
         yield str(file), read_bytes(file), file.suffix.lower() in _HTML
 
@@ -70,27 +73,33 @@ def _fetch(url: str) -> tuple[str, bytes, bool]:
         ) as response:
             kind = response.headers.get("content-type", "text/html").partition(";")[0].lower()
             if not response.is_success:
-                raise UserError(f"cannot fetch {name}: HTTP {response.status_code}")
+                raise UserError(
+                    "cannot fetch {name}: HTTP {status}", name=name, status=response.status_code
+                )
             if not kind.startswith("text/") and "html" not in kind:
-                raise UserError(f"{name} is {kind}; Markdown, text and HTML are read")
+                raise UserError(
+                    "{name} is {kind}; Markdown, text and HTML are read", name=name, kind=kind
+                )
             for part in response.iter_bytes():
                 body += part
                 if len(body) > MOST_BYTES:
                     break
     except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
-        raise UserError(f"cannot fetch {name}: {mask(str(error))}") from None
+        raise UserError("cannot fetch {name}: {error}", name=name, error=mask(str(error))) from None
     return name, bytes(body), "html" in kind
 
 
 def _passages(name: str, content: bytes, is_html: bool) -> Iterator[Passage]:
     if len(content) > MOST_BYTES:
-        raise UserError(f"{name} is larger than {MOST_BYTES // 2**20} MB; split it")
+        raise UserError(
+            "{name} is larger than {limit} MB; split it", name=name, limit=MOST_BYTES // 2**20
+        )
     try:
         text = text_of(content)
     except Unreadable as error:
-        raise UserError(f"{name}: {error}") from None
+        raise UserError(at(name, error.phrase)) from None
     if "\0" in text:
-        raise UserError(f"{name} is not text; save it as Markdown, text or HTML")
+        raise UserError("{name} is not text; save it as Markdown, text or HTML", name=name)
     # Masked here, so that a model's quotations are checked against what it was shown.
     for line, heading, body in _cut(mask(_visible_text(text) if is_html else text)):
         place = name if is_html else f"{name}:{line}"

@@ -56,9 +56,15 @@ def generate_variants(
     dataset: Path | None = None,
 ) -> Generated:
     if unknown := [kind for kind in kinds if kind not in VARIANTS]:
-        raise UserError(f"--variant: unknown value {unknown[0]!r}; use {', '.join(VARIANTS)}")
+        raise UserError(
+            "--variant: unknown value {typed!r}; use {variants}",
+            typed=unknown[0],
+            variants=", ".join(VARIANTS),
+        )
     if each > MOST_VARIANTS:
-        raise UserError(f"--count is for each case and kind here, and is {MOST_VARIANTS} at most")
+        raise UserError(
+            "--count is for each case and kind here, and is {limit} at most", limit=MOST_VARIANTS
+        )
     cases, chosen = load_cases(parents), list(dict.fromkeys(kinds or VARIANTS))
     return _generate(settings, dataset, cases, lambda w: w.write_variants(cases, chosen, each))
 
@@ -70,7 +76,9 @@ def _generate(
     write: Callable[[Writer], Awaitable[None]],
 ) -> Generated:
     if dataset and dataset.is_dir():
-        raise UserError(f"--dataset names the file that drafts go into; {dataset} is a folder")
+        raise UserError(
+            "--dataset names the file that drafts go into; {dataset} is a folder", dataset=dataset
+        )
     there = locate_cases([dataset], allow_empty=True) if dataset and dataset.exists() else []
     known = [*parents, *(located.case for located in there)]
     meant_for = str(dataset.absolute()) if dataset else None

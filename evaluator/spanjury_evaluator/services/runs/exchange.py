@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import AwareDatetime, Field, ValidationError
 
 from spanjury_collector.errors import UserError
+from spanjury_collector.phrases import Phrase, at
 from spanjury_evaluator.datasets.formats.source import Unreadable, decode
 from spanjury_evaluator.domain.record import Record, describe
 from spanjury_evaluator.domain.run import FORMAT_VERSION, CaseResult, FullRun, Run
@@ -41,16 +42,22 @@ def parse_run(data: bytes, name: str) -> FullRun:
     try:
         text = decode(data)[0]
         if (version := _Version.model_validate_json(text).format_version) > FORMAT_VERSION:
-            raise UserError(f"{name} has run format {version}; upgrade Spanjury to read it")
+            raise UserError(
+                "{name} has run format {version}; upgrade Spanjury to read it",
+                name=name,
+                version=version,
+            )
         header, run = _Header.model_validate_json(text), FullRun.model_validate_json(text)
     except Unreadable as error:
-        raise UserError(f"{name}: {error}") from None
+        raise UserError(at(name, error.phrase)) from None
     except ValidationError as error:
-        raise UserError(f"{name} is not an exported run: {describe(error)}") from None
+        raise UserError(
+            "{name} is not an exported run: {problem}", name=name, problem=describe(error)
+        ) from None
     # Format 1 does not say how many results `spanjury delete` took.
     deleted = max(run.planned - len(run.cases), 0) if version == 1 else header.deleted_cases
     if flaw := _flaw(run, deleted if run.cases else header.deleted_cases):
-        raise UserError(f"{name} is not a whole run: {flaw}")
+        raise UserError("{name} is not a whole run: {flaw}", name=name, flaw=flaw)
     return _at_rest(run)
 
 
@@ -87,20 +94,28 @@ def load_run(archive: Archive, reference: str, *, traces: bool = False) -> FullR
     if path.is_file():
         return parse_run(path.read_bytes(), reference)
     if path.suffix == ".json":
-        raise UserError(f"{reference}: no such file")
+        raise UserError("{reference}: no such file", reference=reference)
     return archive.full(archive.find(reference), traces=traces)
 
 
-def _flaw(run: FullRun, deleted: int) -> str | None:
+def _flaw(run: FullRun, deleted: int) -> Phrase | None:
     positions = Counter(case.position for case in run.cases)
     repeats = Counter((case.id, case.repeat) for case in run.cases)
     for case in run.cases:
         if not 0 <= case.position < 2**32:
-            return f"case {case.id!r} has the position {case.position}"
+            return Phrase(
+                "case {case!r} has the position {position}", case=case.id, position=case.position
+            )
         if positions[case.position] > 1 or repeats[case.id, case.repeat] > 1:
-            return f"case {case.id!r} is in it twice, or shares its position with another"
+            return Phrase(
+                "case {case!r} is in it twice, or shares its position with another", case=case.id
+            )
     if run.planned != deleted + len(run.cases) and run.kind != "sample":
-        return f"it holds {len(run.cases)} results, and {run.planned} were planned"
+        return Phrase(
+            "it holds {count} results, and {planned} were planned",
+            count=len(run.cases),
+            planned=run.planned,
+        )
     return None
 
 

@@ -7,11 +7,14 @@ from hashlib import sha256
 
 from spanjury_collector.errors import UserError
 from spanjury_collector.home import private_folder
+from spanjury_collector.phrases import Phrase
 
 
 class StillRunning(UserError):
     def __init__(self, run_id: str) -> None:
-        super().__init__(f"run {run_id} is still running: another process is playing its cases")
+        super().__init__(
+            Phrase("run {run} is still running: another process is playing its cases", run=run_id)
+        )
 
 
 @contextmanager

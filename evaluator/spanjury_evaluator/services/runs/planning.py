@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from spanjury_collector.errors import UserError
+from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.datasets.files import load_cases
 from spanjury_evaluator.domain.request import RunRequest
 from spanjury_evaluator.domain.settings.agents import Setup
@@ -26,17 +27,24 @@ def plan_run(request: RunRequest, settings: Settings, extra: tuple[Metric, ...] 
     plan = resolve(request, settings, extra)
     request = plan.request
     if not request.datasets:
-        raise UserError(f"give --dataset, or list the agent's datasets in {FILE_NAME}")
+        raise UserError("give --dataset, or list the agent's datasets in {file}", file=FILE_NAME)
     loaded = load_cases(request.datasets)
     scope, biz_code = find_scope(request.scope or "FULL"), plan.setup.biz_code
     cases = [case for case in loaded if scope.includes(case)]
     if biz_code:
         cases = [case for case in cases if case.biz_code in (None, biz_code)]
     if not cases:
-        business = f" and business code {biz_code}" if biz_code else ""
-        raise UserError(f"none of the {len(loaded)} cases is in scope {request.scope}{business}")
+        business = Phrase(" and business code {biz_code}", biz_code=biz_code) if biz_code else ""
+        raise UserError(
+            "none of the {count} cases is in scope {scope}{business}",
+            count=len(loaded),
+            scope=request.scope,
+            business=business,
+        )
     if request.recorded and (unnamed := [case.id for case in cases if not case.session_id]):
-        raise UserError(f"--recorded needs a sessionId in each case; none in {listing(unnamed)}")
+        raise UserError(
+            "--recorded needs a sessionId in each case; none in {unnamed}", unnamed=listing(unnamed)
+        )
     return replace(plan, cases=tuple(cases))
 
 
@@ -51,7 +59,9 @@ def resolve(
     if name is None and len(settings.agents) == 1 and not request.recorded:
         [name] = settings.agents
     if name is None and not request.recorded:
-        raise UserError(f"give --agent: file.py:function, a URL or a name from {FILE_NAME}")
+        raise UserError(
+            "give --agent: file.py:function, a URL or a name from {file}", file=FILE_NAME
+        )
     setup = _setup(name, request, settings)
     folder = settings.folder if name in settings.agents else cwd
     scope = find_scope(request.scope or next(iter(setup.scopes), "FULL")).name
@@ -71,21 +81,27 @@ def resolve(
 def _setup(name: str | None, request: RunRequest, settings: Settings) -> Setup:
     if name is None or (":" in name and name not in settings.agents):
         if request.graph or request.variant:
-            raise UserError(f"graphs and variants belong to an agent that {FILE_NAME} names")
+            raise UserError(
+                "graphs and variants belong to an agent that {file} names", file=FILE_NAME
+            )
         return Setup(target=name)
     if not settings.agents:
-        raise UserError(f"cannot import {name!r}: write module:function or file.py:function")
-    setup = agent = _choose("agent", name, settings.agents)
+        raise UserError(
+            "cannot import {name!r}: write module:function or file.py:function", name=name
+        )
+    setup = agent = _choose(Phrase("agent"), name, settings.agents)
     if request.graph:
-        setup = setup.overridden_by(_choose("graph", request.graph, agent.graphs))
+        setup = setup.overridden_by(_choose(Phrase("graph"), request.graph, agent.graphs))
     if request.variant:
-        setup = setup.overridden_by(_choose("variant", request.variant, agent.variants))
+        setup = setup.overridden_by(_choose(Phrase("variant"), request.variant, agent.variants))
     if not setup.target and not request.recorded:
-        raise UserError(f"{FILE_NAME}: agents.{name} has no target")
+        raise UserError("{file}: agents.{name} has no target", file=FILE_NAME, name=name)
     return setup
 
 
-def _choose(kind: str, name: str, options: Mapping[str, Option]) -> Option:
+def _choose(kind: Phrase, name: str, options: Mapping[str, Option]) -> Option:
     if name in options:
         return options[name]
-    raise UserError(f"no {kind} {name!r}; {did_you_mean(name, options)}")
+    raise UserError(
+        "no {kind} {name!r}; {hint}", kind=kind, name=name, hint=did_you_mean(name, options)
+    )

@@ -63,11 +63,12 @@ class Runner:
             scorer = self.plan.scorer(self._judge)
             self._check_unchanged(scorer)
             working = asyncio.create_task(self._set_up_and_score(stack, agent, scorer))
-            status, message = await self._supervise(working, scorer)
-        if status == "stopped" and not self._is_set_up:
+            status, error = await self._supervise(working, scorer)
+        message = str(error) if error else None
+        if error and not self._is_set_up:
             if self._is_stored:
                 self._save({}, status=status, message=message, worker=None)
-            raise UserError(message or "")
+            raise UserError(error.phrase)
         self._begin(scorer)
         waiting = {r.position: r for r in self.results if r.status == "pending" and r.trace}
         ending = {"status": status, "message": message, "worker": None}
@@ -101,7 +102,7 @@ class Runner:
         same_judge = _model(self.run.judge) == _model(self._judge_record())
         is_resumed = _count_finished(self.results) > 0
         if is_resumed and not (same_judge and self.run.metrics == _versions(scorer)):
-            raise UserError(f"run {self.run.id} began with another judge or other metrics")
+            raise UserError("run {run} began with another judge or other metrics", run=self.run.id)
 
     def _begin(self, scorer: Scorer) -> None:
         """Store the run. One whose set-up fails at once is never stored."""
@@ -114,7 +115,7 @@ class Runner:
 
     async def _supervise(
         self, working: asyncio.Task[None], scorer: Scorer
-    ) -> tuple[RunStatus, str | None]:
+    ) -> tuple[RunStatus, UserError | None]:
         """A run whose agent is still loading also saves itself, and can be cancelled."""
         next_save = time.monotonic() + SAVE_SECONDS
         try:
@@ -132,13 +133,13 @@ class Runner:
             await asyncio.wait([working])
         if working.cancelled():
             return "cancelled", None
-        if (fault := working.exception()) is None:
+        if (error := working.exception()) is None:
             return "done", None
-        if isinstance(fault, ExceptionGroup):
-            fault = fault.exceptions[0]
-        if isinstance(fault, UserError):
-            return "stopped", str(fault)
-        raise fault
+        if isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, UserError):
+            return "stopped", error
+        raise error
 
     async def _checkpoint(self) -> None:
         unsaved, self._unsaved = self._unsaved, {}

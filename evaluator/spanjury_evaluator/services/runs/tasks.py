@@ -95,7 +95,9 @@ def rescore(
     archive = Archive(store)
     old = archive.find(reference)
     if old.kind == "sample" or old.finished < old.planned:
-        raise UserError(f"only a finished replay can be scored again, and {old.id} is not one")
+        raise UserError(
+            "only a finished replay can be scored again, and {run} is not one", run=old.id
+        )
     plan = plan_of(old, settings, {"judge_model": None, "name": None, **changes})
     kept = {"id", "position", "repeat", "retries", "retried_usd", "session_id", "trace"}
     kept |= {"case", "case_hash", "verdicts"}  # a verdict stands where a mask now hides the answer
