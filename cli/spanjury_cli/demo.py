@@ -6,14 +6,15 @@ import threading
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from spanjury_cli.demo_traffic import FAULTY, HEALTHY, simulate_production
 from spanjury_cli.output import console, say
 from spanjury_cli.render.production import print_alerts
 from spanjury_cli.render.progress import progress_bar
 from spanjury_cli.render.run import print_summary
 from spanjury_collector.errors import UserError
+from spanjury_collector.phrases import Phrase
 from spanjury_collector.store import Store
 from spanjury_evaluator.domain.request import RunRequest
+from spanjury_evaluator.services.demo_traffic import FAULTY, HEALTHY, simulate_production
 from spanjury_evaluator.services.runs.tasks import execute
 from spanjury_evaluator.services.settings import load_settings
 
@@ -40,7 +41,7 @@ def evaluate_example(store: Store) -> None:
         with progress_bar() as progress:
             run = execute(store, request, settings, progress)
         if run.status != "done":
-            raise UserError(run.message or "the demo was cancelled")
+            raise UserError(run.message or Phrase("the demo was cancelled"))
         print_summary(run, brief=variant == "healthy")
     console().print("  or: spanjury compare demo-healthy demo-faulty")
     story = f"Production: {HEALTHY + FAULTY} simulated sessions, dated across the last day."

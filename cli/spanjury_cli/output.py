@@ -27,8 +27,11 @@ def say(message: str) -> None:
 
 def one_line(text: str, most: int | None = 300) -> str:
     """Recorded text, without the line breaks and control codes that would steer a terminal."""
-    flat = re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", text).strip()
-    return flat if most is None or len(flat) <= most else flat[: most - 1] + "…"
+    if most is None:
+        return re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", text).strip()
+    from spanjury_evaluator.domain.text import clip
+
+    return clip(text, most)
 
 
 def reserve_stdout() -> redirect_stdout[TextIO]:

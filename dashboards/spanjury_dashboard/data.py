@@ -4,16 +4,14 @@ import streamlit as st
 
 from spanjury_collector.store import Store, open_store
 from spanjury_dashboard.ui.charts import Chart, Mark, Series, spaced
-from spanjury_dashboard.ui.formats import amount, run_label, run_title, when
+from spanjury_dashboard.ui.formats import run_label, run_title, when
 from spanjury_dashboard.ui.language import _
 from spanjury_dashboard.ui.links import href, param
-from spanjury_evaluator.analysis.pairing import difference
-from spanjury_evaluator.analysis.trends import trend
 from spanjury_evaluator.domain.run import Run
+from spanjury_evaluator.present.table import amount
+from spanjury_evaluator.present.trend import TrendView
+from spanjury_evaluator.services.history import RECENT_RUNS, History
 from spanjury_evaluator.services.index import Index
-from spanjury_evaluator.storage.archive import Archive
-
-RECENT_RUNS = 40
 
 
 @st.cache_resource(show_spinner=False)
@@ -21,42 +19,26 @@ def store() -> Store:
     return open_store()
 
 
-def archive() -> Archive:
-    return Archive(store())
+def history() -> History:
+    return History(store())
 
 
 def linked_run(name: str) -> Run | None:
     """The run that this parameter names, or else the latest; None in an empty home."""
     if reference := param(name):
-        return archive().find(reference)
-    return next(iter(archive().runs(limit=1).items), None)
+        return history().find(reference)
+    return history().latest()
 
 
 def run_options(*chosen: Run) -> dict[str, str]:
-    runs = [*archive().runs(limit=RECENT_RUNS).items, *chosen]
+    runs = [*history().runs(limit=RECENT_RUNS).items, *chosen]
     return {run.id: run_label(run) for run in runs}
 
 
-def history(run: Run) -> list[Run]:
-    """Recent runs of the same agent, graph and scope, scored in the same way."""
-    runs = archive().runs(agent=run.agent, scope=run.scope, kinds=[run.kind], limit=RECENT_RUNS)
-    return [
-        other for other in runs.items if other.graph == run.graph and not difference(other, run)
-    ]
-
-
-def previous(run: Run, runs: list[Run]) -> Run | None:
-    """The finished run before this one."""
-    earlier = (one for one in runs if one.status == "done" and one.created_at < run.created_at)
-    return next(earlier, None)
-
-
 def trend_chart(runs: list[Run], figure: str = "pass_rate") -> Chart | None:
-    points, titles = (
-        trend(runs, figure),
-        {run.id: f"{run_title(run)}\n{when(run.created_at)}" for run in runs},
-    )
-    unit = next((point.figure.unit for point in points if point.figure), None)
+    view = TrendView(runs, figure)
+    points, unit = view.points, view.unit
+    titles = {run.id: f"{run_title(run)}\n{when(run.created_at)}" for run in runs}
     if unit is None:
         return None
     marks = [

@@ -10,6 +10,7 @@ from starlette.responses import HTMLResponse, PlainTextResponse, RedirectRespons
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from spanjury_collector.hosts import is_loopback
+from spanjury_collector.phrases import Phrase
 from spanjury_dashboard.launch import Access
 
 COOKIE = "spanjury_dashboard"
@@ -29,14 +30,25 @@ SIGN_IN = """<!doctype html><meta charset="utf-8"><meta name="color-scheme" cont
 display:grid;gap:.8em"><b style="font-size:1.5em">Spanjury</b><label for="token">%s</label>
 <input id="token" name="token" type="password" autofocus required style="font:inherit;padding:.5em">
 <button style="font:inherit;padding:.5em;border:0;border-radius:7px;background:#4f46e5;color:#fff">
-Sign in · 登录</button><small style="opacity:.75">%s</small></form>"""
-ASK = "Access token · 访问令牌"
-WRONG = '<span role="alert" style="color:#e5484d">Wrong token · 令牌不正确</span>'
-WHERE_OWN = """Open the link that Spanjury printed when it started, or paste the token from
-<code>.spanjury/access/token</code>.<br><br>
-请打开 Spanjury 启动时显示的链接，或粘贴上述文件中的令牌。"""
-WHERE_SET = """The token is set in <code>SPANJURY_TOKEN</code> or <code>otel-config.yaml</code>.
-<br><br>令牌由上述环境变量或配置文件设置。"""
+%s</button><small style="opacity:.75">%s</small></form>"""
+
+
+def _both(phrase: Phrase, between: str = " · ") -> str:
+    """The sign-in page comes before a language is chosen."""
+    return f"{phrase}{between}{phrase.in_language('zh')}"
+
+
+ASK = _both(Phrase("Access token"))
+WRONG = f'<span role="alert" style="color:#e5484d">{_both(Phrase("Wrong token"))}</span>'
+WHERE_OWN = Phrase(
+    "Open the link that Spanjury printed when it started, or paste the token from {file}.",
+    file="<code>.spanjury/access/token</code>",
+)
+WHERE_SET = Phrase(
+    "The token is set in {variable} or {file}.",
+    variable="<code>SPANJURY_TOKEN</code>",
+    file="<code>otel-config.yaml</code>",
+)
 
 
 class Guard:
@@ -98,7 +110,8 @@ class Guard:
                 return self._welcome(request)
             label = WRONG
         where = WHERE_SET if self._access.configured else WHERE_OWN
-        return HTMLResponse(SIGN_IN % (label, where), 401)
+        words = label, _both(Phrase("Sign in")), _both(where, "<br><br>")
+        return HTMLResponse(SIGN_IN % words, 401)
 
     def _welcome(self, request: Request) -> Response:
         # A relative address keeps the page that was asked for, and cannot lead elsewhere.

@@ -38,13 +38,19 @@ def access_with(configured_token: str) -> Access:
 
 def listen(host: str, port: int, access: Access) -> socket.socket:
     if not access.configured and not is_loopback(host):
-        raise UserError(f"the dashboard needs a token to listen on {host}; set SPANJURY_TOKEN")
+        raise UserError(
+            "the dashboard needs a token to listen on {host}; set SPANJURY_TOKEN", host=host
+        )
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, port), family=family)
     except (OSError, OverflowError) as error:
         reason = str(getattr(error, "strerror", error)).split(" (")[0].lower()
-        raise UserError(f"the dashboard cannot listen on {host}:{port}: {reason}") from None
+        raise UserError(
+            "the dashboard cannot listen on {address}: {reason}",
+            address=f"{host}:{port}",
+            reason=reason,
+        ) from None
 
 
 def url_of(listener: socket.socket, tls: Tls | None = None) -> str:
@@ -121,4 +127,6 @@ def wait_until_ready(url: str, timeout: float = 120) -> None:
             link.sendall(b"HEAD /_stcore/health HTTP/1.0\r\n\r\n")
             link.recv(1)
     except OSError as error:
-        raise UserError(f"the dashboard at {url} did not start: {error}") from None
+        raise UserError(
+            "the dashboard at {url} did not start: {error}", url=url, error=error
+        ) from None

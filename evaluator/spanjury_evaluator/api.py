@@ -12,7 +12,9 @@ from starlette.routing import BaseRoute, Route
 
 from spanjury_collector.errors import StoreUnavailable, UserError
 from spanjury_collector.store import Store
-from spanjury_evaluator.storage.archive import Archive, NoSuchRun
+from spanjury_evaluator.domain.run import NoSuchRun
+from spanjury_evaluator.domain.text import listing
+from spanjury_evaluator.services.history import History
 
 MAX_BODY_BYTES = 64 * 1024
 MAX_PAGE = 1000
@@ -56,27 +58,29 @@ def _submit(store: Store, _: Request, body: bytes) -> object:
     try:
         request = parse_request(json.loads(body))
     except (ValueError, RecursionError) as error:
-        raise UserError(f"the body is not JSON: {error}") from None
+        raise UserError("the body is not JSON: {error}", error=error) from None
     if closed := request.model_fields_set - OPEN_FIELDS:
-        raise UserError(f"{', '.join(sorted(closed))} can be set only in {FILE_NAME}")
+        raise UserError(
+            "{names} can be set only in {file}", names=", ".join(sorted(closed)), file=FILE_NAME
+        )
     settings = load_settings()
     if request.agent not in settings.agents:
-        names = ", ".join(settings.agents) or "none"
-        raise UserError(f"agent must be one that {FILE_NAME} names: {names}")
+        names = listing(settings.agents, 50)
+        raise UserError("agent must be one that {file} names: {names}", file=FILE_NAME, names=names)
     return submit(store, request, settings)
 
 
 def _list(store: Store, request: Request, _: bytes) -> object:
-    return Archive(store).runs(**_filters(request, "agent", "scope"))
+    return History(store).listing(**_filters(request, "agent", "scope"))
 
 
 def _poll(store: Store, request: Request, _: bytes) -> object:
-    return Archive(store).find(request.path_params["run"])
+    return History(store).find(request.path_params["run"])
 
 
 def _cases(store: Store, request: Request, _: bytes) -> object:
-    archive, filters = Archive(store), _filters(request, "status", "cause", "scene", "search")
-    return archive.page(archive.find(request.path_params["run"]).id, traces=True, **filters)
+    history, filters = History(store), _filters(request, "status", "cause", "scene", "search")
+    return history.page(history.find(request.path_params["run"]).id, traces=True, **filters)
 
 
 def _cancel(store: Store, request: Request, _: bytes) -> object:
@@ -95,11 +99,13 @@ def _feedback(store: Store, _: Request, body: bytes) -> object:
 def _filters(request: Request, *names: str) -> dict[str, Any]:
     filters: dict[str, Any] = dict(request.query_params)
     if unknown := filters.keys() - {*names, "limit", "offset"}:
-        raise UserError(f"no filter {unknown.pop()!r}; there are: {', '.join(names)}")
+        raise UserError(
+            "no filter {name!r}; there are: {names}", name=unknown.pop(), names=", ".join(names)
+        )
     for name, most in {"limit": MAX_PAGE, "offset": 10**9}.items():
         if (text := filters.get(name)) is not None:
             if not text.isdecimal() or len(text) > 10 or int(text) > most:
-                raise UserError(f"{name} must be a whole number up to {most}")
+                raise UserError("{name} must be a whole number up to {most}", name=name, most=most)
             filters[name] = int(text)
     return filters
 

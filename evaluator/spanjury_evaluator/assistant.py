@@ -17,9 +17,11 @@ from spanjury.masking import mask_values
 from spanjury_collector.errors import UserError
 from spanjury_collector.sql import describe
 from spanjury_collector.store import Store
-from spanjury_evaluator.diagnosis.advice import advice
 from spanjury_evaluator.domain.run import CaseResult, Run
 from spanjury_evaluator.domain.settings.traces import TraceRules
+from spanjury_evaluator.domain.text import clip_lines
+from spanjury_evaluator.present.case import CaseView
+from spanjury_evaluator.services.history import History
 from spanjury_evaluator.services.index import Index
 from spanjury_evaluator.services.production.alerts import list_alerts
 from spanjury_evaluator.services.production.browse import browse
@@ -27,7 +29,6 @@ from spanjury_evaluator.services.production.ledger import sampled_result
 from spanjury_evaluator.services.production.overview import overview
 from spanjury_evaluator.services.production.sessions import read_masked
 from spanjury_evaluator.services.production.window import Window
-from spanjury_evaluator.storage.archive import Archive
 
 MOST_CHARACTERS = 40_000  # of one reply
 MOST_ROWS = 200
@@ -46,16 +47,16 @@ Hours = Annotated[float, Field(gt=0, le=24 * 366)]
 
 class _Tools:
     def __init__(self, store: Store, rules: TraceRules) -> None:
-        self._store, self._archive, self._rules = store, Archive(store), rules
+        self._store, self._history, self._rules = store, History(store), rules
 
     def list_runs(self, agent: str | None = None, limit: Limit = 10, offset: Offset = 0) -> Any:
         """Evaluation runs, newest first, with their pass rates and failures by module."""
-        page = self._archive.runs(agent=agent, limit=limit, offset=offset)
+        page = self._history.runs(agent=agent, limit=limit, offset=offset)
         return {"total": page.total, "runs": [_run(run) for run in page.items]}
 
     def get_run(self, run: str = "latest") -> Any:
-        """One run's figures: causes, rates by metric and module, cost and latency."""
-        found = self._archive.find(run)
+        """One run's figures: causes, and rates, cost and latency by module and by agent."""
+        found = self._history.find(run)
         return _run(found) | {"summary": found.summary.model_dump(exclude_defaults=True)}
 
     def list_failures(
@@ -66,17 +67,17 @@ class _Tools:
         offset: Offset = 0,
     ) -> Any:
         """A run's failed cases, each with the module at fault, the evidence and where to look."""
-        id = self._archive.find(run).id
-        page = self._archive.page(id, status="fail", cause=module, limit=limit, offset=offset)
+        id = self._history.find(run).id
+        page = self._history.page(id, status="fail", cause=module, limit=limit, offset=offset)
         return {"run": id, "total": page.total, "failures": [_result(r) for r in page.items]}
 
     def get_trace(self, session_id: str, turn: Annotated[int, Field(ge=1)] | None = None) -> Any:
         """What the agent did in a session, and its sampled result. Give `turn` for more detail."""
         trace = read_masked(self._store, [session_id], self._rules).get(session_id)
         if trace is None:
-            raise UserError(f"no session {session_id!r} is stored")
+            raise UserError("no session {id!r} is stored", id=session_id)
         if turn and turn > len(trace.turns):
-            raise UserError(f"the session has {len(trace.turns)} turns")
+            raise UserError("the session has {n} turns", n=len(trace.turns))
         turns = [
             {"turn": number}
             | each.model_dump(exclude_defaults=True, exclude=None if turn else {"history", "steps"})
@@ -119,7 +120,7 @@ class _Tools:
     def sql_schema(self) -> Any:
         """The views that `sql` can read, with their columns."""
         return [
-            {"view": view.name, "holds": view.description, "columns": view.columns}
+            {"view": view.name, "holds": str(view.holds), "columns": view.columns}
             for view in describe(self._store)
         ]
 
@@ -160,7 +161,7 @@ def _shortened(value: Any, most: int) -> Any:
     if isinstance(value, list):
         return [_shortened(item, most) for item in value]
     if isinstance(value, str) and len(value) > most:
-        return f"{value[:most]}… [{len(value) - most} more characters]"
+        return str(clip_lines(value, most))
     return value
 
 
@@ -174,9 +175,9 @@ def _run(run: Run) -> dict[str, Any]:
 
 
 def _result(result: CaseResult) -> dict[str, Any]:
-    fault = result.cause or result.lucky
+    fault = CaseView(result).fault
     return result.model_dump(include={"id", "session_id", "status", "reason", "cause", "lucky"}) | {
-        "look_at": fault and advice(fault.module, fault.kind).look_at,
+        "look_at": fault and str(fault.look_at),
         "failed_metrics": {n: v.reason for n, v in result.verdicts.items() if v.status == "fail"},
         "case": result.case.model_dump(exclude={"mocks"}),
     }

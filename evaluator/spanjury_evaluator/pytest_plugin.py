@@ -24,7 +24,7 @@ def spanjury_gate() -> Callable[..., "GateResult"]:
 def _enforce(run: "FullRun", **changes: Any) -> "GateResult":
     __tracebackhide__ = True
     from spanjury_collector.store import open_store
-    from spanjury_evaluator.present.comparison import view_of
+    from spanjury_evaluator.present.gate import GateView
     from spanjury_evaluator.present.literal import one_line
     from spanjury_evaluator.services.comparing import (
         archive_for,
@@ -45,9 +45,7 @@ def _enforce(run: "FullRun", **changes: Any) -> "GateResult":
     else:
         with archive_for(baseline_of(rules, folder)) as archive:
             result = gate_run(archive, run, rules, folder)
-    caveats = (
-        [str(each) for each in view_of(result.comparison).caveats] if result.comparison else []
-    )
+    caveats = [str(caveat) for caveat in GateView(result).caveats]
     if not result.passed:
         lines = [f"{check.name}: {check.message}" for check in result.failures]
         lines += [*caveats, *result.culprits, f"See `spanjury runs show {run.id}`."]

@@ -5,10 +5,10 @@ from pytest import approx
 
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.analysis.compare import compare
-from spanjury_evaluator.analysis.figures import show, show_change
 from spanjury_evaluator.analysis.trends import trend
 from spanjury_evaluator.analysis.variants import side_by_side
 from spanjury_evaluator.domain.run import JudgeRecord, Measures
+from spanjury_evaluator.domain.units import show, show_change
 from spanjury_evaluator.domain.verdict import Cause
 from spanjury_evaluator.present.comparison import view_of
 from spanjury_evaluator.services.comparing import read_outcomes

@@ -13,6 +13,7 @@ from spanjury_evaluator.domain.run import Measures
 from spanjury_evaluator.domain.settings.gate import GateSettings
 from spanjury_evaluator.domain.verdict import Cause
 from spanjury_evaluator.present import ci
+from spanjury_evaluator.present.gate import GateView
 from spanjury_evaluator.present.literal import markdown_code, one_line
 from tests.analysis.builders import HOSTILE, failing, result, run
 
@@ -128,7 +129,7 @@ def test_a_passing_gate_still_names_new_failures_and_no_credential(capsys):
     key = "sk-" + "a1B2" * 8
     leak = result(19, "fail", cause=Cause(module="unknown", evidence=f"It said {key}"))
     found = gate(run([*map(result, range(19)), leak]), GateSettings(), failing(20))
-    print_gate(found)
+    print_gate(GateView(found))
     shown = capsys.readouterr().out
     assert found.passed and "1 failed of unknown cause, such as c19" in shown
     assert key not in shown + ci.markdown(found) + ci.junit(found)

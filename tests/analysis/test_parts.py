@@ -5,14 +5,17 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from spanjury.attributes import Module
+from spanjury_cli.render.run import print_summary
 from spanjury_evaluator.analysis.aggregate import summarize
 from spanjury_evaluator.domain.prices import Prices
 from spanjury_evaluator.domain.run import Measures
 from spanjury_evaluator.domain.steps import ModelStep, Usage
 from spanjury_evaluator.domain.summary import Spend
 from spanjury_evaluator.domain.trace import EvalTrace, Turn, known_total
+from spanjury_evaluator.domain.verdict import Cause
 from spanjury_evaluator.metrics.measures import measure
-from tests.analysis.builders import result
+from spanjury_evaluator.present.report.render import render
+from tests.analysis.builders import result, run
 
 PRICES = Prices.model_validate({"m": {"input": 4, "output": 8}})
 
@@ -78,3 +81,32 @@ def test_results_that_were_stored_without_parts_give_none():
     old = result(1, measures=Measures(cost=({"model_calls": 1, "usd": 1},)))
     summary = summarize([played(0, [call()]), old])
     assert (summary.spend_usd, summary.cost_by_module) == (approx(1.012), {})
+
+
+def test_an_agent_is_at_fault_only_where_the_cause_lay_in_its_step():
+    both, blamed = [call(), call("Billing")], Cause(module="tool", evidence="x", agent="Billing")
+    agents = summarize(
+        [
+            played(0, [call()]),
+            played(1, both),
+            played(2, both, status="fail", cause=blamed),
+            played(3, both, status="fail", cause=Cause(module="unknown", evidence="x")),
+            played(4, both, status="unscored"),
+        ]
+    ).agents
+    counts = {name: (rate.passed, rate.failed, rate.unscored) for name, rate in agents.items()}
+    assert counts == {"Triage": (3, 0, 2), "Billing": (1, 1, 2)}
+    assert agents["Billing"].rate == 0.5
+
+
+def test_the_terminal_and_reports_show_the_parts(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "120")
+    several = run([played(0, [call(), call("Billing", "planning", "unlisted")], retried_usd=0.5)])
+    print_summary(several)
+    shown, report = " ".join(capsys.readouterr().out.split()), render(several)
+    assert "Billing – 1 1,000 1,000 1 unpriced retried attempts $0.5" in shown
+    assert "generation $0.012 1 1,000 1,000" in shown
+    assert "| Planning (1 unpriced) | – | 1 | 1,000 | 1,000 |" in report
+    assert "| Triage | 10 ms | 10 ms | 10 ms | 40% |" in report
+    alone = render(run([played(0, [call()])]))
+    assert "Cost by module" in alone and "Triage" not in alone

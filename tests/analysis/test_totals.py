@@ -12,10 +12,10 @@ from spanjury_cli.render.run import print_history, print_summary
 from spanjury_evaluator.analysis.aggregate import summarize
 from spanjury_evaluator.analysis.compare import compare
 from spanjury_evaluator.domain.prices import Prices
-from spanjury_evaluator.domain.run import FullRun, Worker
+from spanjury_evaluator.domain.run import FullRun, Page, Worker
 from spanjury_evaluator.domain.trace import EvalTrace, ModelCall, Turn
 from spanjury_evaluator.metrics.measures import measure
-from spanjury_evaluator.storage.archive import Archive, Page
+from spanjury_evaluator.storage.archive import Archive
 from tests.analysis.builders import result, run
 
 PRICES = Prices.model_validate({"m": {"input": 4, "output": 0}})
@@ -104,7 +104,7 @@ def test_a_cancelled_run_with_repeats_prints_counts_that_give_its_rate(capsys, m
     print_history(Page([cancelled], 1))
     shown = capsys.readouterr().out
     assert re.search(r"4 of 12 plays .* 33.3%", shown) and re.search(r"4/12 +33.3%", shown)
-    assert "4 cases: 0 passed every time · 4 cancelled" in shown
+    assert "4 cases (3 repeats) · 0 passed every time (pass^3 0%) · 4 not run" in shown
 
 
 def test_every_view_of_a_killed_run_has_the_same_counts(store):

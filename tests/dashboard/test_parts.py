@@ -1,36 +1,14 @@
-"""The strings table, the geometry of charts, and how much a filter reads."""
-
-import re
-import tomllib
-from pathlib import Path
-from string import Formatter
+"""The geometry of charts, and how much a filter reads."""
 
 from hypothesis import given
 from hypothesis import strategies as st
 from streamlit.testing.v1 import AppTest
 
-import spanjury_dashboard
 from spanjury_dashboard import data
 from spanjury_dashboard.ui.charts import Chart, Mark, Series, ticks
 from spanjury_evaluator.domain.case import Case
 from spanjury_evaluator.domain.run import CaseResult, Run
 from spanjury_evaluator.storage.archive import Archive
-
-ROOT = Path(spanjury_dashboard.__file__).parent
-
-
-def test_every_string_has_chinese_with_the_same_fields():
-    chinese = tomllib.loads((ROOT / "ui/strings.toml").read_text("utf-8"))["chinese"]
-    sources = (file.read_text("utf-8") for file in [*ROOT.rglob("*.py"), *ROOT.rglob("*.html")])
-    used = {
-        text for source in sources for _, text in re.findall(r"""\b_\(\s*(["'])(.*?)\1""", source)
-    }
-    assert used == set(chinese)
-
-    def fields(text):
-        return {field for _, field, _, _ in Formatter().parse(text) if field}
-
-    assert [text for text in chinese if fields(text) != fields(chinese[text])] == []
 
 
 @given(st.lists(st.floats(-1e300, 1e300), max_size=5))

@@ -12,8 +12,9 @@ from spanjury_evaluator.domain.trace import EvalTrace, Turn
 from spanjury_evaluator.domain.verdict import Cause
 from spanjury_evaluator.metrics.rubric import RUBRIC
 from spanjury_evaluator.present.literal import markdown_text, one_line
-from spanjury_evaluator.present.report.render import grade, render
+from spanjury_evaluator.present.report.render import render
 from spanjury_evaluator.present.report.tables import radar
+from spanjury_evaluator.present.run import RunView
 from tests.analysis.builders import HOSTILE, failing, result, run
 
 MARKDOWN = MarkdownIt("js-default", {"html": True})
@@ -54,8 +55,8 @@ def broken_run():
 def test_a_report_without_a_judge(form):
     text = Page(broken_run(), form).text
     for expected in (
-        "38 of 50 cases met written expectations",
-        "The most frequent cause is tool, with 7 of 12 failures.",
+        "38 of 50 met written expectations",
+        "The most frequent cause is Tool, with 7 of 12 failures.",
         "Perception held in 50 of 50 cases.",
         "Wrong argument 58.3% 7 Tool",
         "score what needs meaning: Task completion.",
@@ -96,12 +97,12 @@ def test_the_rubric_shows_mean_range_and_deviation(form):
 )
 def test_grades_are_given_only_when_they_are_certain(failed, unscored, expected):
     statuses = (["fail"] * failed + ["unscored"] * unscored + ["pass"] * 20)[:20]
-    summary = run(result(n, status) for n, status in enumerate(statuses)).summary
-    assert grade(summary, Grades()) == expected
+    graded = run(result(n, status) for n, status in enumerate(statuses))
+    assert RunView(graded).grade(Grades()) == expected
 
 
 def test_grades_can_be_set():
-    assert grade(failing(10, [0]).summary, Grades(S=0.9)) == "S"
+    assert RunView(failing(10, [0])).grade(Grades(S=0.9)) == "S"
 
 
 @FORMS
@@ -176,4 +177,4 @@ def test_sessions_that_no_judge_read_have_not_passed(form):
     assert "No fault found in 5 of 6 sessions" in render(unread, form)
     assert not re.search("(?i)passed|pass rate", render(unread, form))
     assert "通过" not in render(unread, form, "zh")
-    assert "5 of 6 cases passed" in render(judged, form)
+    assert "5 of 6 passed" in render(judged, form)

@@ -44,21 +44,20 @@ def compare(
     as_json: JsonFlag = False,
 ) -> None:
     """Compare two runs case by case. Exits 1 on a regression, or if it is inconclusive."""
-
-    from spanjury_evaluator.analysis.compare import compare
-    from spanjury_evaluator.services.comparing import archive_for, load_pair
+    from spanjury_evaluator.services.comparing import archive_for
+    from spanjury_evaluator.services.history import compare_runs
     from spanjury_evaluator.services.settings import load_settings
 
-    gate = load_settings().gate
+    settings = load_settings()
     with archive_for(base, new) as archive:
-        before, after = load_pair(archive, base, new)
-    comparison = compare(before, after, gate.tolerance if gate else None)
+        comparison = compare_runs(archive, base, new, settings)
     if as_json:
         print_json(comparison)
     else:
         from spanjury_cli.render.analysis import print_comparison
+        from spanjury_evaluator.present.comparison import view_of
 
-        print_comparison(comparison)
+        print_comparison(view_of(comparison))
     if not comparison.regression and not comparison.pass_rate.cases:
         raise UserError("there is nothing to compare; resume or rescore the run that has no scores")
     raise typer.Exit(int(comparison.regression or comparison.inconclusive))
@@ -75,6 +74,7 @@ def gate(
     """Check a run against its baseline and the thresholds in spanjury.yaml. Exits 1 if it fails."""
     from spanjury_cli.render.analysis import print_gate
     from spanjury_evaluator.present import ci
+    from spanjury_evaluator.present.gate import GateView
     from spanjury_evaluator.services.comparing import (
         archive_for,
         baseline_of,
@@ -94,19 +94,18 @@ def gate(
     for path, write in ((junit, ci.junit), (markdown, ci.markdown)):
         if path:
             _write(path, write(result))
-    print_json(result) if as_json else print_gate(result)
+    print_json(result) if as_json else print_gate(GateView(result))
     raise typer.Exit(0 if result.passed else 1)
 
 
 @baseline.command("set")
 def set_baseline(name: str, reference: Reference = "latest") -> None:
     """Give a finished run a name, or move the name to it."""
-    from spanjury_collector.store import open_store
     from spanjury_evaluator.services import baselines
-    from spanjury_evaluator.storage.archive import Archive
+    from spanjury_evaluator.services.history import open_history
 
-    with open_store() as store:
-        run = baselines.set_baseline(Archive(store), name, reference)
+    with open_history() as history:
+        run = baselines.set_baseline(history, name, reference)
     say(f"Baseline {name} is run {run.id}: {run.summary.passed} of {run.summary.total} passed.")
 
 
@@ -114,24 +113,22 @@ def set_baseline(name: str, reference: Reference = "latest") -> None:
 def list_baselines(as_json: JsonFlag = False) -> None:
     """List the baselines."""
     from spanjury_cli.render.analysis import print_baselines
-    from spanjury_collector.store import open_store
     from spanjury_evaluator.services import baselines
-    from spanjury_evaluator.storage.archive import Archive
+    from spanjury_evaluator.services.history import open_history
 
-    with open_store() as store:
-        found = baselines.list_baselines(Archive(store))
+    with open_history() as history:
+        found = baselines.list_baselines(history)
     print_json(found) if as_json else print_baselines(found)
 
 
 @baseline.command("remove")
 def remove_baseline(name: str) -> None:
     """Forget a name. Its run stays."""
-    from spanjury_collector.store import open_store
     from spanjury_evaluator.services import baselines
-    from spanjury_evaluator.storage.archive import Archive
+    from spanjury_evaluator.services.history import open_history
 
-    with open_store() as store:
-        baselines.remove_baseline(Archive(store), name)
+    with open_history() as history:
+        baselines.remove_baseline(history, name)
 
 
 @app.command()
@@ -157,6 +154,7 @@ def ab(
     from spanjury_cli.render.analysis import print_variants
     from spanjury_cli.render.progress import progress_bar
     from spanjury_collector.store import open_store
+    from spanjury_evaluator.present.variants import VariantsView
     from spanjury_evaluator.services.experiment import contestants, run_variants
     from spanjury_evaluator.services.settings import load_settings
 
@@ -164,7 +162,8 @@ def ab(
     requests = contestants(request_from(context), agents or [], variants or [], settings)
     with open_store() as store, progress_bar() as progress:
         experiment = run_variants(store, requests, settings, progress)
-    print_json(experiment) if as_json else print_variants(experiment)
+    view = VariantsView(experiment, experiment.against_first)
+    print_json(experiment) if as_json else print_variants(view)
 
 
 @app.command()
@@ -179,15 +178,12 @@ def trend(
 ) -> None:
     """Follow one metric across runs."""
     from spanjury_cli.render.analysis import print_trend
-    from spanjury_collector.store import open_store
-    from spanjury_evaluator.analysis.trends import trend
-    from spanjury_evaluator.metrics.scopes import find_scope
-    from spanjury_evaluator.storage.archive import Archive
+    from spanjury_evaluator.present.trend import TrendView
+    from spanjury_evaluator.services.history import open_history
 
-    with open_store() as store:
-        page = Archive(store).runs(agent=agent, scope=scope and find_scope(scope).name, limit=limit)
-    points = trend(page.items, name)
-    print_json(points) if as_json else print_trend(name, points)
+    with open_history() as history:
+        view = TrendView(history.listing(agent, scope, limit).items, name)
+    print_json(view.points) if as_json else print_trend(view)
 
 
 @app.command()

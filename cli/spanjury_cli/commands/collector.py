@@ -9,6 +9,7 @@ import typer
 from spanjury_cli.commands.dashboard import ConfigFile, NoBrowser
 from spanjury_cli.output import one_line, say
 from spanjury_collector.errors import UserError
+from spanjury_collector.phrases import Phrase
 
 app = typer.Typer()
 
@@ -93,7 +94,9 @@ def import_(
     with open_store() as store:
         done = import_files(store, files)
     if not done.stored.total():
-        raise UserError("; ".join(done.faults + done.warnings) or "found no .pb or .json files")
+        raise UserError(
+            "; ".join(done.faults + done.warnings) or Phrase("found no .pb or .json files")
+        )
     for warning in done.warnings:
         say(f"warning: {warning}")
     print(f"Imported {done.stored['traces']:,} spans and {done.stored['logs']:,} log records.")
@@ -116,20 +119,14 @@ def delete(
     ] = None,
 ) -> None:
     """Delete sessions for good: spans, logs, and the results and drafts made from them."""
-    from spanjury_collector.home import home_folder
     from spanjury_collector.store import open_store
-    from spanjury_collector.store.erasure import erase
-    from spanjury_collector.store.space import room_to_delete
-    from spanjury_evaluator.llm import cache
+    from spanjury_evaluator.services.erasure import delete_sessions
     from spanjury_evaluator.services.settings import load_settings
 
     if not session and not user:
         raise UserError("say what to delete with --session ID or --user ID")
-    with open_store() as store, room_to_delete(store):
-        rows = erase(store, session or (), user or (), load_settings().traces.session_keys)
-        if not rows:
-            raise UserError("nothing is stored under those ids, so nothing was deleted")
-        cache.clear(home_folder())  # a judge's replies quote what it was shown
+    with open_store() as store:
+        rows = delete_sessions(store, session or (), user or (), load_settings())
     print(f"Deleted {_rows(rows)}.")
 
 
@@ -163,7 +160,7 @@ def move(
     from spanjury_collector.store import backup, open_store
 
     if not (home_folder() / "store").is_dir():
-        raise UserError(f"there is no store in {home_folder()}; set SPANJURY_HOME")
+        raise UserError("there is no store in {home}; set SPANJURY_HOME", home=home_folder())
     with open_store(url=url or "-") as target, open_store(url="") as source:
         print(f"Copied {_rows(backup.copy(source, target))} to {target.connection}.")
     say("Set SPANJURY_CLICKHOUSE_URL to use the server from now on.")

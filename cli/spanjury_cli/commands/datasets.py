@@ -34,14 +34,15 @@ def check(
 ) -> None:
     """Validate cases, and point out those that would prove little."""
     from spanjury_cli.render.datasets import print_check
-    from spanjury_evaluator.datasets.appending import as_data
     from spanjury_evaluator.services.dataset_checks import check_dataset
 
     cases, warnings = check_dataset(paths)
     for warning in warnings:
         say(f"warning: {warning}")
     if as_json:
-        print_json({"cases": [as_data(case) for case in cases]})
+        from spanjury_evaluator.services.editing import as_file
+
+        print_json(as_file(cases))
     else:
         print_check(cases, len(warnings))
 
@@ -80,15 +81,14 @@ def list_drafts(
 @drafts.command()
 def show(draft_id: DraftId, as_json: JsonFlag = False) -> None:
     """Show one draft in full."""
-    from spanjury_evaluator.datasets.appending import as_yaml
+    from spanjury_evaluator.services.editing import draft_as_yaml
 
     with _open_drafts() as kept:
         [draft] = kept.find([draft_id])
     if as_json:
         print_json(draft)
     else:
-        about = draft.model_dump(mode="json", exclude={"case"}, exclude_none=True)
-        print(as_yaml(about | {"case": draft.case.model_dump(mode="json")}), end="")
+        print(draft_as_yaml(draft), end="")
 
 
 @drafts.command()
@@ -114,7 +114,7 @@ def edit(
     ] = None,
 ) -> None:
     """Change a draft's case in $EDITOR."""
-    from spanjury_evaluator.datasets.editing import edit_in_editor, read_one_case
+    from spanjury_evaluator.services.editing import edit_in_editor, read_one_case
 
     with _open_drafts() as kept:
         [draft] = kept.unapproved([draft_id])

@@ -31,34 +31,31 @@ def check(as_json: JsonFlag = False) -> None:
             console().print(f"A {name} answer: {verdict.status}. {one_line(verdict.reason)}")
         console().print(f"{spend_line(record)}\nSettings accepted: {record.settings}")
     if [verdict.status for verdict in verdicts.values()] != ["pass", "fail"]:
-        raise UserError(f"{record.model} did not pass the right answer and fail the wrong one")
+        raise UserError(
+            "{model} did not pass the right answer and fail the wrong one", model=record.model
+        )
 
 
 @judge_app.command()
 def prompts(name: Annotated[str | None, typer.Argument(help="Print this one.")] = None) -> None:
     """List the judge's prompts with their versions, or print the text that you can replace."""
-    from spanjury_evaluator.metrics.judges.judge import prompts_in_use
+    from spanjury_evaluator.services.prompts import prompt_text, prompt_versions
     from spanjury_evaluator.services.settings import load_settings
 
     settings = load_settings().judge
-    in_use = prompts_in_use(settings)
-    if name is None:
-        for prompt in in_use.values():
-            whose = "  (yours)" if prompt.name in settings.prompts else ""
-            print(f"{prompt.version}  {prompt.name}{whose}")
-    elif name in in_use:
-        print(in_use[name].text.strip())
-    else:
-        raise UserError(f"no prompt is called {name!r}; `spanjury judge prompts` lists them")
+    if name is not None:
+        print(prompt_text(settings, name))
+        return
+    for each, version in prompt_versions(settings).items():
+        print(f"{version}  {each}{'  (yours)' if each in settings.prompts else ''}")
 
 
 @judge_app.command()
 def clear_cache() -> None:
     """Forget every cached reply."""
-    from spanjury_collector.home import home_folder
-    from spanjury_evaluator.llm.cache import clear
+    from spanjury_evaluator.services.erasure import forget_replies
 
-    clear(home_folder())
+    forget_replies()
     say("The judge's cache is empty.")
 
 
@@ -149,4 +146,4 @@ def generate(
             )
     print_json(done) if as_json else print_generated(done)
     if done.faults and not done.drafts:
-        raise UserError(f"the model wrote no usable case: {next(iter(done.faults))}")
+        raise UserError("the model wrote no usable case: {why}", why=next(iter(done.faults)))

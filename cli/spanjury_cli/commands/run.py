@@ -1,6 +1,7 @@
 """The commands that score cases: `run`, `runs resume` and `runs rescore`. Also `init`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from spanjury_evaluator.domain.request import RunRequest
     from spanjury_evaluator.domain.run import FullRun
     from spanjury_evaluator.domain.settings.file import Settings
-    from spanjury_evaluator.replay.plan import Plan
+    from spanjury_evaluator.services.recheck import LiveAgent
     from spanjury_evaluator.services.runs.runner import Progress
 
 app = typer.Typer()
@@ -87,7 +88,12 @@ def run(
         from spanjury_evaluator.services.runs.tasks import execute_plan
 
         plan = plan_run(request, settings)
-        _carry_out(lambda store, bar: execute_plan(store, plan, bar), settings, as_json, plan)
+        live = None
+        if settings.gate:
+            from spanjury_evaluator.services.recheck import LiveAgent
+
+            live = LiveAgent(plan)
+        _carry_out(lambda store, bar: execute_plan(store, plan, bar), settings, as_json, live)
         return
     from spanjury_collector.store import open_store
     from spanjury_evaluator.services.runs.background import submit
@@ -101,16 +107,17 @@ def run(
 @runs.command()
 def resume(reference: Reference = "latest", as_json: JsonFlag = False) -> None:
     """Finish a run that was cancelled, stopped or killed."""
-    from spanjury_collector.store import open_store
+    from spanjury_evaluator.services.history import open_history
+    from spanjury_evaluator.services.recheck import LiveAgent
     from spanjury_evaluator.services.runs import tasks
-    from spanjury_evaluator.storage.archive import Archive
 
-    with open_store() as store:
-        found = Archive(store).find(reference)
+    with open_history() as history:
+        found = history.find(reference)
         settings = tasks.settings_of(found)  # its gate, too
         # A run that was done already is not played again: its agent may have changed since.
-        plan = tasks.plan_of(found, settings) if settings.gate and found.status != "done" else None
-        _carry_out(lambda store, bar: tasks.resume(store, found.id, bar), settings, as_json, plan)
+        replays = settings.gate and found.status != "done"
+        live = LiveAgent(tasks.plan_of(found, settings)) if replays else None
+        _carry_out(lambda store, bar: tasks.resume(store, found.id, bar), settings, as_json, live)
 
 
 @runs.command()
@@ -140,11 +147,11 @@ def _carry_out(
     work: Callable[["Store", "Progress"], "FullRun"],
     settings: "Settings",
     as_json: bool,
-    plan: "Plan | None" = None,
+    agent: "LiveAgent | None" = None,
 ) -> None:
     """Show a run's progress and result, and exit as its status and the gate say.
 
-    With the run's `plan`, the gate may play cases again.
+    With the run's `agent`, the gate may play cases again.
     """
     from spanjury_cli.render.progress import progress_bar
     from spanjury_cli.render.run import print_summary
@@ -156,13 +163,13 @@ def _carry_out(
             done = work(store, progress)
         try:
             if settings.gate and done.status == "done":
-                from spanjury_evaluator.services.recheck import LiveAgent, gate_with_recheck
-                from spanjury_evaluator.storage.archive import Archive
+                from spanjury_evaluator.services.history import History
+                from spanjury_evaluator.services.recheck import gate_with_recheck
 
                 with progress_bar() as progress:
-                    agent = LiveAgent(plan, progress=progress) if plan else None
+                    agent = agent and replace(agent, progress=progress)
                     rules = settings.gate, settings.folder
-                    done, gated = gate_with_recheck(Archive(store), done, *rules, agent)
+                    done, gated = gate_with_recheck(History(store), done, *rules, agent)
         finally:  # a gate that cannot be applied must not hide the run
             with results:
                 print_json(done) if as_json else print_summary(done)
@@ -172,8 +179,9 @@ def _carry_out(
         raise typer.Exit(130 if done.status == "cancelled" else 2)
     if gated:
         from spanjury_cli.render.analysis import print_gate
+        from spanjury_evaluator.present.gate import GateView
 
-        print_gate(gated, stderr=True)
+        print_gate(GateView(gated), stderr=True)
     raise typer.Exit(int(gated is not None and not gated.passed))
 
 

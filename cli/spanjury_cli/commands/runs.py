@@ -9,7 +9,6 @@ from spanjury_cli.commands import exchange, run
 from spanjury_cli.commands.options import Reference
 from spanjury_cli.help import Commands
 from spanjury_cli.output import JsonFlag, print_json, say
-from spanjury_collector.errors import UserError
 
 app = typer.Typer()
 runs = typer.Typer(
@@ -29,11 +28,10 @@ def list_runs(
 ) -> None:
     """List runs, newest first."""
     from spanjury_cli.render.run import print_history
-    from spanjury_collector.store import open_store
-    from spanjury_evaluator.storage.archive import Archive
+    from spanjury_evaluator.services.history import open_history
 
-    with open_store() as store:
-        page = Archive(store).runs(agent=agent, scope=scope and scope.upper(), limit=limit)
+    with open_history() as history:
+        page = history.listing(agent, scope, limit)
     print_json(page.items) if as_json else print_history(page)
 
 
@@ -47,30 +45,27 @@ def show(
     """Show a run's summary, or one of its cases."""
     from spanjury_cli.render.case import print_case
     from spanjury_cli.render.run import print_summary
-    from spanjury_collector.store import open_store
-    from spanjury_evaluator.storage.archive import Archive
+    from spanjury_evaluator.present.run import RunView
+    from spanjury_evaluator.services.history import open_history
 
-    with open_store() as store:
+    with open_history() as history:
         if wait:
             from spanjury_cli.render.progress import progress_bar
             from spanjury_evaluator.services.runs import background
 
             with progress_bar() as progress:
-                reference = background.wait(store, reference, progress).id
-        archive = Archive(store)
-        found = archive.find(reference)
+                reference = background.wait(history.store, reference, progress).id
+        found = history.find(reference)
         if case is None:
-            full = archive.full(found, traces=as_json)
+            full = history.full(found, traces=as_json)
             print_json(full) if as_json else print_summary(full)
             return
-        results = archive.page(found.id, case_id=case, limit=found.repeats, traces=True).items
-    if not results:
-        raise UserError(f"run {found.id} has no case {case!r}")
+        results = history.repeats(found, case, traces=True)
     if as_json:
         print_json(results)
     else:
         for result in results:
-            print_case(result)
+            print_case(RunView(found).case(result))
 
 
 @runs.command()

@@ -103,7 +103,7 @@ def sql(
         print_table(table.columns, table.rows)
         if query is None:
             print()
-            print_table(["Recipe", "Shows"], [[each.name, each.title] for each in COOKBOOK])
+            print_table(["Recipe", "Shows"], [[each.name, str(each.shows)] for each in COOKBOOK])
 
 
 @app.command()
@@ -153,5 +153,6 @@ def index(
 
 def _unknown(session_id: str) -> UserError:
     return UserError(
-        f"no session {one_line(session_id)!r} is stored; `spanjury sql recent-sessions` lists some"
+        "no session {id!r} is stored; `spanjury sql recent-sessions` lists some",
+        id=one_line(session_id),
     )

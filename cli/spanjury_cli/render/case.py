@@ -4,29 +4,33 @@ from rich.table import Table
 from rich.text import Text
 
 from spanjury_cli.output import console, one_line
+from spanjury_cli.render.layout import COLOURS, status_word
 from spanjury_cli.render.trace import print_trace
-from spanjury_evaluator.diagnosis.advice import advice
-from spanjury_evaluator.domain.run import CaseResult
-
-COLOURS = {"pass": "green", "fail": "red", "unscored": "yellow"}
+from spanjury_evaluator.present.case import CaseView
 
 
-def print_case(result: CaseResult) -> None:
-    out = console()
-    status = Text(result.status, f"bold {COLOURS.get(result.status, 'dim')}")
-    out.print(
-        Text.assemble((one_line(result.id), "bold"), "  ", status, "  ", one_line(result.reason))
-    )
-    if fault := result.cause or result.lucky:
-        label = "Cause" if result.cause else "Passed in spite of"
-        span = f" (span {fault.span_id})" if fault.span_id else ""
-        out.print(one_line(f"{label}: {fault.module}{span}. {fault.evidence}", None), style="red")
-        out.print(advice(fault.module, fault.kind).look_at, style="dim")
+def print_case(view: CaseView) -> None:
+    out, result = console(), view.result
+    status = _status(view.status)
+    out.print(Text("  ").join([Text(one_line(result.id), "bold"), status, _text(view.reason)]))
+    if fault := view.fault:
+        cause = fault.cause
+        places = [cause.agent and f"agent {cause.agent}", cause.span_id and f"span {cause.span_id}"]
+        where = f" ({', '.join(filter(None, places))})" if any(places) else ""
+        label = "Fault" if fault.note else "Cause"
+        out.print(_text(f"{label}: {cause.module}{where}. {cause.evidence} {fault.note}", "red"))
+        out.print(_text(fault.look_at, "dim"))
     verdicts = Table.grid(padding=(0, 2))
-    for name, verdict in result.verdicts.items():
-        if verdict.status != "not_applicable":
-            status = Text(verdict.status, COLOURS.get(verdict.status, "dim"))
-            verdicts.add_row(one_line(name), status, one_line(verdict.reason, None))
+    for name, code, verdict in view.verdicts:
+        verdicts.add_row(one_line(name), _status(code), _text(verdict.reason))
     out.print("", verdicts, "")
     if result.trace:
         print_trace(result.trace)
+
+
+def _status(code: str) -> Text:
+    return Text(status_word(code), COLOURS.get(code, "dim"))
+
+
+def _text(words: object, style: str = "") -> Text:
+    return Text(one_line(str(words), None), style)

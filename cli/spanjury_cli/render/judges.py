@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from spanjury_cli.output import console, one_line
 from spanjury_cli.render.layout import new_table
-from spanjury_evaluator.analysis.figures import show
 from spanjury_evaluator.domain.run import JudgeRecord
+from spanjury_evaluator.domain.units import show
 from spanjury_evaluator.services.calibration.agreement import Agreement, Estimate
 from spanjury_evaluator.services.calibration.calibrate import Calibration
 from spanjury_evaluator.services.generation.tasks import Generated

@@ -4,9 +4,11 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from spanjury_evaluator.analysis.figures import Unit, show
+from spanjury_cli.output import one_line
+from spanjury_evaluator.present import table as views
 
 BAR_WIDTH = 20
+COLOURS = {"pass": "green", "fail": "red", "unscored": "yellow", "inconclusive": "yellow"}
 
 
 def new_table(*columns: str | Column) -> Table:
@@ -29,5 +31,17 @@ def bar(share: float) -> Text:
     return Text("━" * round(share * BAR_WIDTH), "cyan")
 
 
-def interval(low: float | None, high: float | None, unit: Unit = "share") -> str:
-    return "" if low is None else f"{show(low, unit)} to {show(high, unit)}"
+def drawn(table: views.Table) -> Table:
+    """Rows go by the names that options and gates take. Their notes come last."""
+    first, *others = map(str, table.head)
+    made = new_table(Column(first, no_wrap=True), *number_columns(*others), "")
+    for row in table.rows:
+        cells = [Text(str(cell)) for cell in row.cells]
+        if row.rate and row.rate.failed:
+            cells[0].stylize("red")
+        made.add_row(one_line(row.name, 40), *cells, Text(str(row.note), "dim"))
+    return made
+
+
+def status_word(code: str) -> str:
+    return {"no_fault": "no fault found", "faulty_step": "faulty step"}.get(code, code)

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from spanjury_cli.output import console, one_line, say
+from spanjury_cli.render.layout import status_word
 from spanjury_cli.render.run import print_summary
-from spanjury_evaluator.analysis.basis import is_unread
-from spanjury_evaluator.analysis.figures import show
 from spanjury_evaluator.domain.run import now
 from spanjury_evaluator.domain.settings.sampling import SamplingSettings
+from spanjury_evaluator.present.names import title
+from spanjury_evaluator.present.production import SessionView, sampled_view
 from spanjury_evaluator.services.production.alerts import Alert
 from spanjury_evaluator.services.production.browse import SessionPage
 from spanjury_evaluator.services.production.drafting import Drafted
@@ -24,12 +25,6 @@ def print_pass(run: SampleRun, settings: SamplingSettings) -> None:
         out.print(_nothing_new(settings))
     else:
         print_summary(run, brief=True)
-        rates = {name: rate for name, rate in run.summary.modules.items() if rate.scored}
-        shares = (f"{name} {show(rate.rate, 'share')}" for name, rate in rates.items())
-        title = "No fault found, by module" if is_unread(run) else "By module"
-        out.print(f"\n{title}: {' · '.join(shares) or 'nothing was scored'}")
-        if any(result.weight != 1 for result in run.cases):
-            out.print("Counts are of the sample; rates are weighted to all traffic.", style="dim")
     if run.skipped:
         out.print(f"{run.skipped} skipped: the judge's daily budget has run out.", style="yellow")
     if run.waiting:
@@ -52,16 +47,13 @@ def _nothing_new(settings: SamplingSettings) -> str:
 def say_scored(results: list[Sampled]) -> None:
     if results:
         counts = Counter(
-            f"fail ({result.cause.module})" if result.cause else _outcome(result)
+            f"fail ({result.cause.module})"
+            if result.cause
+            else status_word(sampled_view(result).status)
             for result in results
         )
         told = ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common())
         say(f"{now().astimezone():%H:%M:%S} scored {len(results)}: {told}")
-
-
-def _outcome(result: Sampled) -> str:
-    is_unread = result.status == "pass" and not result.sampling.judge
-    return "no fault found" if is_unread else result.status
 
 
 def print_alerts(alerts: Sequence[Alert]) -> None:
@@ -81,7 +73,7 @@ def print_alerts(alerts: Sequence[Alert]) -> None:
 def print_disagreements(page: SessionPage) -> None:
     out = console()
     for row in page.items:
-        fine = "passed" if row.judged else "no fault found"
+        fine = str(title(SessionView(row).status)).lower()
         said = "failed, but the user liked it" if row.liked else f"{fine}, but the user disliked it"
         out.print(one_line(f"{row.id}: {said}"), style="bold")
         texts = {

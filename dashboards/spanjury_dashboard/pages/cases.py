@@ -7,6 +7,7 @@ from spanjury_dashboard.ui.language import _
 from spanjury_dashboard.ui.links import offset, param
 from spanjury_dashboard.ui.views import show
 from spanjury_dashboard.ui.widgets import search, select
+from spanjury_evaluator.present.run import RunView
 
 SIZE = 25
 
@@ -22,7 +23,7 @@ def draw() -> None:
             scene = select("scene", _("Scene"), scenes, every=_("Every scene"))
         with st.container(width=320):
             text = search(_("Search questions, answers and evidence"))
-    page = data.archive().page(
+    page = data.history().page(
         run.id,
         status=param("status"),
         cause=param("cause"),
@@ -31,4 +32,4 @@ def draw() -> None:
         limit=SIZE,
         offset=offset(SIZE),
     )
-    show("cases.listing", run=run, page=page, size=SIZE)
+    show("cases.listing", view=RunView(run), page=page, size=SIZE)

@@ -5,17 +5,19 @@ import streamlit as st
 from spanjury_collector.errors import UserError
 from spanjury_dashboard import data
 from spanjury_dashboard.ui.charts import Chart, Mark, Series, ticks
-from spanjury_dashboard.ui.formats import amount
-from spanjury_dashboard.ui.language import _, word
+from spanjury_dashboard.ui.language import _, local, word
 from spanjury_dashboard.ui.links import href, offset, param
 from spanjury_dashboard.ui.views import notice, show
 from spanjury_dashboard.ui.widgets import select, select_many
-from spanjury_evaluator.analysis.compare import Comparison, compare
-from spanjury_evaluator.analysis.figures import Unit, figures
-from spanjury_evaluator.analysis.variants import VariantTable, side_by_side
 from spanjury_evaluator.domain.run import Run
-from spanjury_evaluator.present.comparison import replay_note, view_of
-from spanjury_evaluator.services.comparing import load_pair
+from spanjury_evaluator.domain.units import Unit
+from spanjury_evaluator.present.comparison import ComparisonView, view_of
+from spanjury_evaluator.present.names import title
+from spanjury_evaluator.present.run import RunView
+from spanjury_evaluator.present.table import amount
+from spanjury_evaluator.present.trend import figure_titles
+from spanjury_evaluator.present.variants import VariantsView
+from spanjury_evaluator.services.history import compare_runs, previous
 from spanjury_evaluator.services.settings import load_settings
 
 SIZE = 5
@@ -25,14 +27,14 @@ def draw() -> None:
     if not (new := data.linked_run("new")):
         show("frame.no_runs")
         return
-    runs, reference = data.history(new), param("base")
-    base = data.archive().find(reference) if reference else data.previous(new, runs)
+    runs, reference = data.history().comparable(new), param("base")
+    base = data.history().find(reference) if reference else previous(new, runs)
     options = data.run_options(new, base or new)
     if len(options) < 2:
         show("compare.one_run")
         return
-    title, left, right = st.columns([1, 2, 2], vertical_alignment="bottom")
-    with title:
+    heading, left, right = st.columns([1, 2, 2], vertical_alignment="bottom")
+    with heading:
         show("frame.heading", title=word("compare"))
     with left:
         select("base", _("Base"), options, base.id if base else None)
@@ -44,35 +46,41 @@ def draw() -> None:
     try:
         _pair(base, new)
     except UserError as error:
-        notice(str(error))
+        notice(error.phrase)
     else:
         _variants(base, new, options)
     _trend(new, runs)
 
 
 @st.cache_resource(max_entries=16, show_spinner=False)
-def _comparison(base_id: str, new_id: str, version: str) -> Comparison:
-    archive, gate = data.archive(), load_settings().gate
-    before, after = load_pair(archive, base_id, new_id)
-    return compare(before, after, gate.tolerance if gate else None)
+def _comparison(base_id: str, new_id: str, version: str) -> ComparisonView:
+    history = data.history()
+    rate_title = RunView(history.find(new_id)).rate_title
+    comparison = compare_runs(history, base_id, new_id, load_settings())
+    return view_of(comparison, lambda name: rate_title if name == "pass_rate" else title(name))
 
 
 def _pair(base: Run, new: Run) -> None:
     version = f"{base.updated_at} {new.updated_at} {load_settings().gate!r}"
-    comparison = _comparison(base.id, new.id, version)
-    fixed = param("flips") == "fixed" or (not param("flips") and not comparison.broken)
-    groups = comparison.newly_fixed if fixed else comparison.newly_failing
+    view = _comparison(base.id, new.id, version)
+    fixed = param("flips") == "fixed" or (not param("flips") and not view.comparison.broken)
+    groups = view.flips(fixed=fixed)
     flips = [f for cause, group in groups.items() if param("cause") in (None, cause) for f in group]
     shown = flips[offset(SIZE) :][:SIZE]
-    olds = data.archive().at(base.id, [flip.base_position for flip in shown])
-    news = data.archive().at(new.id, [flip.position for flip in shown])
+    olds = data.history().at(base.id, [flip.base_position for flip, note in shown])
+    news = data.history().at(new.id, [flip.position for flip, note in shown])
     show(
         "compare.pair",
-        view=view_of(comparison, word),
+        view=view,
         fixed=fixed,
         groups=groups,
         flips=[
-            (olds[flip.base_position], news[flip.position], replay_note(flip)) for flip in shown
+            (
+                RunView(base).case(olds[flip.base_position]),
+                RunView(new).case(news[flip.position]),
+                note,
+            )
+            for flip, note in shown
         ],
         total=len(flips),
         size=SIZE,
@@ -84,23 +92,17 @@ def _variants(base: Run, new: Run, options: dict[str, str]) -> None:
         show("frame.section", key="variants", title=_("Quality against cost and latency"))
         with st.container(width=480):
             more = select_many("more", _("Add more variants"), options)
-    runs = {run.id: run for run in (base, new, *map(data.archive().find, more))}
+    runs = {run.id: run for run in (base, new, *map(data.history().find, more))}
     try:
-        table = side_by_side(list(runs.values()))
+        view = VariantsView.of(list(runs.values()))
     except UserError as error:
-        notice(str(error), "unscored", key="variants")
+        notice(error.phrase, "unscored", key="variants")
         return
-    unit: Unit = "usd" if table.cost_name == "usd" else "number"
-    show(
-        "compare.variants",
-        table=table,
-        unit=unit,
-        cost=_scatter(table, "cost", unit),
-        latency=_scatter(table, "latency_ms", "ms"),
-    )
+    cost, latency = _scatter(view, "cost", view.cost_unit), _scatter(view, "latency_ms", "ms")
+    show("compare.variants", view=view, cost=cost, latency=latency)
 
 
-def _scatter(table: VariantTable, field: str, unit: Unit) -> Chart:
+def _scatter(view: VariantsView, field: str, unit: Unit) -> Chart:
     marks = [
         Mark(
             x,
@@ -111,7 +113,7 @@ def _scatter(table: VariantTable, field: str, unit: Unit) -> Chart:
             href("/run", id=one.run_id),
             label=str(number),
         )
-        for number, one in enumerate(table.variants, 1)
+        for number, one in enumerate(view.figures.variants, 1)
         if (x := getattr(one, field)) is not None
     ]
     x_ticks = [(x, amount(x, unit)) for x in ticks([mark.x for mark in marks])]
@@ -119,7 +121,7 @@ def _scatter(table: VariantTable, field: str, unit: Unit) -> Chart:
 
 
 def _trend(new: Run, runs: list[Run]) -> None:
-    names = {name: word(name) for name in figures(new.summary) if "." not in name}
+    names = {name: local(words) for name, words in figure_titles(new).items()}
     if "pass_rate" not in names:
         return
     with st.container(horizontal=True, vertical_alignment="bottom"):

@@ -7,13 +7,15 @@ import streamlit as st
 
 from spanjury_dashboard import data
 from spanjury_dashboard.ui.charts import Chart, Kind, Mark, Series, spaced
-from spanjury_dashboard.ui.formats import amount, when
-from spanjury_dashboard.ui.language import _, word
+from spanjury_dashboard.ui.formats import when
+from spanjury_dashboard.ui.language import _, local, word
 from spanjury_dashboard.ui.links import param
 from spanjury_dashboard.ui.views import show
 from spanjury_dashboard.ui.widgets import select
-from spanjury_evaluator.analysis.figures import Unit
 from spanjury_evaluator.domain.summary import Rate
+from spanjury_evaluator.domain.units import Unit
+from spanjury_evaluator.present.production import ProductionView
+from spanjury_evaluator.present.table import amount
 from spanjury_evaluator.services.production.alerts import list_alerts
 from spanjury_evaluator.services.production.overview import Overview, Point, overview
 from spanjury_evaluator.services.production.window import Window
@@ -34,7 +36,12 @@ def draw() -> None:
         choose_window()
     alerts = list_alerts(data.store(), window())
     if figures.total.requests or figures.total.sampled or alerts:
-        show("production.overview", total=figures.total, alerts=alerts, charts=_charts(figures))
+        show(
+            "production.overview",
+            view=ProductionView(figures.total),
+            alerts=alerts,
+            charts=_charts(figures),
+        )
     else:
         show("production.no_traffic")
 
@@ -78,7 +85,8 @@ def _charts(figures: Overview) -> dict[str, Chart]:
 
         return [line(name) for name in getattr(figures.total, field)]
 
-    quality = (word("pass_rate"), "pass") if figures.total.judged else (word("no_fault"), "accent")
+    view = ProductionView(figures.total)
+    quality = local(view.rate_title), "accent" if view.unread else "pass"
     return {
         "traffic": chart(
             "number",

@@ -11,13 +11,9 @@ from spanjury_dashboard.ui.language import _
 from spanjury_dashboard.ui.links import offset, param
 from spanjury_dashboard.ui.views import notice, show
 from spanjury_dashboard.ui.widgets import select
-from spanjury_evaluator.datasets.appending import as_data, as_yaml
-from spanjury_evaluator.datasets.formats.source import Unreadable
-from spanjury_evaluator.datasets.formats.yaml_text import parse_yaml
-from spanjury_evaluator.datasets.parsing import parse_case
-from spanjury_evaluator.domain.case import Case
 from spanjury_evaluator.domain.run import CaseResult, Run
 from spanjury_evaluator.services.drafts import Draft, Drafts
+from spanjury_evaluator.services.editing import case_as_yaml, case_from_yaml
 from spanjury_evaluator.services.reviews import Reviews
 
 SIZE = 8
@@ -34,7 +30,7 @@ def draw() -> None:
     if tab == "drafts":
         _drafts()
     elif run:
-        page = data.archive().page(run.id, limit=SIZE, offset=offset(SIZE), traces=True)
+        page = data.history().page(run.id, limit=SIZE, offset=offset(SIZE), traces=True)
         opinions(f"review.{tab}", run, page.items)
         show("frame.pager", total=page.total, size=SIZE)
     else:
@@ -76,12 +72,12 @@ def _drafts() -> None:
         try:
             _decide(drafts, chosen)
         except UserError as error:
-            notice(str(error), key="draft")
+            notice(error.phrase, key="draft")
 
 
 def _decide(drafts: Drafts, draft: Draft) -> None:
     with st.form(f"draft-{draft.id}", border=False, enter_to_submit=False):
-        saved = as_yaml(as_data(draft.case))
+        saved = case_as_yaml(draft.case)
         text = st.text_area(_("The case, as YAML"), saved, height=340)
         usual = draft.dataset or st.session_state.get("dataset", "datasets/reviewed.yaml")
         file = st.text_input(_("Dataset file to add it to"), usual).strip()
@@ -90,10 +86,10 @@ def _decide(drafts: Drafts, draft: Draft) -> None:
             save = st.form_submit_button(_("Save changes"))
             reject = st.form_submit_button(_("Reject"))
     if (approve or save) and text != saved:
-        drafts.edit(draft.id, _parsed(text))
+        drafts.edit(draft.id, case_from_yaml(text))
     if approve:
         if not file:
-            raise UserError(_("Name the dataset file first."))
+            raise UserError("Name the dataset file first.")
         drafts.approve([draft.id], Path(file).expanduser())
         st.session_state.update(dataset=file, decided=_("Added to {file}.", file=file))
     elif reject:
@@ -103,14 +99,3 @@ def _decide(drafts: Drafts, draft: Draft) -> None:
         st.session_state["decided"] = _("Saved.")
     if approve or save or reject:
         st.rerun()
-
-
-def _parsed(text: str) -> Case:
-    try:
-        documents = parse_yaml(text).value
-    except Unreadable as error:
-        line = _("Line {n}: ", n=error.line) if error.line else ""
-        raise UserError(f"{line}{error}") from None
-    if len(documents) != 1:
-        raise UserError(_("Write exactly one case."))
-    return parse_case(documents[0])

@@ -4,14 +4,15 @@ import streamlit as st
 
 from spanjury_dashboard import data
 from spanjury_dashboard.ui.charts import Chart, Mark, Series
-from spanjury_dashboard.ui.formats import amount
 from spanjury_dashboard.ui.language import _, lang
 from spanjury_dashboard.ui.views import guarded, show
 from spanjury_evaluator.domain.run import Run
 from spanjury_evaluator.domain.summary import Rate
-from spanjury_evaluator.metrics.catalog import METRICS
-from spanjury_evaluator.present.report.render import grade, render
+from spanjury_evaluator.present.report.render import render
 from spanjury_evaluator.present.report.tables import radar
+from spanjury_evaluator.present.run import RunView
+from spanjury_evaluator.present.table import amount
+from spanjury_evaluator.services.history import previous
 from spanjury_evaluator.services.reviews import Reviews
 from spanjury_evaluator.services.runs.background import cancel
 from spanjury_evaluator.services.runs.exchange import export_run
@@ -22,41 +23,35 @@ def draw() -> None:
     if not (run := data.linked_run("id")):
         show("frame.no_runs")
         return
-    runs = data.history(run)
-    before = data.previous(run, runs) if run.status == "done" else None
+    history = data.history()
+    runs = history.comparable(run)
+    unscored = (
+        history.page(run.id, status="unscored", limit=1).items if run.summary.unscored else []
+    )
+    view = RunView(run, unscored)
+    before = previous(run, runs) if run.status == "done" else None
     with st.container(horizontal=True, vertical_alignment="center"):
-        show("run.heading", run=run, before=before)
+        show("run.heading", view=view, before=before)
         _downloads(run)
     if run.status == "running":
         _progress(run.id)
         return
     show(
         "run.overview",
-        run=run,
+        view=view,
         before=before,
-        grade=grade(run.summary, load_settings().report.grades) if run.profile else None,
+        grade=view.grade(load_settings().report.grades) if run.profile else None,
         trend=data.trend_chart(runs),
         radar=radar(run, lang()),
-        groups=by_module(list(run.summary.metrics)),
         plan_score=Reviews(data.store()).plan_score(run.id),
         decay=_decay(run.summary.memory_decay),
     )
 
 
-def by_module(metrics: list[str]) -> dict[str, list[str]]:
-    """Metrics in the order that data flows; end-to-end ones and the user's own come first."""
-    groups: dict[str, list[str]] = {}
-    order = {name: place for place, name in enumerate(METRICS)}
-    for name in sorted(metrics, key=lambda name: order.get(name, 0)):
-        module = METRICS[name].module if name in METRICS else None
-        groups.setdefault(module or "end_to_end", []).append(name)
-    return groups
-
-
 @st.fragment(run_every=1)
 def _progress(run_id: str) -> None:
     with guarded():
-        run = data.archive().find(run_id)
+        run = data.history().find(run_id)
         if run.status != "running":
             st.rerun()
         if show("run.progress", run=run):
@@ -64,15 +59,15 @@ def _progress(run_id: str) -> None:
 
 
 def _downloads(run: Run) -> None:
-    archive, language = data.archive(), lang()
+    history, language = data.history(), lang()
 
     def report() -> str:
-        full, grades = archive.full(run, traces=False), load_settings().report.grades
-        return render(full, "html", language, grades=grades, archive=archive)
+        full, grades = history.full(run, traces=False), load_settings().report.grades
+        return render(full, "html", language, grades=grades, archive=history)
 
     for label, make, suffix in (
         (_("Report"), report, "html"),
-        (_("Export JSON"), lambda: export_run(archive, run.id), "json"),
+        (_("Export JSON"), lambda: export_run(history, run.id), "json"),
     ):
         name = f"spanjury-{run.id}.{suffix}"
         st.download_button(label, make, name, on_click="ignore", icon=":material/download:")

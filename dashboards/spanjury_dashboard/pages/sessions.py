@@ -10,9 +10,12 @@ from spanjury_dashboard.ui.links import href, offset, param
 from spanjury_dashboard.ui.views import go, notice, show
 from spanjury_dashboard.ui.widgets import search
 from spanjury_evaluator.domain.settings.file import Settings
+from spanjury_evaluator.present.case import FaultView
+from spanjury_evaluator.present.production import SessionView, sampled_view
 from spanjury_evaluator.services.production.browse import browse, disagreements
 from spanjury_evaluator.services.production.drafting import draft_cases
 from spanjury_evaluator.services.production.ledger import sampled_result
+from spanjury_evaluator.services.production.scoring import find_faults
 from spanjury_evaluator.services.production.sessions import read_masked
 from spanjury_evaluator.services.settings import load_settings
 
@@ -41,20 +44,25 @@ def draw_all() -> None:
             offset=offset(SIZE),
             rules=rules,
         )
-    show("production.sessions", page=page, size=SIZE)
+    show("production.sessions", sessions=[*map(SessionView, page.items)], more=page.more, size=SIZE)
 
 
 def draw_one() -> None:
     store, settings, session_id = data.store(), load_settings(), param("id") or ""
     if not (trace := read_masked(store, [session_id], settings.traces).get(session_id)):
-        raise UserError(_("No spans of session {id} are stored.", id=session_id))
+        raise UserError("No spans of session {id} are stored.", id=session_id)
     with st.container(horizontal=True, vertical_alignment="center"):
         show("production.session_heading", session=trace)
         with st.popover(_("Make this a case")), st.form("draft", border=False, width=380):
             phrase = st.text_input(_("The answer should contain (optional)")).strip()
             if st.form_submit_button(_("Draft it"), type="primary"):
                 _draft(session_id, phrase, settings)
-    show("production.session", session=trace, result=sampled_result(store, session_id))
+    result = sampled_result(store, session_id)
+    case = sampled_view(result) if result else None
+    # The rules check every session, also one that was not sampled.
+    found = None if case else find_faults({session_id: trace}, {}, settings)[session_id]
+    fault = case.fault if case else found and FaultView.of(found)
+    show("production.session", session=trace, case=case, fault=fault)
 
 
 def _draft(session_id: str, phrase: str, settings: Settings) -> None:

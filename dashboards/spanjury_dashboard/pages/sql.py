@@ -9,11 +9,11 @@ from spanjury_collector.sql import COOKBOOK, describe
 from spanjury_collector.sql.query import Table
 from spanjury_dashboard import data
 from spanjury_dashboard.ui.charts import Chart, Mark, Series, spaced
-from spanjury_dashboard.ui.formats import amount
-from spanjury_dashboard.ui.language import _, lang, word
+from spanjury_dashboard.ui.language import _, word
 from spanjury_dashboard.ui.links import offset, param
 from spanjury_dashboard.ui.views import notice, show
 from spanjury_dashboard.ui.widgets import select
+from spanjury_evaluator.present.table import amount
 from spanjury_evaluator.services.index import Index
 
 SIZE = 50
@@ -24,7 +24,7 @@ def draw() -> None:
     work, reference = st.columns([2.6, 1], gap="medium")
     recipe = next((recipe for recipe in COOKBOOK if recipe.name == param("recipe")), None)
     with reference:
-        show("sql.reference", recipes=COOKBOOK, views=describe(data.store()), zh=lang() == "zh")
+        show("sql.reference", recipes=COOKBOOK, views=describe(data.store()))
     # A link can choose a recipe, but never supplies SQL of its own.
     name, state = recipe.name if recipe else "", st.session_state
     arrived = f"sql-{name}" not in state  # Streamlit forgets a widget that leaves the page
@@ -41,7 +41,7 @@ def draw() -> None:
             try:
                 state["result"] = Index(data.store()).run_sql(text) if pressed or recipe else None
             except UserError as error:
-                notice(str(error))
+                notice(error.phrase)
         if state.get("result"):
             _result(state["result"])
 

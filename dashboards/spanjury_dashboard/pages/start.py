@@ -6,14 +6,13 @@ import streamlit as st
 
 from spanjury_collector.errors import UserError
 from spanjury_dashboard import data
-from spanjury_dashboard.pages.run import by_module
-from spanjury_dashboard.ui.language import _, word
+from spanjury_dashboard.ui.language import _, local, word
 from spanjury_dashboard.ui.links import href
 from spanjury_dashboard.ui.views import go, notice, show
 from spanjury_dashboard.ui.widgets import select
 from spanjury_evaluator.domain.request import RunRequest
 from spanjury_evaluator.domain.settings.file import Settings
-from spanjury_evaluator.metrics.scopes import SCOPES
+from spanjury_evaluator.present.names import by_module, scope_titles
 from spanjury_evaluator.services.runs.background import submit
 from spanjury_evaluator.services.runs.planning import plan_run, resolve
 from spanjury_evaluator.services.settings import load_settings
@@ -44,7 +43,7 @@ def draw() -> None:
             go(href("/run", id=_submit(request.model_dump_json())))
     except UserError as error:
         with preview:
-            notice(str(error))
+            notice(error.phrase)
 
 
 @st.cache_resource(ttl=3, show_spinner=False)
@@ -68,7 +67,9 @@ def _request(settings: Settings) -> RunRequest:
     )
     request = RunRequest(agent=name, graph=graph, variant=variant)
     usual = resolve(request, settings).request.scope
-    scope = select("scope", _("Scope"), {name: word(name) for name in SCOPES}, usual)
+    scope = select(
+        "scope", _("Scope"), {name: local(words) for name, words in scope_titles().items()}, usual
+    )
     repeats = st.number_input(_("Repeats"), 1, 100)
     title = st.text_input(_("Name (optional)")).strip() or None
     return request.model_copy(update={"scope": scope, "repeats": repeats, "name": title})

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from spanjury_evaluator.analysis.figures import Unit
+from spanjury_evaluator.domain.units import Unit
 
 Kind = Literal["line", "dots", "columns"]
 

@@ -7,16 +7,13 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import streamlit as st
 
-from spanjury_dashboard.ui.language import _
-from spanjury_evaluator.analysis.figures import Unit, show
+from spanjury_dashboard.ui.language import local
 from spanjury_evaluator.domain.run import Run
+from spanjury_evaluator.domain.text import clip_lines
+from spanjury_evaluator.present.run import RunView
+from spanjury_evaluator.present.table import amount
 
-UNKNOWN = "–"
 MAX_CHARACTERS = 20_000
-
-
-def amount(value: float | None, unit: Unit = "number") -> str:
-    return UNKNOWN if value is None else show(value, unit)
 
 
 def when(moment: datetime | int, pattern: str = "%Y-%m-%d %H:%M") -> str:
@@ -39,13 +36,11 @@ def as_json(value: Any) -> str:
 
 def clip(text: str, most: int = MAX_CHARACTERS) -> str:
     """Long text, cut where a browser would struggle. The cut is always said."""
-    if len(text) <= most:
-        return text
-    return f"{text[:most]}… " + _("({n} more characters)", n=f"{len(text) - most:,}")
+    return local(clip_lines(text, most))
 
 
 def run_title(run: Run) -> str:
-    return run.name or " · ".join(filter(None, [run.agent, run.graph, run.variant])) or run.id
+    return run.name or RunView(run).subject or run.id
 
 
 def run_label(run: Run) -> str:

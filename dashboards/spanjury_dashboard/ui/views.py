@@ -16,12 +16,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 
 from spanjury.attributes import Module
 from spanjury_collector.errors import StoreUnavailable, UserError
+from spanjury_collector.phrases import Phrase
 from spanjury_dashboard.ui import formats, language, links
-from spanjury_evaluator.analysis.basis import by_expectations
-from spanjury_evaluator.analysis.figures import show_change
-from spanjury_evaluator.analysis.wording import result_of
-from spanjury_evaluator.metrics.catalog import METRICS
-from spanjury_evaluator.services.production.scoring import fault_of
+from spanjury_evaluator.domain.units import show_change
+from spanjury_evaluator.present import names
+from spanjury_evaluator.present.case import outcome
+from spanjury_evaluator.present.run import RunView
+from spanjury_evaluator.present.table import Words, amount
 from spanjury_evaluator.services.production.webhook import headline
 
 
@@ -35,6 +36,7 @@ def _templates() -> Environment:
     templates = Environment(
         loader=PackageLoader("spanjury_dashboard"),
         autoescape=True,
+        finalize=pass_context(lambda context, value: _localised(value)),
         auto_reload=False,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -42,39 +44,43 @@ def _templates() -> Environment:
     )
     templates.globals |= {
         "_": language._,
-        "fault": language.fault,
-        "fault_of": fault_of,
+        "view_of": RunView,
+        "outcome": outcome,
         "href": links.href,
         "here": links.here,
         "case_href": links.case_href,
         "param": links.param,
         "offset": links.offset,
-        "RULES": {name for name, metric in METRICS.items() if metric.by == "rule"},
+        "RULES": names.RULES,
         "MODULES": [module.value for module in Module],
     }
     templates.filters |= {
         "word": _unfolded(language.word),
-        "module": _unfolded(language.module_title),
-        "description": _unfolded(language.description),
-        "local": lambda said: said.in_language(language.lang()),
-        "amount": formats.amount,
-        "share": lambda value: formats.amount(value, "share"),
-        "ms": lambda value: formats.amount(value, "ms"),
+        "module": _unfolded(names.module_title),
+        "description": _unfolded(
+            lambda name: language.local(names.description(name)).replace("`", "")
+        ),
+        "local": language.local,
+        "amount": amount,
+        "share": lambda value: amount(value, "share"),
+        "ms": lambda value: amount(value, "ms"),
         "change": show_change,
-        "result": lambda change: result_of(change).replace(" ", "_"),
-        "headline": lambda alert: headline(alert, lang=language.lang()),
+        "headline": headline,
         "when": formats.when,
         "json": formats.as_json,
         "clip": formats.clip,
         "run_title": formats.run_title,
     }
-    templates.tests["held_to_expectations"] = by_expectations
     return templates
 
 
-def _unfolded(translate: Callable[[str], str]) -> Callable[..., str]:
+def _localised(value: object) -> object:
+    return language.local(value) if isinstance(value, Phrase) else value
+
+
+def _unfolded(translate: Callable[[str], Words]) -> Callable[..., str]:
     """Jinja would apply a plain filter to a constant once, in the first visitor's language."""
-    return pass_context(lambda context, code: translate(code))
+    return pass_context(lambda context, code: language.local(translate(code)))
 
 
 def compile_templates() -> None:
@@ -96,7 +102,7 @@ def show(view: str, /, *, key: str = "", **values: object) -> str | None:
     return action
 
 
-def notice(text: str, tone: str = "fail", key: str = "") -> None:
+def notice(text: Words, tone: str = "fail", key: str = "") -> None:
     show("frame.notice", key=key, text=text, tone=tone)
 
 
@@ -107,9 +113,9 @@ def guarded() -> Iterator[None]:
     try:
         yield
     except StoreUnavailable as error:
-        show("frame.trouble", title=language._("The store cannot be reached"), text=str(error))
+        show("frame.trouble", title=language._("The store cannot be reached"), text=error.phrase)
     except UserError as error:
-        show("frame.trouble", title=title, text=str(error))
+        show("frame.trouble", title=title, text=error.phrase)
     except Exception:
         logging.getLogger(__name__).exception("a page failed")
         text = language._("The details are in the terminal that runs the dashboard.")

@@ -184,7 +184,7 @@ def _agents(cases: Sequence[FoldedCase]) -> dict[str, Rate]:
 
 def _agent_status(result: CaseResult, agent: str) -> str:
     """A failure that lies in no known agent's step clears none of them."""
-    if blamed := result.cause and getattr(result.cause, "agent", None):
+    if blamed := result.cause and result.cause.agent:
         return "fail" if blamed == agent else "pass"
     return "pass" if result.status == "pass" else "unscored"
 

@@ -1,14 +1,12 @@
-"""A run's figures by name, as gates, trends and comparisons call them, and how each is written."""
+"""A run's figures by name, as gates, trends and comparisons call them."""
 
 from dataclasses import dataclass
-from difflib import get_close_matches
-from typing import Literal
 
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.analysis.aggregate import COSTS, LATENCIES
 from spanjury_evaluator.domain.summary import Rate, Summary
-
-Unit = Literal["share", "number", "usd", "ms"]
+from spanjury_evaluator.domain.text import did_you_mean
+from spanjury_evaluator.domain.units import Unit
 
 PASS_RATE = "pass_rate"
 RUBRIC = "rubric"  # the rubric's total; its dimensions are named `rubric_...`
@@ -62,34 +60,5 @@ def check_name(name: str, *summaries: Summary) -> None:
         known |= {*figures(summary), *summary.metrics, *summary.modules}
         known |= {f"{metric}.mean" for metric in summary.metrics}
     if name not in known:
-        close = get_close_matches(name, sorted(known), 3)
-        hint = f"did you mean {' or '.join(close)}?" if close else "try pass_rate or end_to_end_ms"
-        raise UserError(f"no figure {name!r} was measured; {hint}")
-
-
-def show(value: float | None, unit: Unit) -> str:
-    if value is None:
-        return "n/a"
-    if unit == "share":
-        # Rounding must not hide the last failure or the only pass.
-        percent = value * 100 if value in (0, 1) else min(max(value * 100, 0.1), 99.9)
-        return f"{percent:.1f}".removesuffix(".0") + "%"
-    if unit == "ms":
-        return f"{value / 1000:,.2f} s" if value >= 1000 else f"{_digits(value)} ms"
-    return f"${_digits(value, 8)}" if unit == "usd" else _digits(value)
-
-
-def show_change(change: float | None, unit: Unit) -> str:
-    """With its sign. A change in a share is in percentage points."""
-    if change is None:
-        return "n/a"
-    size = abs(change)
-    text = f"{size * 100:.1f}".removesuffix(".0") + " pt" if unit == "share" else show(size, unit)
-    return ("" if not text.strip("$0. mspt") else "-" if change < 0 else "+") + text
-
-
-def _digits(value: float, places: int = 3) -> str:
-    """Three significant digits or all the whole ones, never with an exponent."""
-    if abs(value) >= 100:
-        return f"{value:,.0f}"
-    return f"{float(f'{value:.3g}'):.{places}f}".rstrip("0").rstrip(".")
+        hint = did_you_mean(name, sorted(known, key=lambda each: ("." in each, each)))
+        raise UserError("no figure {name!r} was measured; {hint}", name=name, hint=hint)

@@ -5,7 +5,6 @@ from xml.etree import ElementTree
 
 from spanjury_evaluator.analysis.compare import Comparison
 from spanjury_evaluator.analysis.gate import GateResult
-from spanjury_evaluator.analysis.wording import COLUMNS, change_row, counts
 from spanjury_evaluator.domain.text import clip
 from spanjury_evaluator.present.comparison import view_of
 from spanjury_evaluator.present.literal import markdown_code, markdown_table, printable
@@ -56,14 +55,17 @@ def markdown(result: GateResult) -> str:
 
 def _comparison(comparison: Comparison) -> Iterator[str]:
     new, base = markdown_code(comparison.new_id), markdown_code(comparison.base_id)
-    yield f"Run {new} against {base}: {counts(comparison)}."
     view = view_of(comparison)
+    yield f"Run {new} against {base}: {view.counts}."
     if view.caveats:
         yield "\n".join(f"- {markdown_code(str(caveat))}" for caveat in view.caveats)
-    rows = map(change_row, view.rows)
-    cells = [(markdown_code(name), *(c.replace("$", "\\$") for c in rest)) for name, *rest in rows]
+    table = view.table
+    cells = [
+        (markdown_code(row.name), *(str(c).replace("$", "\\$") for c in (*row.cells, row.note)))
+        for row in table.rows
+    ]
     yield "<details><summary>Every metric</summary>"
-    yield markdown_table(COLUMNS, cells)
+    yield markdown_table([*map(str, table.head)], cells)
     yield "</details>"
     flipped = {"Newly failing": comparison.newly_failing, "Newly fixed": comparison.newly_fixed}
     for title, by_module in flipped.items():

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from spanjury_collector.phrases import Phrase, Stored, joined, sentences
+from spanjury_evaluator.analysis import wording
 from spanjury_evaluator.analysis.changes import Change
 from spanjury_evaluator.analysis.compare import Comparison, Flip
-from spanjury_evaluator.analysis.figures import show
 from spanjury_evaluator.domain.run import Recheck
+from spanjury_evaluator.domain.units import show
+from spanjury_evaluator.present.table import Row, Table, Words
 
 MOSTLY = 0.9
 
@@ -22,10 +24,31 @@ class ComparisonView:
     headline: Phrase
     caveats: tuple[Phrase, ...]  # what to know before acting on the headline
     rows: tuple[Change, ...]
+    title: Callable[[str], Words]  # what to call a figure, from its name
+
+    @property
+    def counts(self) -> str:
+        return wording.counts(self.comparison)
+
+    @property
+    def table(self) -> Table:
+        """The rows as text, each with its result as the note."""
+        rows = [
+            Row(name, self.title(name), tuple(cells), result)
+            for name, *cells, result in map(wording.change_row, self.rows)
+        ]
+        return Table(wording.COLUMNS, rows)
+
+    def result(self, change: Change) -> str:
+        return wording.result_of(change).replace(" ", "_")
+
+    def flips(self, *, fixed: bool) -> dict[str, list[tuple[Flip, Phrase | None]]]:
+        """By module, each with how it did in the recheck."""
+        groups = self.comparison.newly_fixed if fixed else self.comparison.newly_failing
+        return {name: [(f, _replay_note(f)) for f in flips] for name, flips in groups.items()}
 
 
-def view_of(comparison: Comparison, title: Callable[[str], str] = str) -> ComparisonView:
-    """`title` gives what to call a figure, from its name."""
+def view_of(comparison: Comparison, title: Callable[[str], Words] = str) -> ComparisonView:
     rate, *others = comparison.changes
     caveats = tuple(_caveats(comparison))
     tone: Tone = "unscored" if caveats or not rate.cases else "pass"
@@ -33,17 +56,16 @@ def view_of(comparison: Comparison, title: Callable[[str], str] = str) -> Compar
         tone = "fail" if comparison.regression else "inconclusive"
     # A figure that no case has in both runs gets no row, unless its loss matters.
     rows = (rate, *(change for change in others if change.cases or change.lost_evidence))
-    return ComparisonView(comparison, tone, _headline(comparison, title), caveats, rows)
+    return ComparisonView(comparison, tone, _headline(comparison, title), caveats, rows, title)
 
 
-def replay_note(flip: Flip) -> Phrase | None:
-    """How a flipped case did in the recheck."""
+def _replay_note(flip: Flip) -> Phrase | None:
     if not flip.again or not flip.again.total:
         return None
     return Phrase("passed {n} of {total} more plays", n=flip.again.passed, total=flip.again.total)
 
 
-def _headline(comparison: Comparison, title: Callable[[str], str]) -> Phrase:
+def _headline(comparison: Comparison, title: Callable[[str], Words]) -> Phrase:
     regressed = [
         title(c.name)
         if c.outcome == "worse"

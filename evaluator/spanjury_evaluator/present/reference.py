@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from spanjury.attributes import Module
-from spanjury_evaluator.diagnosis.advice import advice, fault_kinds, module_title
+from spanjury_collector.phrases import Phrase
+from spanjury_evaluator.diagnosis.advice import KINDS, advice_for
 from spanjury_evaluator.domain.case import DatasetType
 from spanjury_evaluator.metrics.catalog import METRICS, RUN_FIGURES
 from spanjury_evaluator.metrics.scopes import PRIMARY, SCOPES, Scope
@@ -24,11 +25,11 @@ def _table(title: str, columns: Sequence[str], rows: Iterable[Sequence[str]]) ->
 
 def _metrics(module: Module | None) -> str:
     rows = (
-        (f"`{m.name}`", m.title_zh, m.by, m.description, m.needs or "-")
+        (f"`{m.name}`", Phrase(m.title).in_language("zh"), m.by, m.description, m.needs or "-")
         for m in (*METRICS.values(), *RUN_FIGURES)
         if m.module is module
     )
-    title = module_title(module) if module else "End to end"
+    title = str(advice_for(module).title) if module else "End to end"
     return _table(
         title, ("Metric", "中文", "Decided by", "Passes when, or measures", "Needs"), rows
     )
@@ -43,12 +44,12 @@ def _scope(scope: Scope) -> tuple[str, ...]:
         decides += f"; `{scope.for_knowledge}` for knowledge_qa"
     judged = (f"`{name}`" for name in scope.metrics if METRICS[name].by == "judge")
     asked = "all" if scope.name == "FULL" else ", ".join(judged) or "-"
-    return f"`{scope.name}`", scope.title_zh, datasets, decides, asked
+    return f"`{scope.name}`", scope.title.in_language("zh"), datasets, decides, asked
 
 
 def page() -> str:
     columns = ("Scope", "中文", "Dataset types", "Primary metric", "Judge-only metrics")
-    faults = ((f"`{kind}`", *advice("", kind)) for kind in fault_kinds())
+    faults = ((f"`{kind}`", *map(str, advice)) for kind, advice in KINDS.items())
     return "\n".join(
         [
             _HEAD,

@@ -6,17 +6,20 @@ from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
 from typing import Any
 
-from spanjury.masking import mask
-from spanjury_evaluator.analysis.figures import RUBRIC, show
+from spanjury_collector.phrases import Phrase, joined
+from spanjury_evaluator.analysis.basis import is_unread
+from spanjury_evaluator.analysis.figures import RUBRIC
 from spanjury_evaluator.analysis.folding import fold
-from spanjury_evaluator.diagnosis.advice import advice
+from spanjury_evaluator.diagnosis.advice import advice_for
 from spanjury_evaluator.domain.run import CaseResult, FullRun
-from spanjury_evaluator.domain.summary import Rate, Summary
-from spanjury_evaluator.domain.text import clip
+from spanjury_evaluator.domain.summary import Rate
+from spanjury_evaluator.domain.text import clip, clip_lines
 from spanjury_evaluator.metrics.catalog import METRICS
 from spanjury_evaluator.metrics.rubric import DECIDING
 from spanjury_evaluator.metrics.scopes import SCOPES
-from spanjury_evaluator.present.report.words import Words
+from spanjury_evaluator.present.names import module_title, title
+from spanjury_evaluator.present.run import RunView
+from spanjury_evaluator.present.table import Words, amount
 
 STRONG_RATE, STRONG_CASES = 0.9, 3
 MOST_EXAMPLES = 5
@@ -28,41 +31,48 @@ WIDE_INTERVAL = 0.2
 class Fault:
     """Failures of one kind in one module."""
 
-    module: str  # its title
-    kind: str
-    look_at: str
+    module: Phrase
+    kind: Phrase
+    look_at: Phrase
     results: list[CaseResult]  # one for each case
+
+    @property
+    def title(self) -> Phrase:
+        return Phrase("{module}: {kind}", module=self.module, kind=self.kind)
 
 
 @dataclass(frozen=True)
 class Example:
     id: str
-    title: str
-    texts: list[tuple[str, str]]  # label, recorded text
+    title: Phrase
+    texts: list[tuple[Words, Phrase]]  # label, recorded text
 
 
-def faults(run: FullRun, words: Words) -> list[Fault]:
+def faults(run: FullRun) -> list[Fault]:
     """Most cases first. Failures of unknown cause are told apart by the metric that failed."""
     found = defaultdict(list)
     for case in fold(run.cases):
         if cause := case.cause:
             result = next(result for result in case.results if result.cause is cause)
-            metric = _failed_metric(result) if cause.module == "unknown" else None
+            is_vague = cause.module == "unknown" and cause.kind != "crash"
+            metric = _failed_metric(result) if is_vague else None
             found[cause.module, cause.kind, metric].append(result)
     ranked = sorted(found.items(), key=lambda item: -len(item[1]))
-    return [_fault(*key, results, words) for key, results in ranked]
+    return [_fault(*key, results) for key, results in ranked]
 
 
-def _fault(
-    module: str, kind: str, metric: str | None, results: list[CaseResult], words: Words
-) -> Fault:
-    title, look_at = advice(module, kind, words.lang)
+def _fault(module: str, kind: str, metric: str | None, results: list[CaseResult]) -> Fault:
+    name, look_at = advice_for(module, kind)
     if metric:
-        title = words("failed_metric", title=words.metric(metric))
+        name = Phrase("{title} failed", title=title(metric))
     suggestions = Counter(filter(None, (_rated(result).get("suggestion") for result in results)))
     for suggestion, _ in suggestions.most_common(1):
-        look_at = words("judge_suggests", advice=look_at, suggestion=clip(str(suggestion), 200))
-    return Fault(words.module(module), title, look_at, results)
+        look_at = Phrase(
+            "The judge suggests: “{suggestion}” {advice}",
+            suggestion=clip(str(suggestion), 200),
+            advice=look_at,
+        )
+    return Fault(module_title(module), name, look_at, results)
 
 
 def _failed_metric(result: CaseResult) -> str | None:
@@ -90,7 +100,7 @@ def representatives(found: Sequence[Fault]) -> list[tuple[Fault, CaseResult]]:
     return list(islice(filter(None, chain(*zip_longest(*columns))), MOST_EXAMPLES))
 
 
-def example(fault: Fault, result: CaseResult, words: Words) -> Example:
+def example(fault: Fault, result: CaseResult, lang: str) -> Example:
     """The turn that went wrong, or the last one."""
     case, turns = result.case, result.trace.turns if result.trace else ()
     asked = [turn.input or "" for turn in turns] or case.messages
@@ -98,69 +108,95 @@ def example(fault: Fault, result: CaseResult, words: Words) -> Example:
     labels = case.conversation_chain[number - 1 : number]
     expected = next((e.reference_output for e in (*labels, case) if e.reference_output), None)
     detail = _rated(result)
-    user = words("turn", label=words("user"), turn=number) if len(asked) > 1 else words("user")
+    user = Phrase("User, turn {n}", n=number) if len(asked) > 1 else Phrase("User")
     texts = {
         user: asked[number - 1],
-        words("answer"): turns and turns[number - 1].output,
-        words("error"): turns and turns[number - 1].error,
-        words("expected"): expected,
-        words("evidence"): result.cause and result.cause.phrase.in_language(words.lang),
-        words("critical_issues"): "\n".join(map(str, detail.get("critical_issues", ()))),
-        words("suggestion"): detail.get("suggestion"),
+        Phrase("Answer"): turns and turns[number - 1].output,
+        Phrase("Error"): turns and turns[number - 1].error,
+        Phrase("Expected"): expected,
+        Phrase("Evidence"): result.cause and result.cause.phrase.in_language(lang),
+        Phrase("Critical issues"): "\n".join(map(str, detail.get("critical_issues", ()))),
+        Phrase("Suggestion"): detail.get("suggestion"),
     }
-    title = words("action", module=fault.module, kind=fault.kind)
-    return Example(result.id, title, [(k, _shorten(mask(str(v)))) for k, v in texts.items() if v])
+    shown = (
+        (label, clip_lines(str(text), MOST_CHARACTERS)) for label, text in texts.items() if text
+    )
+    return Example(result.id, fault.title, [*shown])
 
 
-def _shorten(text: str) -> str:
-    return text if len(text) <= MOST_CHARACTERS else text[:MOST_CHARACTERS] + "…"
-
-
-def strengths(summary: Summary, words: Words) -> list[str]:
-    """What is surest to be good: ranked by the lower end of its interval."""
-
-    def best(key: str, rates: Mapping[str, Rate], most: int) -> Iterator[str]:
-        for title, rate in sorted(rates.items(), key=lambda item: -(item[1].low or 0))[:most]:
-            total = rate.scored + (rate.unscored if key == "strong_scene" else 0)
-            if (rate.rate or 0) >= STRONG_RATE and rate.scored >= STRONG_CASES:
-                yield words(key, title=title, passed=rate.passed, scored=total)
-
+def strengths(view: RunView) -> list[Phrase]:
+    summary = view.summary
     # An agent that never calls a tool passes every case that needs none, which is no strength.
     idle = {"tool"} if (calls := summary.cost.get("tool_calls")) and not calls.mean else set()
     blamed = {cause.module for cause in summary.causes}
     cleared = () if "unknown" in blamed else summary.modules.keys() - blamed - idle
-    modules = {words.module(n): r for n, r in summary.modules.items() if n in cleared}
-    metrics = {
-        words.metric(name): rate
-        for name, rate in summary.metrics.items()
-        if name not in METRICS or METRICS[name].module not in idle
-    }
+    modules = _strongest({n: rate for n, rate in summary.modules.items() if n in cleared})
+    metrics = _strongest(
+        {
+            n: r
+            for n, r in summary.metrics.items()
+            if n not in METRICS or METRICS[n].module not in idle
+        }
+    )
+
+    def facts(name: Words, rate: Rate, unscored: int = 0) -> dict[str, object]:
+        return {"title": name, "passed": rate.passed, "scored": rate.scored + unscored}
+
+    if view.unread:
+        return [
+            Phrase(
+                "{title}: no fault found in {passed} of {scored} sessions.", **facts(title(n), r)
+            )
+            for n, r in modules + metrics
+        ]
     return [
-        *best("strong_module", modules, 2),
-        *best("strong_metric", metrics, 2),
-        *best("strong_scene", summary.scenes, 2),
+        *(
+            Phrase("{title} held in {passed} of {scored} cases.", **facts(title(n), r))
+            for n, r in modules
+        ),
+        *(
+            Phrase("{title}: {passed} of {scored} cases passed.", **facts(title(n), r))
+            for n, r in metrics
+        ),
+        *(
+            Phrase("Scene “{title}”: {passed} of {scored} cases passed.", **facts(n, r, r.unscored))
+            for n, r in _strongest(summary.scenes)
+        ),
     ]
 
 
-def next_steps(run: FullRun, words: Words) -> list[str]:
-    steps = [*_gaps(run, words), *_doubts(run, words)]
-    return steps or [words("next_gate")]
+def _strongest(rates: Mapping[str, Rate]) -> list[tuple[str, Rate]]:
+    """The two that are surest to be good, by the lower end of their intervals."""
+    best = sorted(rates.items(), key=lambda item: -(item[1].low or 0))[:2]
+    return [(n, r) for n, r in best if (r.rate or 0) >= STRONG_RATE and r.scored >= STRONG_CASES]
 
 
-def _gaps(run: FullRun, words: Words) -> Iterator[str]:
+def next_steps(run: FullRun) -> list[Phrase]:
+    steps = [*_gaps(run), *_doubts(run)]
+    return steps or [Phrase("Make this run a baseline, and gate the next change on it.")]
+
+
+def _gaps(run: FullRun) -> Iterator[Phrase]:
     """What this run could not see."""
-    summary, join = run.summary, words("separator").join
-    unscored = (result for result in run.cases if result.status == "unscored")
-    reasons = Counter(result.phrase.in_language(words.lang) for result in unscored)
-    if summary.unscored and reasons:
-        yield words("next_unscored", count=summary.unscored, reason=reasons.most_common(1)[0][0])
+    summary = run.summary
+    unscored = [result for result in run.cases if result.status == "unscored"]
+    if summary.unscored and unscored:
+        reasons = Counter(result.reason for result in unscored)
+        yield Phrase(
+            "Get a verdict for the unscored cases ({count}). The most common reason: {reason}",
+            count=summary.unscored,
+            reason=max(unscored, key=lambda result: reasons[result.reason]).phrase,
+        )
     waiting = [
-        words.metric(name)
+        name
         for name, rate in summary.metrics.items()
         if rate.unscored and name in METRICS and METRICS[name].by == "judge"
     ]
     if run.judge is None and waiting:
-        yield words("next_judge", names=join(waiting))
+        yield Phrase(
+            "Set a judge (SPANJURY_JUDGE_MODEL) to score what needs meaning: {names}.",
+            names=joined(", ", map(title, waiting)),
+        )
     if run.kind == "sample" or run.scope not in SCOPES:
         return
     scope = SCOPES[run.scope]
@@ -169,25 +205,53 @@ def _gaps(run: FullRun, words: Words) -> Iterator[str]:
         name for name, rate in summary.modules.items() if name in measured and not rate.scored
     ]
     if unseen:
-        yield words("next_modules", names=join(map(words.module, unseen)))
+        yield Phrase(
+            "Nothing was scored for {names}."
+            " If the agent has such a step, label cases for it and trace it.",
+            names=joined(", ", map(title, unseen)),
+        )
     present = {result.case.type for result in run.cases}
     if not run.profile and (absent := [t for t in scope.dataset_types if t not in present]):
-        yield words("next_types", names=join(absent))
+        yield Phrase(
+            "Add cases of the types that this scope lacks: {names}.", names=joined(", ", absent)
+        )
 
 
-def _doubts(run: FullRun, words: Words) -> Iterator[str]:
+def _doubts(run: FullRun) -> Iterator[Phrase]:
     """What this run saw too little of."""
     summary = run.summary
     failing = [(scene, rate) for scene, rate in summary.scenes.items() if rate.failed]
     if failing and len(summary.scenes) > 1:
         scene, rate = failing[-1]
-        yield words("next_weak_scene", title=scene, rate=show(rate.rate, "share"))
+        yield Phrase(
+            "Add cases like those of the weakest scene, “{title}” ({rate}),"
+            " so that a fix is not fitted to a few.",
+            title=scene,
+            rate=amount(rate.rate, "share"),
+        )
     if (summary.high or 0) - (summary.low or 0) > WIDE_INTERVAL:
-        low, high = show(summary.low, "share"), show(summary.high, "share")
-        yield words("next_small", total=summary.total, low=low, high=high)
+        yield Phrase(
+            "Sample more: with {total} sessions,"
+            " the share with no fault may lie anywhere from {low} to {high}."
+            if is_unread(run)
+            else "Add cases: with {total},"
+            " the true pass rate may lie anywhere from {low} to {high}.",
+            total=summary.total,
+            low=amount(summary.low, "share"),
+            high=amount(summary.high, "share"),
+        )
     if summary.lucky:
-        yield words("next_lucky", count=summary.lucky)
+        yield Phrase(
+            "Read the sessions that went on in spite of a fault ({count})."
+            if is_unread(run)
+            else "Read the cases that passed in spite of a fault ({count});"
+            " they may be the next to fail.",
+            count=summary.lucky,
+        )
     if summary.flaky:
-        yield words("next_flaky", count=summary.flaky)
+        yield Phrase(
+            "Read the cases that pass on some repeats and fail on others ({count}).",
+            count=summary.flaky,
+        )
     if run.kind == "replay" and run.repeats == 1:
-        yield words("next_repeats")
+        yield Phrase("Run again with --repeats 3 to see which results are stable.")

@@ -8,14 +8,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from spanjury_collector.errors import UserError
-from spanjury_evaluator.analysis.basis import by_expectations, is_unread
-from spanjury_evaluator.analysis.figures import show
+from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.domain.run import CaseResult, FullRun
 from spanjury_evaluator.domain.settings.gate import Grades
-from spanjury_evaluator.domain.summary import Summary
 from spanjury_evaluator.present.literal import markdown_block, markdown_text, printable
+from spanjury_evaluator.present.names import module_title
 from spanjury_evaluator.present.report import findings, tables
-from spanjury_evaluator.present.report.words import Words
+from spanjury_evaluator.present.run import RunView
+from spanjury_evaluator.present.table import Row, Table, Tile, Words, amount
 from spanjury_evaluator.services.reviews import Reviews
 from spanjury_evaluator.storage.archive import Archive
 
@@ -34,41 +34,28 @@ def render(
     archive: Archive | None = None,
 ) -> str:
     """With an archive, the run may come without traces: those of the few examples are fetched."""
-    words, summary = Words(lang, is_unread(run)), run.summary
-    faults = findings.faults(run, words)
-    level = None if words.unread else grade(summary, grades or Grades())
-    headline = "met_expectations" if by_expectations(run) else "headline"
-    passed, total = run.passed_of
+    view, faults = RunView(run), findings.faults(run)
+    grade = view.grade(grades or Grades())
     context = {
-        "run": run,
-        "words": words,
-        "grade": level,
-        "headline": words("plays" if run.repeats > 1 else headline, passed=passed, total=total),
-        "rate": show(summary.pass_rate, "share"),
-        "interval": words.between(summary.low, summary.high, "share"),
-        "remarks": list(_remarks(run, level, words)),
-        "counts": _counts(run, archive, words),
-        "facts": _facts(run, words),
+        "view": view,
+        "lang": lang,
+        "grade": grade,
+        "remarks": list(_remarks(view, grade)),
+        "counts": [*view.counts[1:], *_plan_rating(run, archive)],
+        "facts": _facts(run),
         "radar": Markup(tables.radar(run, lang)),
-        "dimensions": tables.dimensions(run, words),
-        "strengths": findings.strengths(summary, words),
-        "failures": _failures(faults, words),
+        "dimensions": tables.dimensions(view),
+        "strengths": findings.strengths(view) or [_no_strengths(view)],
+        "failures": _failures(faults, view),
         "examples": [
-            findings.example(fault, _with_trace(run, result, archive), words)
+            findings.example(fault, _with_trace(run, result, archive), lang)
             for fault, result in findings.representatives(faults)
         ],
-        "actions": faults[:MOST_ACTIONS],
-        "next_steps": findings.next_steps(run, words),
-        "details": {
-            "critical_issues": _issues(run, words),
-            "metrics": tables.metrics(run, words),
-            "scenes": tables.scenes(summary, words),
-            "cost": tables.cost(summary, words),
-            "latency": tables.latency(summary, words),
-        },
-        "spending": " ".join(_spending(run, words)),
+        "actions": [(fault, _promise(fault)) for fault in faults[:MOST_ACTIONS]],
+        "next_steps": findings.next_steps(run),
+        "details": list(_details(run, view)),
     }
-    return _templates(form).get_template(f"{form}.jinja").render(context)
+    return _templates(form, lang).get_template(f"{form}.jinja").render(context)
 
 
 def form_of(path: Path) -> Form:
@@ -76,31 +63,29 @@ def form_of(path: Path) -> Form:
         return "html"
     if path.suffix.lower() in (".md", ".markdown") or str(path) == "-":
         return "markdown"
-    raise UserError(f"{path}: a report's file name ends in .md or .html")
+    raise UserError("{path}: a report's file name ends in .md or .html", path=path)
 
 
-def grade(summary: Summary, grades: Grades) -> str | None:
-    """None where the cases without a result could change it: missing evidence earns no C."""
-    if summary.pass_rate is None:
-        return None
-    best = summary.pass_rate + (summary.unscored + summary.cancelled) / summary.total
-    level = grades.of(summary.pass_rate)
-    return level if level == grades.of(best) else None
-
-
-def _templates(form: str) -> Environment:
+def _templates(form: str, lang: str) -> Environment:
     """Every value that a template prints is made literal, unless it is `Markup`."""
     literal: Callable[[str], str] = printable if form == "html" else markdown_text
+
+    def finalize(value: object) -> str:
+        if isinstance(value, Markup):
+            return value
+        return literal(value.in_language(lang) if isinstance(value, Phrase) else str(value))
+
     templates = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=form == "html",
-        finalize=lambda value: value if isinstance(value, Markup) else literal(str(value)),
+        finalize=finalize,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.filters["block"] = lambda text: Markup(markdown_block(text))
+    templates.globals["_"] = Phrase
+    templates.filters["block"] = lambda text: Markup(markdown_block(text.in_language(lang)))
     return templates
 
 
@@ -111,73 +96,91 @@ def _with_trace(run: FullRun, result: CaseResult, archive: Archive | None) -> Ca
     return next((each for each in repeats if each.position == result.position), result)
 
 
-def _remarks(run: FullRun, level: str | None, words: Words) -> Iterator[str]:
-    summary = run.summary
-    if summary.causes:
-        main = summary.causes[0]
-        key = "main_cause_unknown" if main.module == "unknown" else "main_cause"
-        module = words.module(main.module).lower()
-        yield words(key, module=module, cases=main.cases, failed=summary.failed)
-    if run.status != "done":
-        yield words("unfinished", finished=run.finished, planned=run.planned)
-    if level is None:
-        yield words("no_grade")
-    if summary.pass_at_k is not None:
-        yield words("repeated")
-    if any(result.weight != 1 for result in run.cases):
-        yield words("weighted")
+def _remarks(view: RunView, grade: str | None) -> Iterator[Phrase]:
+    summary = view.summary
+    for main in summary.causes[:1]:
+        yield Phrase(
+            "The cause of {cases} of {failed} failures cannot be told from the evidence."
+            if main.module == "unknown"
+            else "The most frequent cause is {module}, with {cases} of {failed} failures.",
+            module=module_title(main.module),
+            cases=main.cases,
+            failed=summary.failed,
+        )
+    yield from view.caveats
+    if grade is None and not view.unread:
+        yield Phrase("There is no grade, because the cases without a result could change it.")
 
 
-def _counts(run: FullRun, archive: Archive | None, words: Words) -> dict[str, object]:
-    summary = run.summary
-    counts: dict[str, object] = {
-        words(name): getattr(summary, name) for name in ("passed", "failed", "unscored")
-    }
-    if summary.cancelled:
-        counts[words("cancelled")] = summary.cancelled
-    if summary.pass_at_k is not None:
-        counts[words("pass_at_k")] = show(summary.pass_at_k, "share")
-        counts[words("pass_all_k")] = show(summary.pass_all_k, "share")
+def _plan_rating(run: FullRun, archive: Archive | None) -> Iterator[Tile]:
     if archive and (plans := Reviews(archive.store).plan_score(run.id)).ratings:
-        counts[words("plan_score", count=plans.ratings)] = show(plans.mean, "number")
-    return counts
+        title = Phrase("Plan rating, of 5 ({count} rated)", count=plans.ratings)
+        yield Tile("plan_score", title, amount(plans.mean))
 
 
-def _facts(run: FullRun, words: Words) -> dict[str, object]:
+def _facts(run: FullRun) -> dict[Phrase, object]:
     facts = {
-        "run": f"{run.name} ({run.id})" if run.name else run.id,
-        "started": f"{run.created_at:%Y-%m-%d %H:%M %Z}",
-        "scope": run.scope,
-        "judge": run.judge.model if run.judge else words("no_judge"),
-        "repeats": run.repeats > 1 and run.repeats,
-        "revision": run.git_revision,
+        Phrase("Run"): f"{run.name} ({run.id})" if run.name else run.id,
+        Phrase("Started"): f"{run.created_at:%Y-%m-%d %H:%M %Z}",
+        Phrase("Scope"): run.scope,
+        Phrase("Judge"): run.judge.model if run.judge else Phrase("None"),
+        Phrase("Repeats"): run.repeats > 1 and run.repeats,
+        Phrase("Revision"): run.git_revision,
     }
-    return {words(key): value for key, value in facts.items() if value}
+    return {label: value for label, value in facts.items() if value}
 
 
-def _failures(faults: list[findings.Fault], words: Words) -> tables.Table:
-    total, shown = sum(len(fault.results) for fault in faults), faults[:MOST_FAULTS]
-    shares = [len(fault.results) / total for fault in shown]
-    rows: list[tuple[str, ...]] = [
-        (fault.kind, show(share, "share"), str(len(fault.results)), fault.module)
-        for fault, share in zip(shown, shares, strict=True)
-    ]
-    head = ("failure", "share_of_failures", "cases", "module")
-    return tables.Table(tuple(map(words, head)), rows, [*shares])
+def _no_strengths(view: RunView) -> Phrase:
+    return Phrase(
+        "No module or metric was free of faults in 90% of three or more sessions."
+        if view.unread
+        else "No module, metric or scene passed 90% of three or more cases."
+    )
 
 
-def _issues(run: FullRun, words: Words) -> tables.Table:
+def _promise(fault: findings.Fault) -> Phrase:
+    cases = len(fault.results)
+    return Phrase(
+        "Would fix up to {cases} cases" if cases > 1 else "Would fix up to 1 case", cases=cases
+    )
+
+
+def _failures(faults: list[findings.Fault], view: RunView) -> Table:
+    total, rows = sum(len(fault.results) for fault in faults), []
+    for fault in faults[:MOST_FAULTS]:
+        share = len(fault.results) / total
+        cells = (amount(share, "share"), str(len(fault.results)), fault.module)
+        rows.append(Row("", fault.kind, cells, share=share))
+    head = (
+        Phrase("Kind of failure"),
+        Phrase("Share of failures"),
+        view.counts[0].title,
+        Phrase("Module"),
+    )
+    return Table(head, rows)
+
+
+def _details(run: FullRun, view: RunView) -> Iterator[tuple[Phrase, list[Table], list[Words]]]:
+    """The title, tables and closing lines of each section that has something to show."""
     commonest = findings.critical_issues(run).most_common(MOST_FAULTS)
-    return tables.Table((words("issue"), words("cases")), [(i, str(n)) for i, n in commonest])
-
-
-def _spending(run: FullRun, words: Words) -> Iterator[str]:
-    summary = run.summary
-    if summary.spend_usd is not None:
-        yield words("spend", usd=show(summary.spend_usd, "usd"))
-    if summary.unpriced_calls:
-        yield words("unpriced", unpriced=summary.unpriced_calls, calls=summary.model_calls)
-    if run.judge and run.judge.usd is not None:
-        yield words("judge_spend", usd=show(run.judge.usd, "usd"))
-    if summary.retries:
-        yield words("retries", count=summary.retries)
+    issues = [Row(issue, issue, (str(cases),)) for issue, cases in commonest]
+    spent = [
+        Phrase(
+            "{title}: {value} ({note})" if tile.note else "{title}: {value}",
+            title=tile.title,
+            value=tile.value,
+            note=tile.note,
+        )
+        for tile in view.spending
+    ]
+    sections: list[tuple[Phrase, list[Table], list[Words]]] = [
+        (Phrase("Critical issues"), [Table((Phrase("Issue"), Phrase("Cases")), issues)], []),
+        (Phrase("Metrics"), [tables.metrics(view)], []),
+        (Phrase("Scenes"), [view.scenes], []),
+        (Phrase("Cost"), [*view.cost, view.cost_by_module], [*spent, view.recheck]),
+        (Phrase("Latency"), [view.latency], []),
+        (Phrase("By agent"), view.agents, []),
+    ]
+    for title, listed, lines in sections:
+        if any(listed) or any(lines):
+            yield title, [table for table in listed if table], [line for line in lines if line]

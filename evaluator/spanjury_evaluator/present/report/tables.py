@@ -1,22 +1,19 @@
-"""A run's figures as the tables and the radar of a report."""
+"""The tables and the radar that a report adds to a run's view."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import replace
 
-from spanjury_evaluator.analysis.figures import RUBRIC, Unit, is_rating, show, unit_of_amount
+from spanjury_collector.phrases import Phrase
+from spanjury_evaluator.analysis.figures import RUBRIC, is_rating
 from spanjury_evaluator.domain.run import Run
-from spanjury_evaluator.domain.summary import Rate, Spread, Summary
+from spanjury_evaluator.domain.summary import Rate
+from spanjury_evaluator.present.names import title
 from spanjury_evaluator.present.report.radar import radar_svg
-from spanjury_evaluator.present.report.words import Words
+from spanjury_evaluator.present.run import RunView
+from spanjury_evaluator.present.table import Row, Table, Words, amount, between, in_language
 
 TOP_RATING = 5
 
-
-@dataclass(frozen=True)
-class Table:
-    head: tuple[str, ...]
-    rows: list[tuple[str, ...]]
-    bars: list[float | None] = field(default_factory=list)  # a share to draw in each row
+_VALUES = (Phrase("Mean"), Phrase("Range"), Phrase("Deviation"))
 
 
 def _ratings(run: Run) -> dict[str, Rate]:
@@ -27,97 +24,40 @@ def _ratings(run: Run) -> dict[str, Rate]:
 
 def radar(run: Run, lang: str = "en") -> str:
     """The rubric's dimensions where they were rated, or else the modules. Unknown has no axis."""
-    words = Words(lang)
     rated = [
-        (words.metric(name), show(rate.mean, "number"), rate.mean / TOP_RATING)
+        (name, amount(rate.mean), rate.mean / TOP_RATING)
         for name, rate in _ratings(run).items()
         if rate.mean is not None and name != RUBRIC
     ]
     modules = [
-        (words.module(name), show(rate.rate, "share"), rate.rate)
+        (name, amount(rate.rate, "share"), rate.rate)
         for name, rate in run.summary.modules.items()
         if rate.rate is not None
     ]
-    return radar_svg(rated or modules)
+    axes = rated or modules
+    return radar_svg([(in_language(title(name), lang), text, at) for name, text, at in axes])
 
 
-def dimensions(run: Run, words: Words) -> Table:
-    if not (ratings := _ratings(run)):
-        modules = {words.module(name): rate for name, rate in run.summary.modules.items()}
-        return _rates("module", modules, words)
-    rows: list[tuple[str, ...]] = [
-        (words.metric(name), *_values(rate, words), str(rate.scored), str(rate.unscored))
-        for name, rate in ratings.items()
+def dimensions(view: RunView) -> Table:
+    rows = [
+        Row(name, title(name), (*_values(rate), str(rate.scored), str(rate.unscored)))
+        for name, rate in _ratings(view.run).items()
     ]
-    head = ("dimension", "mean", "range", "deviation", "cases", "unscored")
-    return Table(tuple(map(words, head)), rows)
+    head = (Phrase("Dimension"), *_VALUES, Phrase("Cases"), title("unscored"))
+    return Table(head, rows) or view.modules
 
 
-def metrics(run: Run, words: Words) -> Table:
-    """Those that were scored. Mean, range and deviation show where a metric measures a value."""
-    summary, rated = run.summary, _ratings(run)
-    rates = {}
-    for name, rate in summary.metrics.items():
-        title = words.metric(name)
-        if name == "user_satisfaction":
-            title = words("response_rate", title=title, rate=show(summary.response_rate, "share"))
-        if rate.scored and name not in rated:
-            rates[title] = rate
-    table = _rates("metric", rates, words)
-    if all(rate.mean is None for rate in rates.values()):
-        return table
-    values = [_values(rate, words) for rate in rates.values()]
-    head = (*table.head, *map(words, ("mean", "range", "deviation")))
-    return Table(head, [a + b for a, b in zip(table.rows, values, strict=True)], table.bars)
+def metrics(view: RunView) -> Table:
+    """Mean, range and deviation are added where a metric measures a value."""
+    table, rated, rates = view.metrics, _ratings(view.run), view.summary.metrics
+    rows = [row for row in table.rows if row.name not in rated]
+    if all(rates[row.name].mean is None for row in rows):
+        return Table(table.head, rows)
+    rows = [replace(row, cells=row.cells + _values(rates[row.name])) for row in rows]
+    return Table(table.head + _VALUES, rows)
 
 
-def scenes(summary: Summary, words: Words) -> Table:
-    """Like the headline, these count unscored cases as not passed."""
-    rows: list[tuple[str, ...]] = [
-        (scene, *_rate(rate, rate.scored + rate.unscored, words), str(rate.unscored))
-        for scene, rate in summary.scenes.items()
-    ]
-    head = ("scene", "pass_rate", "passed", "interval", "unscored")
-    return Table(tuple(map(words, head)), rows, [rate.rate for rate in summary.scenes.values()])
-
-
-def cost(summary: Summary, words: Words) -> Table:
-    head = (words("per_request"), words("mean"), "p50", "p95", words("requests"))
-    rows = [_spread(n, spread, unit_of_amount(n), words) for n, spread in summary.cost.items()]
-    if totals := summary.conversation_cost:
-        means = {name: total.mean for name, total in totals.items()}
-        column = [show(means.get(name), unit_of_amount(name)) for name in summary.cost]
-        rows = [(*row, mean) for row, mean in zip(rows, column, strict=True)]
-        return Table((*head, words("per_conversation")), rows)
-    return Table(head, rows)
-
-
-def latency(summary: Summary, words: Words) -> Table:
-    head = (words("per_request"), words("mean"), "p50", "p95", words("requests"))
-    return Table(head, [_spread(n, spread, "ms", words) for n, spread in summary.latency.items()])
-
-
-def _rates(what: str, rates: Mapping[str, Rate], words: Words) -> Table:
-    rows: list[tuple[str, ...]] = [
-        (title, *_rate(rate, rate.scored, words), str(rate.blocked), str(rate.unscored))
-        for title, rate in rates.items()
-    ]
-    head = (what, "pass_rate", "passed", "interval", "blocked", "unscored")
-    return Table(tuple(map(words, head)), rows, [rate.rate for rate in rates.values()])
-
-
-def _rate(rate: Rate, total: int, words: Words) -> tuple[str, ...]:
-    interval = words.between(rate.low, rate.high, "share")
-    return show(rate.rate, "share"), f"{rate.passed}/{total}", interval
-
-
-def _values(rate: Rate, words: Words) -> tuple[str, ...]:
+def _values(rate: Rate) -> tuple[Words, ...]:
     if rate.mean is None:
         return "", "", ""
-    spread = words.between(rate.minimum, rate.maximum, "number")
-    return show(rate.mean, "number"), spread, show(rate.deviation, "number")
-
-
-def _spread(name: str, spread: Spread, unit: Unit, words: Words) -> tuple[str, ...]:
-    figures = (show(value, unit) for value in (spread.mean, spread.p50, spread.p95))
-    return words.amount(name), *figures, str(spread.count)
+    return amount(rate.mean), between(rate.minimum, rate.maximum, "number"), amount(rate.deviation)

@@ -12,10 +12,11 @@ from spanjury.attributes import Module
 from spanjury.masking import mask
 from spanjury_collector.errors import UserError
 from spanjury_collector.hosts import is_loopback
+from spanjury_collector.phrases import Phrase, Stored
 from spanjury_collector.store import Store
-from spanjury_evaluator.analysis.figures import show
-from spanjury_evaluator.diagnosis.advice import module_title
+from spanjury_evaluator.diagnosis.advice import advice_for
 from spanjury_evaluator.domain.settings.sampling import Webhook, WebhookFormat
+from spanjury_evaluator.domain.units import show
 from spanjury_evaluator.services.production.alerts import Alert, alert_shelf
 from spanjury_evaluator.system.variables import with_variables
 
@@ -25,37 +26,29 @@ _HOSTS: dict[str, WebhookFormat] = {
     "open.larksuite.com": "feishu",
     "qyapi.weixin.qq.com": "wecom",
 }
-_WORDS = {
-    "en": {
-        "drop": "{agent}: {watch} fell to {rate} from {baseline} ({sessions} sessions)",
-        "below": "{agent}: {watch} is {rate}, below {below} ({sessions} sessions)",
-        "recovered": "{agent}: {watch} has recovered to {now}",
-        "overall": "the pass rate",
-        "unread": "the share of sessions with no fault found",
-    },
-    "zh": {
-        "drop": "{agent}：{watch}从 {baseline} 降至 {rate}（{sessions} 个会话）",
-        "below": "{agent}：{watch}为 {rate}，低于 {below}（{sessions} 个会话）",
-        "recovered": "{agent}：{watch}已恢复至 {now}",
-        "overall": "通过率",
-        "unread": "未发现故障的比例",
-    },
-}
 
 log = logging.getLogger(__name__)
 
 
-def headline(alert: Alert, event: str = "fired", lang: str = "en") -> str:
-    words, watch = _WORDS[lang], alert.watch
-    rate = words["overall" if alert.judged else "unread"]
-    if watch == "overall":
-        watch = rate
-    elif lang == "zh" and watch in tuple(Module):
-        watch = module_title(Module(watch), lang) + rate
-    sort = event if event == "recovered" else "drop" if alert.rule.below is None else "below"
+def headline(alert: Alert, event: str = "fired") -> Phrase:
+    watched = Phrase(
+        "the pass rate" if alert.judged else "the share of sessions with no fault found"
+    )
+    if alert.watch != "overall":
+        # Chinese cannot say that a module fell, so it names the module's rate.
+        is_module = alert.watch in tuple(Module)
+        chinese = advice_for(alert.watch).title.in_language("zh") + watched.in_language("zh")
+        watched = Stored(alert.watch, chinese if is_module else alert.watch)
     shares = {"rate": alert.rate, "baseline": alert.baseline, "below": alert.rule.below}
     shown = {k: show(v, "share") for k, v in {**shares, "now": alert.recovered_rate}.items()}
-    return words[sort].format(agent=alert.agent, watch=watch, sessions=alert.sessions, **shown)
+    facts = {"agent": alert.agent, "watch": watched, "sessions": alert.sessions, **shown}
+    if event == "recovered":
+        return Phrase("{agent}: {watch} has recovered to {now}", **facts)
+    if alert.rule.below is None:
+        return Phrase(
+            "{agent}: {watch} fell to {rate} from {baseline} ({sessions} sessions)", **facts
+        )
+    return Phrase("{agent}: {watch} is {rate}, below {below} ({sessions} sessions)", **facts)
 
 
 def resolved(webhook: Webhook) -> Webhook:
@@ -89,7 +82,7 @@ def _request(
     # The agent's name comes from spans, and all four services read <...> as a mention or a link.
     name = re.sub(r"[<>&@\x00-\x1f]", " ", mask(alert.agent))[:200]
     alert = alert.model_copy(update={"agent": name})
-    text = "\n".join([f"[Spanjury] {headline(alert, event, webhook.language)}", *links])
+    text = "\n".join([f"[Spanjury] {headline(alert, event).in_language(webhook.language)}", *links])
     if webhook.format == "slack":
         shown = {"id", "agent", "watch", "rate", "baseline", "sessions", "fired_at"}
         about = alert.model_dump(mode="json", include=shown | {"recovered_at", "recovered_rate"})
