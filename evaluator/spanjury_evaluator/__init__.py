@@ -6,15 +6,22 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from spanjury_collector.errors import UserError
     from spanjury_evaluator.domain.case import Case
+    from spanjury_evaluator.domain.run import CaseResult, FullRun, Run
+    from spanjury_evaluator.domain.summary import Summary
     from spanjury_evaluator.domain.trace import EvalTrace
     from spanjury_evaluator.domain.verdict import Verdict
-    from spanjury_evaluator.library import cancel, evaluate, get_run, submit
+    from spanjury_evaluator.library import RunOptions, cancel, evaluate, get_run, submit
     from spanjury_evaluator.metrics.verdict import Metric
 
 __all__ = [
     "Case",
+    "CaseResult",
     "EvalTrace",
+    "FullRun",
     "Metric",
+    "Run",
+    "RunOptions",
+    "Summary",
     "UserError",
     "Verdict",
     "cancel",

@@ -1,14 +1,17 @@
 """Runs from Python. Each function opens the store and reads `spanjury.yaml` as a command does."""
 
 import os
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal, TypedDict, Unpack
 
 from spanjury_collector.errors import UserError as UserError
 from spanjury_collector.store import open_store
 from spanjury_evaluator.domain.case import Case as Case
 from spanjury_evaluator.domain.request import RunRequest, parse_request
-from spanjury_evaluator.domain.run import FullRun, Run
+from spanjury_evaluator.domain.run import CaseResult as CaseResult
+from spanjury_evaluator.domain.run import FullRun as FullRun
+from spanjury_evaluator.domain.run import Run as Run
+from spanjury_evaluator.domain.summary import Summary as Summary
 from spanjury_evaluator.domain.trace import EvalTrace as EvalTrace
 from spanjury_evaluator.domain.verdict import Verdict as Verdict
 from spanjury_evaluator.metrics.custom import as_metric
@@ -22,7 +25,28 @@ from spanjury_evaluator.services.settings import load_settings
 from spanjury_evaluator.storage.archive import Archive
 
 Function = Callable[..., Any]
-Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+File = str | os.PathLike[str]
+Paths = File | Iterable[File]
+
+
+class RunOptions(TypedDict, total=False):
+    """The options of `spanjury run`. Whatever is left out comes from `spanjury.yaml`."""
+
+    python: File | None
+    graph: str | None
+    variant: str | None
+    mocks: Sequence[File]
+    mcp_proxies: Sequence[str]
+    scope: str | None
+    metrics: Sequence[str]
+    profile: Literal["rubric"] | None
+    judge_model: str | None
+    recorded: bool
+    name: str | None
+    repeats: int
+    concurrency: int | None
+    timeout: float | None
+    retries: int | None
 
 
 def evaluate(
@@ -30,9 +54,9 @@ def evaluate(
     dataset: Paths = (),
     *,
     extra_metrics: Iterable[Metric | Function] = (),
-    **options: Any,
+    **options: Unpack[RunOptions],
 ) -> FullRun:
-    """Replay a dataset and return the stored run. `options` are the fields of `RunRequest`."""
+    """Replay a dataset and return the stored run."""
     function = None
     if callable(agent):
         named: Any = agent if hasattr(agent, "__qualname__") else type(agent)
@@ -45,10 +69,11 @@ def evaluate(
     return run
 
 
-def submit(agent: str | None = None, dataset: Paths = (), **options: Any) -> Run:
+def submit(agent: str | None = None, dataset: Paths = (), **options: Unpack[RunOptions]) -> Run:
     """Start a run in the background. Poll it with `get_run`."""
+    request = _request(agent, dataset, options)
     with open_store() as store:
-        return background.submit(store, _request(agent, dataset, options), load_settings())
+        return background.submit(store, request, load_settings())
 
 
 def get_run(reference: str = "latest", *, wait: bool = False) -> FullRun:
@@ -64,6 +89,6 @@ def cancel(reference: str) -> Run:
         return background.cancel(store, reference)
 
 
-def _request(agent: str | None, dataset: Paths, options: dict[str, Any]) -> RunRequest:
+def _request(agent: str | None, dataset: Paths, options: RunOptions) -> RunRequest:
     datasets = [dataset] if isinstance(dataset, str | os.PathLike) else list(dataset)
     return parse_request({"agent": agent, "datasets": datasets, **options})
