@@ -54,7 +54,7 @@ def faults(run: FullRun) -> list[Fault]:
     for case in fold(run.cases):
         if cause := case.cause:
             result = next(result for result in case.results if result.cause is cause)
-            is_vague = cause.module == "unknown" and cause.kind != "crash"
+            is_vague = cause.module == "unknown" and cause.kind not in ("crash", "timeout")
             metric = _failed_metric(result) if is_vague else None
             found[cause.module, cause.kind, metric].append(result)
     ranked = sorted(found.items(), key=lambda item: -len(item[1]))
