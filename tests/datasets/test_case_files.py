@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from benchmarks import encodings
@@ -351,3 +351,11 @@ def test_short_legacy_files_are_read_right_or_refused(encoding):
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\ufeff")))
 def test_utf8_is_never_in_doubt(text):
     assert source.decode(text.encode())[0] == text
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.text(st.characters(codec="utf-8", min_codepoint=1)))
+@example('{"userInput": "é"}')
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_byte_order_mark_settles_the_encoding(encoding, text):
+    assert source.decode(f"\ufeff{text}".encode(encoding))[0] == text

@@ -15,6 +15,7 @@ from spanjury_evaluator.llm import cache, endpoint
 from spanjury_evaluator.llm.refusals import classify, retry_after
 from spanjury_evaluator.llm.throttle import Throttle
 from spanjury_evaluator.metrics.judges.judge import JudgeSettings, JudgeStopped, open_judge
+from spanjury_evaluator.services.settings import load_settings
 from tests.llm.building import PASS, completion, data_of, many
 from tests.scripted_model import Reply, Status, error, scripted_model
 
@@ -327,9 +328,10 @@ print([span.name for span in exporter.get_finished_spans()])
         ({"options": {"stream": True}}, "cannot be set"),
     ],
 )
-def test_bad_settings_are_named(section, message):
-    with pytest.raises(ValueError, match=message):
-        JudgeSettings(**section)
+def test_bad_settings_are_named(section, message, tmp_path):
+    (file := tmp_path / "spanjury.yaml").write_text(json.dumps({"judge": section}))
+    with pytest.raises(UserError, match=message):
+        load_settings(file)
 
 
 def test_the_check_command(model, cli):

@@ -23,13 +23,13 @@ from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import chdb
 
 from spanjury_collector import disk
 
-_CONNECTION = f"clickhouse?config-file={Path(__file__).with_name('engine.xml')}"
+_CONNECTION = "clickhouse?" + urlencode({"config-file": Path(__file__).with_name("engine.xml")})
 _NOT_SETTINGS = {
     "database",
     "client_protocol_version",
@@ -53,7 +53,7 @@ def _session(fields: dict[str, str]) -> Iterator[Any]:
         for name, value in fields.items()
         if not name.startswith("param_") and name not in _NOT_SETTINGS
     }
-    with closing(chdb._chdb.connect(_CONNECTION)) as session:
+    with closing(chdb.connect(_CONNECTION)) as session:
         if database := fields.get("database"):
             session.query(f"USE `{database}`")
         if settings:
@@ -168,7 +168,7 @@ class Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.close_connection = True
             with suppress(RuntimeError):
-                while piece := session.streaming_fetch_result(stream).bytes():
+                for piece in (chunk.bytes() for chunk in stream):
                     self.wfile.write(b"%x\r\n%b\r\n" % (len(piece), piece))
                 self.wfile.write(b"0\r\n\r\n")
                 self.close_connection = False
@@ -218,7 +218,7 @@ def main() -> None:
     if not Path("clickhouse/uuid").exists():  # a new store
         _need_room()
     os.environ["SPANJURY_STORE_DISK"] = f"{Path.cwd()}/clickhouse/"  # for engine.xml
-    engine = chdb._chdb.connect(_CONNECTION)
+    engine = chdb.connect(_CONNECTION)
     listener = socket.socket(fileno=int(sys.argv[1]))
     threading.Thread(target=_accept, args=(listener,), daemon=True).start()
     turn = threading.Lock()

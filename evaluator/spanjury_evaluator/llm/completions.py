@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from spanjury_evaluator.domain.prices import Prices
-from spanjury_evaluator.llm.errors import BadReply, JudgeFault
+from spanjury_evaluator.llm.errors import BadReply, JudgeError
 
 # No tokenizer joins two words, and none averages three Chinese characters to a token.
 _AT_LEAST_A_TOKEN = re.compile(r"[A-Za-z]+|[0-9]+|[\u4e00-\u9fff]{1,3}")
@@ -45,7 +45,7 @@ class Completion:
         read = self.input_tokens or 0
         # Ollama drops what does not fit its window, and says so only through this count.
         if _SMALLEST_WINDOW <= read < len(prompt) and read < len(_AT_LEAST_A_TOKEN.findall(prompt)):
-            raise JudgeFault(
+            raise JudgeError(
                 "the endpoint read only {tokens:,} tokens of a prompt of {length:,} characters;"
                 " raise its context window",
                 tokens=read,

@@ -18,7 +18,7 @@ from spanjury_collector.phrases import Phrase, at
 from spanjury_evaluator.domain.settings.judge import JudgeSettings, variable
 from spanjury_evaluator.domain.text import clip
 from spanjury_evaluator.llm.completions import Completion
-from spanjury_evaluator.llm.errors import JudgeFault, JudgeStopped
+from spanjury_evaluator.llm.errors import JudgeError, JudgeStopped
 from spanjury_evaluator.llm.refusals import classify, retry_after
 from spanjury_evaluator.llm.throttle import Throttle
 
@@ -174,7 +174,7 @@ class Endpoint:
                 )
             )
         elif refusal == "too_long":
-            raise JudgeFault(
+            raise JudgeError(
                 "the evidence is longer than its window, and is never cut ({reason})", reason=why
             )
         elif refusal == "passing":
@@ -210,7 +210,7 @@ class Endpoint:
                     "failed {count} questions in a row ({reason})", count=MOST_REFUSED, reason=why
                 )
             )
-        raise JudgeFault(why)
+        raise JudgeError(why)
 
     def _stop(self, what: Phrase) -> NoReturn:
         self._stopped = self._stopped or Phrase(

@@ -7,9 +7,9 @@ class JudgeStopped(UserError):
     """No further call can succeed until the user acts. Finished cases stand."""
 
 
-class JudgeFault(PhrasedError):
+class JudgeError(PhrasedError):
     """One question got no usable answer. The message says why."""
 
 
-class BadReply(JudgeFault):
+class BadReply(JudgeError):
     """The model replied, but not with what was asked for. It is asked once more."""

@@ -103,11 +103,7 @@ def load_outcomes(archive: Archive | None, reference: str) -> RunOutcomes:
     if archive is None or is_file(reference):
         return read_outcomes(Path(reference))
     run = archive.find(reference)
-    lines = archive.store.raw(
-        "SELECT Body FROM eval_results FINAL WHERE RunId = {run:String} ORDER BY Position",
-        {"run": run.id},
-        format="TSVRaw",
-    )
+    lines = archive.results_as_json_lines(run.id)
     return RunOutcomes(run, msgspec.json.Decoder(Outcome).decode_lines(lines))
 
 

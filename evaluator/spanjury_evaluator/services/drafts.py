@@ -17,7 +17,7 @@ from spanjury_evaluator.datasets.names import fold
 from spanjury_evaluator.datasets.parsing import parse_case
 from spanjury_evaluator.domain.case import Case
 from spanjury_evaluator.domain.record import Record
-from spanjury_evaluator.storage.shelf import Shelf
+from spanjury_evaluator.storage.records import RecordStore
 
 
 class Origin(StrEnum):
@@ -44,11 +44,11 @@ class Draft(Record):
 
 class Drafts:
     def __init__(self, store: Store) -> None:
-        self._shelf = Shelf(store, "draft", Draft)
+        self._records = RecordStore(store, "draft", Draft)
 
     def add(self, drafts: Iterable[Draft], known: Iterable[Case] = ()) -> list[Draft]:
         """Keep and return those that repeat neither a `known` case nor any earlier draft."""
-        earlier = self._shelf.all()
+        earlier = self._records.all()
         seen = set(earlier)
         for case in (*known, *(draft.case for draft in earlier.values())):
             seen |= {_situation(case, case.mocks), _situation(case, None)}
@@ -58,17 +58,17 @@ class Drafts:
                 seen |= {key, _situation(draft.case, None)}
                 added[key] = draft.model_copy(update={"id": key})
         if added:
-            self._shelf.put(added)
+            self._records.put(added)
         return list(added.values())
 
     def all(self, review: Review | None = Review.PENDING) -> list[Draft]:
         """Oldest first. With None, reviewed drafts too."""
-        drafts = (draft for draft in self._shelf.all().values() if review in (None, draft.review))
+        drafts = (draft for draft in self._records.all().values() if review in (None, draft.review))
         return sorted(drafts, key=lambda draft: (draft.created_at, draft.id))
 
     def find(self, ids: Sequence[str]) -> list[Draft]:
         """Each by its id, or by a start of it that no other has."""
-        drafts = self._shelf.all()
+        drafts = self._records.all()
         found = {}
         for start in ids:
             keys = [start] if start in drafts else [k for k in drafts if k.startswith(start)]
@@ -122,7 +122,7 @@ class Drafts:
     def _update(self, drafts: list[Draft], **changes: object) -> list[Draft]:
         updated = [draft.model_copy(update=changes) for draft in drafts]
         if updated:
-            self._shelf.put({draft.id: draft for draft in updated})
+            self._records.put({draft.id: draft for draft in updated})
         return updated
 
 

@@ -9,7 +9,7 @@ from spanjury_collector.errors import UserError
 from spanjury_collector.store import Store
 from spanjury_evaluator.domain.record import Record
 from spanjury_evaluator.domain.run import CaseResult, now
-from spanjury_evaluator.storage.shelf import Shelf
+from spanjury_evaluator.storage.records import RecordStore
 
 
 class Opinion(Record):
@@ -44,8 +44,8 @@ class Reviews:
     """A later opinion on the same thing replaces the earlier one."""
 
     def __init__(self, store: Store) -> None:
-        self._verdicts = Shelf(store, "review", VerdictReview)
-        self._plans = Shelf(store, "plan_rating", PlanRating)
+        self._verdicts = RecordStore(store, "review", VerdictReview)
+        self._plans = RecordStore(store, "plan_rating", PlanRating)
 
     def review(
         self, run_id: str, result: CaseResult, metric: str, *, agrees: bool, comment: str = ""

@@ -10,7 +10,7 @@ from spanjury_collector.store import Store
 from spanjury_evaluator.analysis.aggregate import summarize
 from spanjury_evaluator.domain.record import Record
 from spanjury_evaluator.domain.run import CaseResult, FullRun, NoSuchRun, Page, Run, now
-from spanjury_evaluator.storage.shelf import Shelf
+from spanjury_evaluator.storage.records import RecordStore
 
 # A live run saves its progress every second. One that is silent this long has died.
 SILENCE = timedelta(minutes=2)
@@ -29,8 +29,8 @@ class Pointer(Record):
 class Archive:
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.baselines = Shelf(store, "baseline", Pointer)  # by name
-        self.cancellations = Shelf(store, "cancellation", Pointer)  # by run id
+        self.baselines = RecordStore(store, "baseline", Pointer)  # by name
+        self.cancellations = RecordStore(store, "cancellation", Pointer)  # by run id
 
     def save(self, run: Run) -> None:
         row = {
@@ -54,6 +54,12 @@ class Archive:
         for start in range(0, len(results), ROWS_PER_INSERT):
             batch = results[start : start + ROWS_PER_INSERT]
             self.store.insert("eval_results", [_result_row(run_id, result) for result in batch])
+
+    def get(self, run_id: str) -> Run | None:
+        """The run with exactly this id, as it was last saved."""
+        sql = "SELECT Body FROM eval_runs FINAL WHERE RunId = {id:String}"
+        rows = self.store.query(sql, {"id": run_id})
+        return Run.model_validate_json(rows[0]["Body"]) if rows else None
 
     def find(self, reference: str) -> Run:
         """The run with this id, baseline name, name or start of an id; or `latest`."""
@@ -103,6 +109,11 @@ class Archive:
     def results(self, run_id: str, *, traces: bool = False) -> list[CaseResult]:
         """Every result of a run, in order. Traces are large, so they come only on request."""
         return self._results("RunId = {run:String}", {"run": run_id}, traces)
+
+    def results_as_json_lines(self, run_id: str) -> bytes:
+        """Without their traces, for a reader that decodes only the fields that it needs."""
+        sql = "SELECT Body FROM eval_results FINAL WHERE RunId = {run:String} ORDER BY Position"
+        return self.store.raw(sql, {"run": run_id}, format="TSVRaw")
 
     def page(
         self,

@@ -1,6 +1,7 @@
 """What every format shares: a file's text, its limits, and values that remember their spelling."""
 
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
@@ -100,11 +101,8 @@ def read_bytes(path: Path) -> bytes:
 
 def decode(data: bytes) -> tuple[str, str]:
     """The text, with its line ends as they are, and the name of its encoding."""
-    # Plain ASCII says nothing about the encoding, and would crowd out the words that do.
-    words = islice(_NOT_ASCII.finditer(data), _SAMPLED_WORDS)
-    sample = b"".join(data[max(word.start() - 1, 0) : word.end()] + b" " for word in words)
     guesses = chardet.detect_all(
-        sample,
+        _sample(data),
         ignore_threshold=True,
         include_encodings=_ENCODINGS,
         no_match_encoding=None,
@@ -124,6 +122,14 @@ def decode(data: bytes) -> tuple[str, str]:
         raise Unreadable(
             '{problem}; save it as UTF-8 (in Excel, Save As "CSV UTF-8" or .xlsx)', problem=problem
         ) from None
+
+
+def _sample(data: bytes) -> bytes:
+    """The words that are not plain ASCII, which says nothing and would crowd them out."""
+    if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        return data[:2]  # The mark says it all, and words cut from UTF-16 would be invalid.
+    words = islice(_NOT_ASCII.finditer(data), _SAMPLED_WORDS)
+    return b"".join(data[max(word.start() - 1, 0) : word.end()] + b" " for word in words)
 
 
 def _is_close(confidence: float, best: float) -> bool:

@@ -19,7 +19,7 @@ from spanjury_evaluator.domain.settings.judge import JudgeSettings
 from spanjury_evaluator.domain.verdict import Verdict
 from spanjury_evaluator.llm.cache import Cache
 from spanjury_evaluator.llm.completions import Spend
-from spanjury_evaluator.llm.errors import BadReply, JudgeFault, JudgeStopped
+from spanjury_evaluator.llm.errors import BadReply, JudgeError, JudgeStopped
 from spanjury_evaluator.llm.quoting import language_of, quote
 from spanjury_evaluator.llm.replies import R, read_reply, schema_of
 from spanjury_evaluator.metrics.judges.prompts import Prompt, builtin_prompts
@@ -120,8 +120,8 @@ class Judge:
             verdict = await self.ask(
                 prompt.system, user, shape.reply, lambda reply: shape.verdict(reply, items)
             )
-        except JudgeFault as fault:
-            return unscored(Phrase("The judge failed: {error}", error=fault.phrase), kind="judge")
+        except JudgeError as error:
+            return unscored(Phrase("The judge failed: {error}", error=error.phrase), kind="judge")
         if not (question.note or question.span_id):
             return verdict
         reason = worded(sentences(filter(None, [verdict.phrase, question.note])))
@@ -132,7 +132,7 @@ class Judge:
         """What `read` makes of the model's reply. Only a reply that it accepts is cached."""
         self._endpoint.check()
         if len(user) > MOST_CHARACTERS:
-            raise JudgeFault(
+            raise JudgeError(
                 "the evidence is over {limit:,} characters long", limit=MOST_CHARACTERS
             )
         schema = schema_of(kind)
@@ -151,7 +151,7 @@ class Judge:
                 try:
                     reply, result = await self._call(system, again, kind, read)
                 except BadReply as second:
-                    raise JudgeFault(
+                    raise JudgeError(
                         "its reply was unusable twice: {second}", second=second
                     ) from None
             self._keep(self._key(system, user, schema), reply.model_dump_json())

@@ -9,7 +9,7 @@ from itertools import cycle, islice
 
 from spanjury_evaluator.domain.case import Case, DatasetType
 from spanjury_evaluator.domain.text import clip, fold, mentions
-from spanjury_evaluator.llm.errors import JudgeFault
+from spanjury_evaluator.llm.errors import JudgeError
 from spanjury_evaluator.llm.quoting import language_of, quote
 from spanjury_evaluator.llm.replies import R, Reply, Text
 from spanjury_evaluator.metrics.judges.judge import Judge, all_of
@@ -178,8 +178,8 @@ class Writer:
     async def _ask(self, system: str, user: str, kind: type[R]) -> R | None:
         try:
             return await self._judge.ask(system, user, kind, lambda reply: reply)
-        except JudgeFault as fault:
-            self.faults[str(fault)] += 1
+        except JudgeError as error:
+            self.errors[str(error)] += 1
             return None
 
     def _keep(self, cases: Sequence[Case], note: str | None) -> int:

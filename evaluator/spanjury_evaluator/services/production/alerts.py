@@ -18,7 +18,7 @@ from spanjury_evaluator.services.index.checks import OVERALL
 from spanjury_evaluator.services.production.window import Window, basis_of, rate_of
 from spanjury_evaluator.storage.production.figures import Figures
 from spanjury_evaluator.storage.production.sources import Basis
-from spanjury_evaluator.storage.shelf import Shelf
+from spanjury_evaluator.storage.records import RecordStore
 
 SATISFACTION = "user_satisfaction"
 # The test is repeated all day for every module, so its intervals are wide: 99.9%, and disjoint.
@@ -50,8 +50,8 @@ class Alert(Record):
         return self.recovered_at is None
 
 
-def alert_shelf(store: Store) -> Shelf[Alert]:
-    return Shelf(store, "alert", Alert)
+def alert_shelf(store: Store) -> RecordStore[Alert]:
+    return RecordStore(store, "alert", Alert)
 
 
 def list_alerts(store: Store, window: Window | None = None) -> list[Alert]:

@@ -4,7 +4,7 @@ from spanjury_collector.store import Store
 from spanjury_evaluator.domain.record import Record
 from spanjury_evaluator.domain.run import now
 from spanjury_evaluator.domain.settings.sampling import Budget
-from spanjury_evaluator.storage.shelf import Shelf
+from spanjury_evaluator.storage.records import RecordStore
 
 
 class Spent(Record):
@@ -15,10 +15,10 @@ class Spent(Record):
 
 class Spending:
     def __init__(self, store: Store) -> None:
-        self._shelf = Shelf(store, "judge_spend", Spent)
+        self._records = RecordStore(store, "judge_spend", Spent)
 
     def today(self, agent: str) -> Spent:
-        day, spent = now().date().isoformat(), self._shelf.get(agent)
+        day, spent = now().date().isoformat(), self._records.get(agent)
         return spent if spent and spent.day == day else Spent(day=day)
 
     def reserve(self, agent: str, budget: Budget, wanted: int) -> int:
@@ -34,4 +34,4 @@ class Spending:
         if sessions or usd:
             spent = self.today(agent)
             totals = {"sessions": max(spent.sessions + sessions, 0), "usd": spent.usd + usd}
-            self._shelf.put({agent: spent.model_copy(update=totals)})
+            self._records.put({agent: spent.model_copy(update=totals)})

@@ -20,7 +20,7 @@ from spanjury_evaluator.services.production.ledger import (
     withdraw_results,
 )
 from spanjury_evaluator.services.production.scoring import updated
-from spanjury_evaluator.storage.shelf import Shelf
+from spanjury_evaluator.storage.records import RecordStore
 
 SESSIONS_A_BATCH = 500
 PATIENCE_MS = 3_600_000  # for a missing root; then the session is unscored, until it does come
@@ -36,7 +36,7 @@ class Sampler:
     def __init__(self, index: Index, settings: SamplingSettings, grader: Grader) -> None:
         self._index, self._store = index, index.store
         self._settings, self._grader = settings, grader
-        self._passes = Shelf(self._store, "cursor", Pass)
+        self._passes = RecordStore(self._store, "cursor", Pass)
         self._key = _fingerprint(settings, index.settings.traces)
         self._redone: set[str] | None = None  # a set in a pass that scores again
         self.waiting = 0  # chosen sessions that are still active, or still lack their root

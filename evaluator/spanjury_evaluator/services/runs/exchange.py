@@ -10,7 +10,7 @@ from spanjury_collector.errors import UserError
 from spanjury_collector.phrases import Phrase, at
 from spanjury_evaluator.datasets.formats.source import Unreadable, decode
 from spanjury_evaluator.domain.record import Record, describe
-from spanjury_evaluator.domain.run import FORMAT_VERSION, CaseResult, FullRun, Run
+from spanjury_evaluator.domain.run import FORMAT_VERSION, CaseResult, FullRun
 from spanjury_evaluator.storage.archive import Archive
 
 
@@ -127,10 +127,8 @@ def _at_rest(run: FullRun) -> FullRun:
 
 
 def _stored(archive: Archive, run_id: str) -> FullRun | None:
-    """By its whole id only: `Archive.find` would also take a name, or the start of another id."""
-    sql = "SELECT Body FROM eval_runs FINAL WHERE RunId = {id:String}"
-    rows = archive.store.query(sql, {"id": run_id})
-    return archive.full(Run.model_validate_json(rows[0]["Body"]), traces=False) if rows else None
+    run = archive.get(run_id)
+    return archive.full(run, traces=False) if run else None
 
 
 def _supersedes(new: FullRun, old: FullRun) -> bool:

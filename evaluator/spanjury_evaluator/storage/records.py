@@ -11,7 +11,7 @@ from spanjury_collector.store import Store
 Item = TypeVar("Item", bound=BaseModel)
 
 
-class Shelf(Generic[Item]):
+class RecordStore(Generic[Item]):
     """Records of one kind. The last write of a key wins.
 
     A record's `session_id`, if it has one, ties it to that session, so that deleting the session
