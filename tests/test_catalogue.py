@@ -1,5 +1,6 @@
 """Every phrase has its Chinese, made of the same facts."""
 
+import ast
 import re
 
 import pytest
@@ -33,6 +34,12 @@ def test_the_catalogue_is_in_line_with_the_code(translations):
 def test_both_templates_take_the_same_facts(translations):
     unlike = [en for en, zh in translations.items() if set(facts_of(en)) != set(facts_of(zh))]
     assert unlike == []
+
+
+def test_no_template_is_an_f_string():
+    """Its facts would be part of the text, which then could not be found in the catalogue."""
+    arguments = catalogue.template_arguments()
+    assert [f"{file}:{n.lineno}" for file, n in arguments if isinstance(n, ast.JoinedStr)] == []
 
 
 def test_no_translation_hides_a_secret_from_masking(translations):

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from spanjury.attributes import Module
 from spanjury_collector.errors import UserError
-from spanjury_evaluator.diagnosis.advice import advice, fault_kinds
+from spanjury_collector.phrases import Phrase
+from spanjury_evaluator.diagnosis.advice import KINDS, advice_for
 from spanjury_evaluator.diagnosis.scoring import Scorer
 from spanjury_evaluator.domain.case import DatasetType
 from spanjury_evaluator.domain.settings.metrics import MetricSettings
@@ -413,11 +414,12 @@ def test_the_manuals_examples_work(tmp_path):
 
 
 def test_everything_is_described_in_both_languages():
-    assert all(not (m.title_zh.isascii() or m.description_zh.isascii()) for m in METRICS.values())
-    for kind in fault_kinds():
-        assert advice("tool", kind).look_at.isascii()
-        assert not advice("tool", kind, "zh").look_at.isascii()
-    assert advice("memory", "a_users_own_kind", "zh").title == "记忆"
+    texts = [text for metric in METRICS.values() for text in (metric.title, metric.description)]
+    assert not any(Phrase(text).in_language("zh").isascii() for text in texts)
+    for kind in KINDS:
+        assert str(advice_for("tool", kind).look_at).isascii()
+        assert not advice_for("tool", kind).look_at.in_language("zh").isascii()
+    assert advice_for("memory", "a_users_own_kind").title.in_language("zh") == "记忆"
 
 
 def test_the_reference_page_is_current():
@@ -486,7 +488,7 @@ def test_any_session_gets_a_consistent_score(labels, chain, kind, turns, complet
         assert scored.status == "fail"
     if scored.cause:
         assert scored.cause.evidence
-        assert scored.cause.kind in fault_kinds()
+        assert scored.cause.kind in KINDS
     ruled = [verdict for name, verdict in scored.verdicts.items() if METRICS[name].by == "rule"]
     for phrase in (each.phrase for each in [*ruled, scored.cause, scored.lucky] if each):
         en, zh = str(phrase), phrase.in_language("zh")

@@ -11,14 +11,6 @@ class Recipe:
     shows: Phrase
     sql: str
 
-    @property
-    def title(self) -> str:
-        return str(self.shows)
-
-    @property
-    def title_zh(self) -> str:
-        return self.shows.in_language("zh")
-
 
 _LATEST_RUN = "(SELECT argMax(RunId, Timestamp) FROM runs WHERE Kind != 'sample')"
 

@@ -60,14 +60,6 @@ class View:
     holds: Phrase
     columns: dict[str, str]  # type by name
 
-    @property
-    def description(self) -> str:
-        return str(self.holds)
-
-    @property
-    def description_zh(self) -> str:
-        return self.holds.in_language("zh")
-
 
 def run_sql(
     store: "Store",

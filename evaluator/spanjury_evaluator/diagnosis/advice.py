@@ -125,20 +125,3 @@ KINDS = {
 def advice_for(module: str, kind: str = "") -> Advice:
     """For a kind of fault; for its module where no kind is given or the kind is a user's own."""
     return KINDS.get(kind) or MODULES.get(module, MODULES["unknown"])
-
-
-class _Worded(NamedTuple):
-    title: str
-    look_at: str
-
-
-def advice(module: str, kind: str = "", lang: str = "en") -> _Worded:
-    return _Worded(*(phrase.in_language(lang) for phrase in advice_for(module, kind)))
-
-
-def module_title(module: str, lang: str = "en") -> str:
-    return advice(module, lang=lang).title
-
-
-def fault_kinds() -> list[str]:
-    return list(KINDS)

@@ -44,10 +44,6 @@ class Scope:
     primary: str | None = None  # None: each dataset type's own
     for_knowledge: str | None = None  # takes its place on knowledge questions
 
-    @property
-    def title_zh(self) -> str:
-        return self.title.in_language("zh")
-
     def includes(self, case: Case) -> bool:
         return case.type in self.dataset_types
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from spanjury.attributes import Module
-from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.domain.case import Case
 from spanjury_evaluator.domain.trace import EvalTrace
 from spanjury_evaluator.domain.verdict import Verdict
@@ -27,11 +26,3 @@ class Metric:
     by: str = "rule"  # or "judge", "rule, else judge", "feedback", "derived", "people"
     needs: str = ""  # the telemetry that it reads; empty where the answer is enough
     advisory: bool = False  # on a user's own metric: its failure does not fail the case
-
-    @property
-    def title_zh(self) -> str:
-        return Phrase(self.title).in_language("zh")
-
-    @property
-    def description_zh(self) -> str:
-        return Phrase(self.description).in_language("zh")

@@ -179,7 +179,7 @@ class Writer:
         try:
             return await self._judge.ask(system, user, kind, lambda reply: reply)
         except JudgeError as error:
-            self.errors[str(error)] += 1
+            self.faults[str(error)] += 1
             return None
 
     def _keep(self, cases: Sequence[Case], note: str | None) -> int:
