@@ -38,7 +38,7 @@ def case_from_yaml(text: str) -> Case:
     try:
         documents = parse_yaml(text).value
     except Unreadable as error:
-        why = getattr(error, "phrase", str(error))
+        why = error.phrase
         raise UserError(
             Phrase("Line {n}: {why}", n=error.line, why=why) if error.line else why
         ) from None
