@@ -123,3 +123,13 @@ def test_a_run_is_scored_again(kept, source, home, cli):
         cli("runs", "import", kept / "run.json")
     sent, broken = json.loads(cli("runs", "rescore", "first", "--json").stdout)["cases"]
     assert (sent["status"], broken["status"], broken["cause"]["module"]) == ("pass", "fail", "tool")
+
+
+def test_a_secret_that_format_1_stored_is_masked_on_the_way_out(cli, tmp_path):
+    old = (KEPT[0] / "run.json").read_text("utf-8").replace("已发货", "password=hunter22")
+    (tmp_path / "old.json").write_text(old, "utf-8")
+    cli("runs", "import", tmp_path / "old.json")
+    for command in (["export", "first"], ["show", "first", "--json"]):
+        printed = cli("runs", *command).stdout
+        assert "password=[masked]" in printed
+        assert "hunter22" not in printed

@@ -204,6 +204,14 @@ def test_personal_data_is_found_as_people_write_it(kind, value):
         assert without_digests(Masker([kind])(text.format(value))) == text.format(MASK)
 
 
+def test_the_parts_of_a_secret_are_masked_and_its_schema_is_not():
+    for secret in (["hunter22"], {"sid": "hunter22"}, {"old": ["hunter22"]}):
+        text = json.dumps({"cookie": secret})
+        assert "hunter22" not in mask(text) + mask(json.dumps({"body": text}))
+    for schema in ('{"type":"string"}', '{"title":"Password","anyOf":[{"type":"null"}]}'):
+        assert mask(text := f'{{"password":{schema}}}') == text
+
+
 def test_other_numbers_are_not_personal_data():
     text = "On 2027-01-02 09:30, order A-100-200-3000 for 1,299.13812345678 or 100 200 3000 units"
     assert Masker(["phone", "card", "china_id"])(text) == text

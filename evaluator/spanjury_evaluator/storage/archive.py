@@ -47,10 +47,8 @@ class Archive:
 
     def save_results(self, run_id: str, results: Sequence[CaseResult]) -> None:
         """Store results. Each replaces any earlier one at its position in the run."""
-        from spanjury_evaluator.diagnosis.masking import masked  # reading runs needs no masking
-
         # A finished result was masked when it was scored.
-        results = [masked(each) if each.status == "pending" else each for each in results]
+        results = [_masked(each) if each.status == "pending" else each for each in results]
         for start in range(0, len(results), ROWS_PER_INSERT):
             batch = results[start : start + ROWS_PER_INSERT]
             self.store.insert("eval_results", [_result_row(run_id, result) for result in batch])
@@ -158,6 +156,8 @@ class Archive:
 
     def full(self, run: Run, *, traces: bool = True) -> FullRun:
         results = self.results(run.id, traces=traces)
+        if run.format_version == 1:  # which stored results as they came
+            results = list(map(_masked, results))
         counted = run.model_copy(update=_counts(results)) if run.status == "running" else run
         return FullRun(**dict(counted), cases=tuple(results))
 
@@ -192,6 +192,12 @@ class Archive:
             parameters,
         )
         return [CaseResult.model_validate_json(row["Json"]) for row in rows]
+
+
+def _masked(result: CaseResult) -> CaseResult:
+    from spanjury_evaluator.diagnosis.masking import masked  # slow to import
+
+    return masked(result)
 
 
 def _equalities(values: dict[str, Any]) -> list[str]:

@@ -9,9 +9,10 @@ from spanjury.masking.masks import MASK, MASKS, mask_for, unescaped
 from spanjury.masking.rules import (
     CREDENTIALS,
     PERSONAL_DATA,
-    SECRET_LIST,
+    SECRET_PARTS,
     is_secret_field,
     is_secret_name,
+    name_for_parts,
 )
 from spanjury.values import to_text, well_formed
 
@@ -70,9 +71,10 @@ class Masker:
             hidden = rule.apply(hidden, self._hide)
         # Stray quotes in a key can lead a rule out of its JSON string. Value by value, they cannot.
         is_whole = hidden == text or _parsed(hidden) is not None
-        if (is_whole and not SECRET_LIST.search(text)) or (value := _parsed(text)) is None:
+        if (is_whole and not SECRET_PARTS.search(text)) or (value := _parsed(text)) is None:
             return hidden
-        return json.dumps(_changed(value, self.field), ensure_ascii=False)
+        changed = _changed(value, self.field)
+        return text if changed == value else json.dumps(changed, ensure_ascii=False)
 
     def _hide_patterns(self, text: str) -> str:
         for pattern in self._patterns:
@@ -101,7 +103,8 @@ def _parsed(text: str) -> object:
 def _changed(value: object, change: Callable[[str, str], str], name: str = "") -> object:
     """Parsed JSON with its keys, texts and whole numbers changed, each with its field's name."""
     if isinstance(value, dict):
-        return {change("", key): _changed(item, change, key) for key, item in value.items()}
+        outer = name_for_parts(name, value)
+        return {change("", k): _changed(item, change, outer or k) for k, item in value.items()}
     if isinstance(value, list):
         return [_changed(item, change, name) for item in value]
     if type(value) not in (str, int):

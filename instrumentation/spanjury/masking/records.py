@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 from spanjury.masking.masker import Masker, in_values
 from spanjury.masking.masks import MASK, MASKS, mask_for
-from spanjury.masking.rules import is_secret_name
+from spanjury.masking.rules import name_for_parts
 
 Value = TypeVar("Value")
 Scalar = str | int
@@ -106,8 +106,7 @@ def _rewritten(value: Value, change: Change) -> Value:
             items = [visit(each, name) for each in item]
             return item if _same(items, item) else tuple(items) if type(item) is tuple else items
         if isinstance(item, Mapping):
-            # The parts of a secret are secret, unless they are the JSON Schema that describes it.
-            inherited = name if is_secret_name(name) and "type" not in item else ""
+            inherited = name_for_parts(name, item)
             keys = [visit(key, "") for key in item]
             items = [visit(each, inherited or str(key)) for key, each in item.items()]
             is_same = _same(keys, item) and _same(items, item.values())

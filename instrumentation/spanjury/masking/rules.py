@@ -1,9 +1,10 @@
 """How credentials and personal data are recognised in text."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 Hide = Callable[[str], str]  # from a secret to its mask
 
@@ -138,8 +139,9 @@ CREDENTIALS = (
     Rule(_NAME_HINTS, _FIELD, rf"""{_NAME_END}\\*+["']?(?:{_SIGN})""", _hide_field),
 )
 
-# No pattern can find where a JSON list ends, so one under a telling name is masked as data.
-SECRET_LIST = re.compile(rf"""(?i)(?:{_NAMES})\\*": ?\[""")
+# No pattern can find where a JSON list or object ends, so one under a telling name is masked as
+# data. One that starts as a JSON Schema does only describes a secret.
+SECRET_PARTS = re.compile(rf"""(?i)(?:{_NAMES})\\*": ?(?:\[|\{{(?! ?\\*"type\\*": ?\\*"string))""")
 
 _NUMBER_START = r"(?a)(?<!\d)(?<!\d\.)"  # not the decimals of another number
 _PHONES = (
@@ -170,3 +172,9 @@ def is_secret_field(name: str, value: str) -> bool:
         return True
     is_token = name[-5:].lower() == "token" and re.search(f"(?i){_NOT_A_CURSOR}token$", name)
     return bool(is_token) and len(value) >= 16 and any(map(str.isdigit, value))
+
+
+def name_for_parts(name: str, parts: Mapping[Any, Any]) -> str:
+    """The parts of a secret go by its name, unless they are the JSON Schema that describes it."""
+    is_schema = not parts.keys().isdisjoint(("type", "anyOf", "oneOf", "allOf", "$ref", "enum"))
+    return name if is_secret_name(name) and not is_schema else ""
