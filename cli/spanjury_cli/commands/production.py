@@ -112,8 +112,10 @@ def to_case(
     as_json: JsonFlag = False,
 ) -> None:
     """Turn production sessions into draft cases, with mocks of their real tool results."""
+    from spanjury_cli.render.indexing import indexing_bar
     from spanjury_cli.render.production import print_drafted
     from spanjury_collector.store import open_store
+    from spanjury_evaluator.services.index import Index
     from spanjury_evaluator.services.production.drafting import draft_cases, sessions_from
     from spanjury_evaluator.services.settings import load_settings
 
@@ -127,7 +129,8 @@ def to_case(
     expectations = {name: value for name, value in stated.items() if value}
     settings = load_settings()
     with open_store() as store:
-        ids = sessions or sessions_from(store, sql or "")
+        with indexing_bar() as progress:
+            ids = sessions or sessions_from(Index(store, settings, progress), sql or "")
         drafted = draft_cases(
             store, ids, settings, dataset=dataset, expectations=expectations, grouped=not each
         )

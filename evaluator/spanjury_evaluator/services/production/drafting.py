@@ -98,8 +98,8 @@ def draft_cases(
     return Drafted(groups, left_out)
 
 
-def sessions_from(store: Store, query: str) -> list[str]:
-    table = Index(store).run_sql(query)
+def sessions_from(index: Index, query: str) -> list[str]:
+    table = index.run_sql(query)
     names = [fold(column) for column in table.columns]
     if "sessionid" not in names and len(names) > 1:
         raise UserError(
