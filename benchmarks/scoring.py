@@ -45,6 +45,28 @@ def session(number: int) -> tuple[Case, model.EvalTrace]:
     return case, model.EvalTrace(session_id=str(number), complete=True, turns=(turn,))
 
 
+def long_session(turns: int) -> tuple[Case, model.EvalTrace]:
+    """Each turn lists 25 ids, which must be looked for in all that came before it."""
+    listed = [", ".join(f"ORD-{100_000 + 25 * t + n}" for n in range(25)) for t in range(turns)]
+    played = tuple(
+        model.Turn(
+            input=f"Page {page}",
+            output=ids,
+            tool_calls=(model.ToolCall(name="list", arguments={"n": page}, result=ids, ok=True),),
+        )
+        for page, ids in enumerate(listed)
+    )
+    return Case(user_input="Page 0"), model.EvalTrace(session_id="s", complete=True, turns=played)
+
+
+async def seconds_for(turns: int) -> float:
+    case, trace = long_session(turns)
+    started = time.process_time()
+    score = await Scorer(profile="production").score(case, trace)
+    assert score.verdicts["grounded_identifiers"].status == "pass"
+    return time.process_time() - started
+
+
 async def rate(scorer: Scorer, sessions: list[tuple[Case, model.EvalTrace]]) -> float:
     started = time.process_time()
     failed = sum([(await scorer.score(*each)).status == "fail" for each in sessions])
@@ -60,7 +82,11 @@ def measure(quick: bool) -> list[Row]:
         ("Score by rule, no labels", Scorer(profile="production"), bare),
         ("Score by rule, every metric labelled", Scorer(), labelled),
     )
-    return [Row(job, "sessions/s", asyncio.run(rate(scorer, each))) for job, scorer, each in jobs]
+    rows = [Row(job, "sessions/s", asyncio.run(rate(scorer, each))) for job, scorer, each in jobs]
+    return rows + [
+        Row(f"Score {turns:,} turns that each list 25 ids", "s", asyncio.run(seconds_for(turns)))
+        for turns in (400, 4_000)
+    ]
 
 
 if __name__ == "__main__":
