@@ -1,4 +1,4 @@
-"""Writes today's formats into tests/formats/VERSION: `python -m tests.formats.make`.
+"""Writes today's formats to tests/formats/VERSION: `python -m tests.formats.make [FOLDER]`.
 
 Run it when a format is released. After that its folder never changes, so that later releases are
 tested against the bytes that users really have.
@@ -91,7 +91,8 @@ def check_anonymous(scratch):
 
 
 def main():
-    target = Path(__file__).resolve().with_name(str(latest_version()))
+    usual = Path(__file__).with_name(str(latest_version()))
+    target = Path(sys.argv[1] if sys.argv[1:] else usual).resolve()
     for name in [name for name in os.environ if name.startswith(("SPANJURY_", "OTEL_"))]:
         del os.environ[name]
     with tempfile.TemporaryDirectory() as scratch:
@@ -100,6 +101,7 @@ def main():
         # The replaced rows may still lie on disk, so the home to keep is a fresh one.
         os.environ["SPANJURY_HOME"] = "fresh"
         spanjury("restore", "backup.zip")
+        spanjury("index")  # so that later releases meet an index that is not theirs
         pack("fresh", "home.tar.xz")
         check_anonymous(scratch)
         target.mkdir(exist_ok=True)
