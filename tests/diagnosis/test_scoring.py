@@ -493,3 +493,11 @@ def test_any_session_gets_a_consistent_score(labels, chain, kind, turns, complet
     for phrase in (each.phrase for each in [*ruled, scored.cause, scored.lucky] if each):
         en, zh = str(phrase), phrase.in_language("zh")
         assert en in ("So.", "Judged.") or not zh.isascii()  # a judge's words stay as written
+
+
+def test_a_call_fails_in_a_session_that_ends_before_its_labelled_turn():
+    chain = [says("where"), says("and now?", expected_tool_calls=[want("get_order", id="A1")])]
+    broken = call("get_order", {"id": "A1"}, ok=False)
+    scored = score(case(chain=chain, expected_contains=["Paris"]), turn("where", "Sorry.", broken))
+    assert scored.status != "pass"
+    assert scored.verdicts["tool_success"].status == "fail"

@@ -113,7 +113,7 @@ def _failed_for_good(case: Case, trace: EvalTrace) -> dict[int, ToolCall]:
     if not any(call.ok is False for call in trace.tool_calls):
         return {}
     failed: dict[int, ToolCall] = {}
-    labelled = parts(case, trace, "expected_tool_calls")
+    labelled = [part for part in parts(case, trace, "expected_tool_calls") if part.turns]
     for pair in (pair for part in labelled for pair in pair_calls(part, case)):
         if pair.expected and pair.call and pair.call.ok is False:
             failed.setdefault(pair.turn, pair.call)
