@@ -25,7 +25,7 @@ from benchmarks.replay import CONTESTANT, cases
 from spanjury_collector.home import home_token
 from spanjury_collector.store import open_store
 from spanjury_evaluator import evaluate
-from spanjury_evaluator.services.runs.exchange import import_run
+from spanjury_evaluator.services.runs.exchange import import_runs
 from spanjury_evaluator.storage.archive import Archive
 
 SPANS_A_CASE = 50
@@ -121,7 +121,7 @@ def _prepare(folder: Path, size: int) -> str:
     example = evaluate(f"{ROOT}/examples/support_agent/agent.py:answer", ROOT / "datasets")
     with open_store() as store:
         for name in ("base", "new"):
-            import_run(Archive(store), enlarged(example, size, name))
+            import_runs(Archive(store), [enlarged(example, size, name)])
     return sessions[len(sessions) // 2]
 
 

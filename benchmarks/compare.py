@@ -14,7 +14,7 @@ from spanjury_collector.store import open_store
 from spanjury_evaluator.analysis.aggregate import summarize
 from spanjury_evaluator.domain.run import FullRun
 from spanjury_evaluator.library import evaluate
-from spanjury_evaluator.services.runs.exchange import import_run
+from spanjury_evaluator.services.runs.exchange import import_runs
 from spanjury_evaluator.storage.archive import Archive
 
 ROOT = Path(__file__).parent.parent
@@ -59,7 +59,7 @@ def measure(quick: bool) -> Iterator[Row]:
         files = [Path(folder, f"{run.id}.json") for run in runs]
         with open_store() as store:
             for run, file in zip(runs, files, strict=True):
-                import_run(Archive(store), run)
+                import_runs(Archive(store), [run])
                 file.write_text(run.model_dump_json(), "utf-8")
             yield Row(f"Compare two stored runs of {cases:,} cases", "s", seconds("base", "new"))
         job = f"Compare two exported runs of {cases:,} cases, traces included"

@@ -17,7 +17,7 @@ from spanjury_collector.store import open_store
 from spanjury_dashboard.launch import dashboard
 from spanjury_evaluator.domain.run import now
 from spanjury_evaluator.library import evaluate
-from spanjury_evaluator.services.runs.exchange import import_run
+from spanjury_evaluator.services.runs.exchange import import_runs
 from spanjury_evaluator.storage.archive import Archive
 
 # One tour, in order: what is timed, what to click, and what shows that it has been drawn.
@@ -43,7 +43,7 @@ def measure(quick: bool) -> Iterator[Row]:
         example = evaluate(f"{ROOT}/examples/support_agent/agent.py:answer", ROOT / "datasets")
         for name in ("base", "new"):
             run = enlarged(example, cases, name)
-            import_run(Archive(store), run.model_copy(update={"created_at": now()}))
+            import_runs(Archive(store), [run.model_copy(update={"created_at": now()})])
         session = fill(Path(folder), spans)[0]
         os.environ["SPANJURY_SETTINGS"] = f"{ROOT}/examples/spanjury.yaml"
         with dashboard(port=0) as url, chromium() as browser:

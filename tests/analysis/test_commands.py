@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from spanjury_evaluator.services.runs.exchange import import_run
+from spanjury_evaluator.services.runs.exchange import import_runs
 from spanjury_evaluator.storage.archive import Archive
 from tests.analysis.builders import failing, result, run
 
@@ -74,8 +74,8 @@ def test_ci_needs_only_exported_files(cli, home):
 
 
 def test_mistakes_get_one_line_and_status_2(project, store, cli):
-    import_run(Archive(store), failing(3, name="nightly"))
-    import_run(Archive(store), failing(3, name="halted", status="cancelled"))
+    import_runs(Archive(store), [failing(3, name="nightly")])
+    import_runs(Archive(store), [failing(3, name="halted", status="cancelled")])
     for arguments, message in [
         (("compare", "gone.json", "nightly"), "gone.json: No such file"),
         (("gate", "nightly"), "nothing to check"),

@@ -9,7 +9,8 @@ from spanjury_evaluator.analysis import outcomes
 from spanjury_evaluator.analysis.folding import CASE_PRECEDENCE
 from spanjury_evaluator.domain.run import CaseResult, CaseStatus, Measures, Run
 from spanjury_evaluator.domain.verdict import Cause, Verdict
-from spanjury_evaluator.services.runs.exchange import export_run, import_run, load_run
+from spanjury_evaluator.services import comparing
+from spanjury_evaluator.services.runs.exchange import export_run, import_runs, load_run
 from spanjury_evaluator.storage.archive import Archive
 from tests.analysis.builders import HOSTILE, result, run
 
@@ -62,13 +63,13 @@ def test_stored_exported_and_in_memory_runs_read_alike(store, monkeypatch):
     ]
     archive, original = Archive(store), run(results)
     archive.save_results(original.id, [result(2)])  # an older version of a row
-    import_run(archive, original)
+    import_runs(archive, [original])
     Path("run.json").write_text(export_run(archive, original.id), "utf-8")
     full = load_run(archive, original.id)
     assert len(full.cases) == len(results)
 
-    monkeypatch.setattr(outcomes, "parse_run", None)  # falling back on it would prove nothing
-    loaded = [outcomes.load_outcomes(archive, each) for each in (original.id, "run.json")]
+    monkeypatch.setattr(comparing, "parse_run", None)  # falling back on it would prove nothing
+    loaded = [comparing.load_outcomes(archive, each) for each in (original.id, "run.json")]
     for quick in (*loaded, outcomes.outcomes_of(full)):
         assert all(getattr(quick.run, name) == getattr(full, name) for name in Run.model_fields)
         for outcome, case in zip(quick.results, full.cases, strict=True):

@@ -50,7 +50,7 @@ class Alert(Record):
         return self.recovered_at is None
 
 
-def alert_shelf(store: Store) -> RecordStore[Alert]:
+def alert_records(store: Store) -> RecordStore[Alert]:
     return RecordStore(store, "alert", Alert)
 
 
@@ -58,7 +58,7 @@ def list_alerts(store: Store, window: Window | None = None) -> list[Alert]:
     """Those that are firing, then the rest; newest first. With a window, those that touch it."""
     alerts = [
         alert
-        for alert in alert_shelf(store).all().values()
+        for alert in alert_records(store).all().values()
         if window is None
         or (
             window.agent in (None, "", alert.agent)
@@ -96,7 +96,7 @@ def check_alerts(
         for alert in _changes(store, fingerprint, rule, own, now, has_judge):
             news = ("fired" if alert.firing else "recovered",) if settings.webhook else ()
             changed.append(alert.model_copy(update={"unposted": alert.unposted + news}))
-    alert_shelf(store).put({alert.id: alert for alert in changed})
+    alert_records(store).put({alert.id: alert for alert in changed})
     return changed
 
 

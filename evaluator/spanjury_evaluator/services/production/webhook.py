@@ -17,7 +17,7 @@ from spanjury_collector.store import Store
 from spanjury_evaluator.diagnosis.advice import advice_for
 from spanjury_evaluator.domain.settings.sampling import Webhook, WebhookFormat
 from spanjury_evaluator.domain.units import show
-from spanjury_evaluator.services.production.alerts import Alert, alert_shelf
+from spanjury_evaluator.services.production.alerts import Alert, alert_records
 from spanjury_evaluator.system.variables import with_variables
 
 _HOSTS: dict[str, WebhookFormat] = {
@@ -63,14 +63,14 @@ def resolved(webhook: Webhook) -> Webhook:
 
 def post_alerts(store: Store, webhook: Webhook, dashboard_url: str) -> None:
     """Post, in order, what the webhook has not yet taken. After a failure the next pass goes on."""
-    shelf = alert_shelf(store)
-    for alert in sorted(shelf.all().values(), key=lambda alert: alert.fired_at):
+    records = alert_records(store)
+    for alert in sorted(records.all().values(), key=lambda alert: alert.fired_at):
         for event in alert.unposted:
             if fault := _post(webhook, *_request(alert, event, webhook, dashboard_url)):
                 log.warning("the webhook did not take an alert, which is kept: %s", fault)
                 return
             alert = alert.model_copy(update={"unposted": alert.unposted[1:]})
-            shelf.put({alert.id: alert})
+            records.put({alert.id: alert})
 
 
 def _request(

@@ -68,10 +68,6 @@ def export_run(archive: Archive, reference: str) -> str:
     return run.model_dump_json()
 
 
-def import_run(archive: Archive, run: FullRun) -> None:
-    import_runs(archive, [run])
-
-
 def import_runs(archive: Archive, runs: Sequence[FullRun]) -> list[FullRun]:
     """Store each run that is new here, or further on than the stored one, and return those."""
     stored = {run.id: _stored(archive, run.id) for run in runs}
