@@ -35,7 +35,7 @@ from spanjury.mocks import decorated_tools
 
 
 def serve(connection: socket.socket, address: Path) -> None:
-    faulthandler.enable()  # shows where a segfault was
+    faulthandler.enable(all_threads=False)  # shows where a segfault was
     if isinstance(sys.stdout, io.TextIOWrapper):  # or a crash would lose the agent's last lines
         sys.stdout.reconfigure(line_buffering=True)
     os.register_at_fork(after_in_child=connection.close)
