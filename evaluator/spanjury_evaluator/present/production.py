@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from spanjury_collector.phrases import Phrase
+from spanjury_collector.phrases import Phrase, joined
 from spanjury_evaluator.analysis.aggregate import MODULES
 from spanjury_evaluator.present import cost
 from spanjury_evaluator.present.case import CaseView, FaultView, outcome
@@ -37,6 +37,9 @@ class ProductionView:
     def tiles(self) -> list[Tile]:
         total, quality, liked = self.total, self.total.quality, self.total.satisfaction
         doubt = Phrase("No judge read them") if self.unread else between(quality.low, quality.high)
+        if total.lucky:
+            lucky = Phrase("{n} in spite of a faulty step", n=amount(total.lucky))
+            doubt = joined("; ", [doubt, lucky])
         unscored = Phrase("{n} unscored", n=amount(total.unscored)) if total.unscored else ""
         responded = Phrase("{rate} responded", rate=amount(total.response_rate, "share"))
         figures: dict[str, tuple[Words, str, Words]] = {

@@ -122,6 +122,12 @@ def test_the_browser_knows_the_faults_and_words_of_sessions_that_were_not_sample
         assert [row.id for row in browse(store, today(), search=words).items] == [id]
 
 
+def test_the_overview_counts_the_sessions_that_had_a_faulty_step_and_did_not_fail(store):
+    send(store, *visits("ok", 3), *visits("empty", 2, found=False), turn("bad", error=True))
+    total = overview(store, today()).total
+    assert (total.quality.passed, total.lucky, total.quality.failed) == (5, 2, 1)
+
+
 def test_a_drop_is_posted_once_after_an_outage_and_recovers(store, webhook):
     send(store, *visits("before", 40, ago=7200), *visits("a b", 20, found=False), service="<@all>")
     webhook.replies.append((503, {}))

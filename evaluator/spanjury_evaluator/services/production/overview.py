@@ -51,6 +51,7 @@ class Point(Record):
     judged: int = 0  # with none, `quality` is no pass rate: it is the share with no fault found
     unscored: int = 0
     skipped: int = 0  # of the unscored, those that the judge's budget left out
+    lucky: int = 0  # did not fail, in spite of a faulty step such as an empty search
     quality: Rate = Rate()
     modules: dict[str, Rate] = {}
     metrics: dict[str, Rate] = {}

@@ -64,6 +64,7 @@ class Figures:
         return self._rows(f"""
         SELECT {_STEP}, count() AS checked, countIf(Judged) AS judged,
             countIf(Status = 'unscored') AS unscored, countIf(Skipped) AS skipped,
+            countIf(Status = 'pass' AND has(mapValues(Held), false)) AS lucky,
             sumMapIf(map(toString(Cause), 1), Cause != '') AS causes
         FROM {SCORED[basis]} GROUP BY ROLLUP(step)""")
 
