@@ -55,8 +55,9 @@ def test_twenty_kills_under_load(home):
     for _ in range(20):
         with serve() as server, load(server.http, acknowledged):
             time.sleep(delays.uniform(0, 0.3))
-            victims = store_process(server.process.pid), server.process
             server.process.send_signal(signal.SIGSTOP)  # or it would start another store
+            victims = *psutil.Process(server.process.pid).children(), server.process
+            assert store_process(server.process.pid) in victims
             for victim in victims:
                 victim.kill()
     with open_store() as store:
@@ -147,7 +148,7 @@ def test_children_end_with_serve_even_after_kill_9(home):
         children = psutil.Process(server.process.pid).children()
         assert get(server.http, "/healthz").status == 200
         server.process.kill()
-    assert len(children) == 3  # the store, the dashboard and the sampler
+    assert len(children) == 4  # the store, the dashboard, the indexer and the sampler
     deadline = time.monotonic() + 60
     while time.monotonic() < deadline and (children := list(filter(alive, children))):
         time.sleep(0.1)

@@ -12,6 +12,7 @@ import pytest
 
 from spanjury_collector.errors import QueryError, StoreUnavailable, UserError
 from spanjury_collector.store import migrations, open_store
+from spanjury_collector.store.embedded import Embedded
 from tests.collector.helpers import count, post, span, store_process, traces
 
 OPEN = "from spanjury_collector.store import open_store; store = open_store(); "
@@ -171,3 +172,15 @@ def test_a_result_is_bounded_by_the_bytes_that_it_comes_to(db, sql):
         db.connection.read_at_most(10**6, sql, {"readonly": 1}, "JSONCompact")
     assert refusal.value.code == 396
     assert len(db.connection.read_at_most(10**7, sql, {"readonly": 1}, "JSONCompact")) > 10**6
+
+
+def test_a_background_process_leaves_restarting_the_store_to_its_parent(home, monkeypatch):
+    with open_store() as store:
+        process = store_process()
+        monkeypatch.setattr(Embedded, "may_start", False)
+        process.kill()
+        process.wait(30)
+        with pytest.raises(StoreUnavailable, match="not running"):
+            count(store)
+        monkeypatch.setattr(Embedded, "may_start", True)
+        assert count(store) == 0

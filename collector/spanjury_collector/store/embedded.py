@@ -26,6 +26,8 @@ from spanjury_collector.phrases import Phrase
 
 
 class Embedded:
+    may_start = True  # not from a process of low priority, which the store's would inherit
+
     def __init__(self, home: Path | None) -> None:
         self.folder = private_folder("store", home)
         with self._reporting():
@@ -36,6 +38,8 @@ class Embedded:
         with self._reporting(), self.turn("address") as address, self._open("owner") as owner:
             fcntl.flock(self._lease, fcntl.LOCK_SH)
             if _try_lock(owner):
+                if not self.may_start:
+                    raise StoreUnavailable("the store is not running")
                 self._start(owner, address)
             port, token = os.pread(address.fileno(), 100, 0).decode().split()
         return int(port), token

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from spanjury_collector.gc_tuning import collect_rarely
+from spanjury_collector.store.embedded import Embedded
 
 RESTART_SECONDS = 30
 
@@ -42,7 +43,7 @@ def child_process(name: str, module: str, *arguments: str) -> Iterator[None]:
 
 
 def serve_parent(name: str) -> None:
-    """Call it once the store is open, or a store process that starts would be as nice."""
+    """Call it once the store is open. If the store ends, the parent starts it again."""
 
     def leave_with_parent() -> None:
         os.read(0, 1)
@@ -51,4 +52,5 @@ def serve_parent(name: str) -> None:
     collect_rarely()
     threading.Thread(target=leave_with_parent, daemon=True).start()
     logging.basicConfig(format=f"{name}: %(message)s")
+    Embedded.may_start = False
     os.nice(19)  # receiving comes first
