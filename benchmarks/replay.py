@@ -73,7 +73,7 @@ def ours(count: int, url: str) -> tuple[float, int]:
             "SPANJURY_JUDGE_API_KEY": "none",
         }
         seconds, peak, output = timed([*command, "--concurrency", CONCURRENCY], folder, env)
-    if f"{count} of {count} passed" not in output or f"made {count} calls" not in output:
+    if f"{count} of {count} passed" not in output or f"({count:,} calls, 0 cached)" not in output:
         raise RuntimeError(output)
     return count / seconds, peak
 
