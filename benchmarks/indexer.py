@@ -142,8 +142,9 @@ def _stored_a_second(seconds: float, indexing: bool) -> float:
         time.sleep(2)  # for it to start
         if not indexing:
             found[0].suspend()
+        batches = protobuf_batches()  # which takes seconds
         began = time.perf_counter()
-        send(server.http, protobuf_batches(), senders=SENDERS, max_seconds=seconds)
+        send(server.http, batches, senders=SENDERS, max_seconds=seconds)
         elapsed = time.perf_counter() - began
         return server.stored() / elapsed
 

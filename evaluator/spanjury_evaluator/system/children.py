@@ -6,7 +6,8 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from spanjury_collector.gc_tuning import collect_rarely
 from spanjury_collector.store.embedded import Embedded
@@ -25,8 +26,7 @@ def child_process(name: str, module: str, *arguments: str) -> Iterator[None]:
     def keep_alive() -> None:
         command = [sys.executable, "-P", "-m", module, *arguments]
         while not stopped.is_set():
-            # Not a new session, in which Linux would give it a full share despite its niceness.
-            done = subprocess.run(command, stdin=reader, process_group=0)
+            done = subprocess.run(command, stdin=reader, start_new_session=True)
             if not stopped.is_set():
                 log.warning("the %s ended with status %d, and starts again", name, done.returncode)
                 stopped.wait(RESTART_SECONDS)
@@ -54,3 +54,6 @@ def serve_parent(name: str) -> None:
     logging.basicConfig(format=f"{name}: %(message)s")
     Embedded.may_start = False
     os.nice(19)  # receiving comes first
+    # Linux shares the processor out among sessions first, and the store has a session of its own.
+    with suppress(OSError):
+        Path("/proc/self/autogroup").write_text("19")
