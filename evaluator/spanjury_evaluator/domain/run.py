@@ -70,6 +70,7 @@ class CaseResult(Record):
     reason_zh: str = ""
     primary: str | None = None
     cause: Cause | None = None
+    other_causes: tuple[Cause, ...] = ()
     lucky: Cause | None = None
     verdicts: dict[str, Verdict] = {}
     measures: Measures = Measures()

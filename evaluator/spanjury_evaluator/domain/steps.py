@@ -24,6 +24,7 @@ class Usage(Record):
 
 class Chunk(Record):
     id: str | None = None
+    source: str | None = None  # the document that it was cut from
     text: str | None = None
     score: float | None = None
 

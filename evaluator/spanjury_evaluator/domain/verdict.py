@@ -1,6 +1,6 @@
 """What scoring a case gives: verdicts, an outcome and a cause."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -8,11 +8,11 @@ from spanjury.attributes import Module
 from spanjury_collector.phrases import Phrase, Stored
 from spanjury_evaluator.domain.record import Record
 
-if TYPE_CHECKING:
-    pass
-
-
 Status = Literal["pass", "fail", "not_applicable", "blocked", "unscored"]
+# What to go and fix. "provider" and "user" count against no module.
+Origin = Literal["model", "tool", "retrieval", "memory", "code", "provider", "user", "unknown"]
+# The spans show it; data flow or contrast points to it; a model proposed it; a replay proved it.
+Certainty = Literal["observed", "inferred", "suggested", "confirmed"]
 
 
 class Verdict(Record):
@@ -34,15 +34,34 @@ class Verdict(Record):
         return Stored(self.reason, self.reason_zh)
 
 
-class Cause(Record):
-    module: Module | Literal["unknown"]
+class Link(Record):
+    """One step on the way from a fault's origin to its symptom."""
+
     span_id: str | None = None
+    evidence: str
+    evidence_zh: str = ""
+
+    @classmethod
+    def of(cls, span_id: str | None, evidence: Phrase) -> "Link":
+        return cls(span_id=span_id, evidence=str(evidence), evidence_zh=evidence.in_language("zh"))
+
+    @property
+    def phrase(self) -> Phrase:
+        return Stored(self.evidence, self.evidence_zh)
+
+
+class Cause(Record):
+    module: Module | Literal["unknown"]  # whose rate the fault counts against
+    origin: Origin = "unknown"
+    certainty: Certainty = "inferred"
+    span_id: str | None = None  # where the fault began
     turn: int | None = None  # from 1
     agent: str | None = None  # whose step it lay in
     evidence: str
     evidence_zh: str = ""
     kind: str = ""  # the sort of fault, such as "wrong_argument"; like failures share it
     facts: dict[str, Any] = Field(default_factory=dict)  # what the evidence says, as JSON values
+    chain: tuple[Link, ...] = ()  # from the origin to the symptom
 
     @classmethod
     def of(cls, evidence: Phrase, **fields: Any) -> "Cause":
@@ -60,4 +79,5 @@ class Score(Record):
     primary: str | None = None  # the metric that decided
     verdicts: dict[str, Verdict] = {}
     cause: Cause | None = None  # on every failed case, and on no other
+    other_causes: tuple[Cause, ...] = ()  # the runners-up, the likeliest first
     lucky: Cause | None = None  # a fault that the case passed in spite of
