@@ -1,0 +1,1 @@
+"""The files that `spanjury import` reads. Each format is a module, and all end as OTLP."""
