@@ -32,7 +32,7 @@ TABLES = (".csv", ".tsv")
 EXCEL = (".xlsx", ".xlsm", ".xls")  # the last only to be refused, not passed over in a folder
 MAX_FAULTS = 100
 
-_NOT_CONTENT = {"id", "group", "source", "notes", "turn_number"}
+_NOT_CONTENT = {"id", "group", "source", "notes", "turn_number", "attachments_folder"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,7 +157,7 @@ def _read_cases(file: Path) -> Iterator[Located | Phrase]:
                 if isinstance(entry, Unreadable):
                     yield at(_place(file, entry.line, sheet), entry.phrase)
                     continue
-                case, faults = check_case(entry.value)
+                case, faults = check_case(entry.value, file.parent)
                 for each in faults:
                     yield at(_place(file, entry.line_of(each.path), sheet), each.phrase)
                 if case is not None:

@@ -9,8 +9,10 @@ from functools import cache, lru_cache
 from pydantic import BaseModel
 from pydantic.alias_generators import to_camel
 
+from spanjury.attributes import Route
 from spanjury_collector.errors import BadValue
 from spanjury_collector.phrases import Phrase
+from spanjury_evaluator.domain.case import ExpectedCall
 from spanjury_evaluator.domain.text import clip, closest
 
 # Besides each field's own name, in any case and with any separators.
@@ -25,6 +27,18 @@ FIELD_ALIASES = {
     "expected_contains": "expectedOutputKeywords expectedKeywords "
     "期望包含 期望关键词 期望关键字 期望输出关键词 必须包含 答案关键词 回答关键词 期望關鍵詞",
     "expected_not_contains": "forbiddenKeywords 期望不包含 不应包含 不能包含 禁止包含",
+    "expected_any_of": "expectedAny expectedContainsAny 期望包含任一 期望包含其一 期望任一 "
+    "包含任一 包含其一 任一关键词 期望任一关键词",
+    "expected_matches": "expectedMatch expectedRegex expectedPattern 期望匹配 期望正则 "
+    "期望正则表达式 正则 正则表达式 正则匹配",
+    "expected_json": "expectedFields 期望JSON 期望字段 期望JSON字段",
+    "expected_schema": "expectedJsonSchema 期望Schema 期望JSONSchema 期望结构",
+    "expected_agent": "期望智能体 期望Agent 期望代理",
+    "forbidden_tools": "forbiddenTool 禁止工具 禁用工具 禁止调用 禁止调用工具 禁止调用的工具",
+    "history": "chatHistory conversationHistory 历史 历史对话 对话历史 历史消息 历史记录",
+    "arguments": "agentArguments 智能体参数 Agent参数 附加参数 运行参数",
+    "attachments": "attachment 附件 图片",
+    "approve": "approval 批准 审批 是否批准",
     "expected_skill": "期望技能 期望Skill",
     "expected_route": "期望路由",
     "expected_intent": "期望意图",
@@ -46,6 +60,8 @@ FIELD_ALIASES = {
     "turn_number": "turn 轮次",
     "session_id": "会话ID",
     "notes": "note comment comments description remark remarks 备注 说明",
+}
+_CALL_ALIASES = {
     "name": "tool toolName function",
     "arguments": "args parameters params input inputParameters",
 }
@@ -87,7 +103,7 @@ def _spellings(names: Iterable[str], aliases: dict[str, str]) -> dict[str, str]:
 
 @cache
 def _fields(model: type[BaseModel]) -> dict[str, str]:
-    return _spellings(model.model_fields, FIELD_ALIASES)
+    return _spellings(model.model_fields, _CALL_ALIASES if model is ExpectedCall else FIELD_ALIASES)
 
 
 @cache
@@ -127,6 +143,12 @@ def member_named(choices: type[StrEnum], text: str) -> str:
         else Phrase("use one of {choices}", choices=", ".join(choices))
     )
     raise BadValue("unknown value {text!r}; {hint}", text=clip(text, 60), hint=hint)
+
+
+def route_named(text: str) -> str:
+    """One of the three standard routes, or else the name of a node or an agent as it is."""
+    is_standard = fold(text) in _members(Route) or closest(text, Route, 0.8)
+    return member_named(Route, text) if is_standard else text
 
 
 def _closest(name: str, spellings: dict[str, str]) -> str | None:

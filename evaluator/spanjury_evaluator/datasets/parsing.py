@@ -1,21 +1,23 @@
 """From keys and values as people write them to a Case, with every error noted on the way."""
 
+import os
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from spanjury.attributes import Route
 from spanjury.values import well_formed
 from spanjury_collector.errors import BadValue, UserError, phrase_of
 from spanjury_collector.phrases import Phrase, at, joined
-from spanjury_evaluator.datasets import values
-from spanjury_evaluator.datasets.formats.source import KeyPath
+from spanjury_evaluator.datasets import chat, values
+from spanjury_evaluator.datasets.formats.source import KeyPath, plain
 from spanjury_evaluator.datasets.names import (
     field_named,
     fold,
     is_remark,
     member_named,
+    route_named,
     unknown_key,
 )
 from spanjury_evaluator.domain.case import (
@@ -26,6 +28,7 @@ from spanjury_evaluator.domain.case import (
     EvalMode,
     ExpectedCall,
     Labels,
+    is_url,
 )
 from spanjury_evaluator.domain.text import clip
 
@@ -49,6 +52,11 @@ def _choice(choices: Any, value: Any) -> str | None:
     return None if written is None else member_named(choices, written)
 
 
+def _route(value: Any) -> str | None:
+    written = values.name_or_none(value)
+    return None if written is None else str(route_named(written))
+
+
 # Any other field is a name.
 _READERS: dict[str, Callable[[Any], Any]] = {
     "user_input": values.text,
@@ -57,6 +65,10 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "notes": values.prose,
     "expected_contains": values.texts,
     "expected_not_contains": values.texts,
+    "expected_any_of": values.texts,
+    "expected_matches": values.patterns,
+    "expected_json": values.json_fields,
+    "expected_schema": values.schema,
     "expected_knowledge": values.texts,
     "expected_document_ids": values.texts,
     "expected_skill": values.name_or_none,
@@ -64,9 +76,13 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "mock_data_id": values.name_or_none,
     "expected_intents": values.names,
     "ignore_tools": values.names,
+    "forbidden_tools": values.names,
     "keywords": values.names,
+    "history": chat.history,
+    "attachments": values.texts,
+    "approve": plain,
     "optional_arguments": values.names,
-    "expected_route": partial(_choice, Route),
+    "expected_route": _route,
     "dataset_type": partial(_choice, DatasetType),
     "eval_mode": partial(_choice, EvalMode),
     "ordered_tool_calls": values.flag,
@@ -80,28 +96,33 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def parse_case(value: Any) -> Case:
+def parse_case(value: Any, folder: Path | None = None) -> Case:
     """One case from JSON data in any accepted spelling. Its id stays empty if it has none."""
-    case, errors = check_case(value)
+    case, errors = check_case(value, folder)
     if case is None:
         raise UserError(joined("; ", (each.phrase for each in errors)))
     return case
 
 
-def check_case(value: Any) -> tuple[Case | None, list[FieldError]]:
-    reader = _Reader()
+def check_case(value: Any, folder: Path | None = None) -> tuple[Case | None, list[FieldError]]:
+    """The paths of attachments start at `folder`, or else at the current one."""
+    written = value.get("attachmentsFolder") if isinstance(value, dict) else None
+    reader = _Reader(Path(folder or "", written if isinstance(written, str) else ""))
     fields = reader.record(Case, value, ())
+    if reader.has_files:
+        fields["attachments_folder"] = str(reader.folder.resolve())
     if turns := fields.get("conversation_chain"):
         fields.setdefault("user_input", turns[0].get("user_input"))
-    elif fields.get("dataset_type") == DatasetType.ABNORMAL_INPUT:
+    elif fields.get("dataset_type") == DatasetType.ABNORMAL_INPUT or fields.get("attachments"):
         fields.setdefault("user_input", "")  # a table cannot tell empty from absent
     reader.require("user_input", fields, ())
     return (None, reader.errors) if reader.errors else (Case.model_validate(fields), [])
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, folder: Path) -> None:
         self.errors: list[FieldError] = []
+        self.folder, self.has_files = folder, False
 
     def record(self, model: type[Labels], value: Any, path: KeyPath) -> dict[str, Any]:
         if not isinstance(value, dict):
@@ -151,12 +172,29 @@ class _Reader:
             if any(before >= after for before, after in pairwise(numbers)):
                 raise BadValue("the turns are out of order: {numbers}", numbers=numbers)
             return turns
+        if field == "attachments":
+            return [file for written in value for file in self._files(written)]
         return value
+
+    def _files(self, written: str) -> list[str]:
+        """An attachment, or several that are split by commas."""
+        if is_url(written):
+            return [written]
+        self.has_files = True
+        for names in ([written], values.names(written)):
+            # `Path.is_file` raises on a name that is too long.
+            missing = [n for n in names if not os.path.isfile(self.folder / n)]  # noqa: PTH113
+            if not missing:
+                return names
+        path = str(self.folder / missing[0])
+        raise BadValue("there is no file at {path}", path=clip(path, 300))
 
     def _turn(self, value: Any, path: KeyPath) -> dict[str, Any]:
         turn = self.record(
             ChainTurn, value if isinstance(value, dict) else {"userInput": value}, path
         )
+        if turn.get("attachments") or ("approve" in turn and path[-1] != 0):
+            turn.setdefault("user_input", "")
         self.require("user_input", turn, path)
         return turn
 

@@ -12,6 +12,7 @@ from spanjury_collector.errors import BadValue
 from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.datasets.formats.json_text import parse_value
 from spanjury_evaluator.datasets.formats.source import Bare, Unreadable, plain
+from spanjury_evaluator.domain.patterns import check_schema, compiled
 from spanjury_evaluator.domain.text import clip
 
 _NONE = ("null", "无")
@@ -19,6 +20,9 @@ _NO_CALLS = (*_NONE, "none", "n/a", "不调用", "不调用工具", "无需调�
 _QUOTED_OR_MARK = re.compile(r""""[^"]*"|'[^']*'|[“”][^“”]*[“”]|[‘’][^‘’]*[‘’]|[（），＝]""")
 _TRUTH = dict.fromkeys(("true", "yes", "y", "1", "是"), True) | dict.fromkeys(
     ("false", "no", "n", "0", "否"), False
+)
+_APPROVALS = dict.fromkeys(("true", "是", "同意", "批准"), True) | dict.fromkeys(
+    ("false", "否", "不同意", "拒绝"), False
 )
 # Not "[Sale] now" or "{name}", which are keywords.
 _LOOKS_LIKE_JSON = re.compile(r"""[\[{]\s*["'“{]|\[(\s*|[\d.]+|[^,]*,.*)\]$""", re.DOTALL)
@@ -98,6 +102,38 @@ def texts(value: Any, separators: str = "\n") -> list[str]:
     if not all(item.strip() for item in found):
         raise BadValue("an item is empty")
     return found
+
+
+def patterns(value: Any) -> list[str]:
+    """Regular expressions. `[a-z]{1,3}` only looks like a JSON array, so one needs its quotes."""
+    if isinstance(value, str) and not re.fullmatch(r'\s*\[\s*(".*"\s*)?\]\s*', value, re.DOTALL):
+        value = [line for line in value.split("\n") if line.strip()]
+    found = texts(value)
+    for pattern in found:
+        compiled(pattern)
+    return found
+
+
+def json_fields(value: Any) -> dict[str, Any] | list[str]:
+    """Fields with their values, or only their names."""
+    is_object = isinstance(value, dict) or (isinstance(value, str) and "{" in value)
+    if not is_object and isinstance(value, str) and re.search("[:：=]", value):
+        raise BadValue("expected an object")
+    return mapping(value) if is_object else names(value)
+
+
+def schema(value: Any) -> dict[str, Any]:
+    check_schema(found := mapping(value))
+    return found
+
+
+def approval_in(cell: str) -> Any:
+    """A table's cell as the answer to a pause: true, false, a JSON value or else its text."""
+    if cell.lower() in _APPROVALS:
+        return _APPROVALS[cell.lower()]
+    with suppress(Unreadable):
+        return parse_value(cell) if cell[0] in '{["' else cell
+    return cell
 
 
 def keyword_lines(cell: str) -> str:

@@ -1,12 +1,12 @@
 """A case: what to ask an agent, and what should happen."""
 
 from enum import StrEnum
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from pydantic import ConfigDict, SerializerFunctionWrapHandler, model_serializer
 from pydantic.alias_generators import to_camel
 
-from spanjury.attributes import Route
 from spanjury_evaluator.domain.record import Record
 
 NULL_IS_A_LABEL = ("expected_skill", "expected_route", "expected_intent", "expected_intents")
@@ -60,8 +60,13 @@ class Expectations(Labels):
     constraints: str | None = None
     expected_contains: tuple[str, ...] = ()
     expected_not_contains: tuple[str, ...] = ()
+    expected_any_of: tuple[str, ...] = ()
+    expected_matches: tuple[str, ...] = ()  # regular expressions
+    expected_json: dict[str, Any] | tuple[str, ...] | None = None  # fields, or just their names
+    expected_schema: dict[str, Any] | None = None
     expected_skill: str | None = None
-    expected_route: Route | None = None
+    expected_agent: str | None = None
+    expected_route: str | None = None  # a `Route`, or the name of a graph's node or an agent
     expected_intent: str | None = None
     expected_intents: tuple[str, ...] | None = None
     expected_knowledge: tuple[str, ...] | None = None
@@ -69,10 +74,29 @@ class Expectations(Labels):
     expected_tool_calls: tuple[ExpectedCall, ...] | None = None  # empty: no call is right
     ordered_tool_calls: bool = False
     ignore_tools: tuple[str, ...] = ()
+    forbidden_tools: tuple[str, ...] = ()
+    arguments: dict[str, Any] = {}  # keywords for the agent
+    attachments: tuple[str, ...] = ()  # URLs, or paths as they were written
+    approve: Any = None  # the answer to the agent's pause
+
+    @property
+    def only_approves(self) -> bool:
+        """Whether this is no new message, but the answer to the pause in the turn before."""
+        return self.approve is not None and not self.user_input and not self.attachments
 
 
 class ChainTurn(Expectations):
     turn_number: int | None = None
+
+
+class UserTurn(NamedTuple):
+    """All that the agent is given in one turn."""
+
+    text: str
+    arguments: dict[str, Any]
+    attachments: tuple[str, ...]  # URLs and absolute paths
+    approve: Any  # None where the case has no answer to a pause
+    only_approves: bool
 
 
 class Case(Expectations):
@@ -89,7 +113,9 @@ class Case(Expectations):
     eval_mode: EvalMode | None = None
     mock_data_id: str | None = None
     mocks: dict[str, Any] | None = None  # by tool name, in place of a `mockDataId`
+    history: tuple[dict[str, Any], ...] = ()  # in OpenAI's shape; given to the agent, not replayed
     conversation_chain: tuple[ChainTurn, ...] = ()
+    attachments_folder: str | None = None  # the case file's, set when it is read
     session_id: str | None = None
     group: str | None = None  # variants of one case share a group and count once in statistics
     source: str | None = None  # where a generated or recorded case came from
@@ -107,6 +133,27 @@ class Case(Expectations):
         return [turn.user_input for turn in self.conversation_chain] or [self.user_input]
 
     @property
+    def user_turns(self) -> list[UserTurn]:
+        """The case's own arguments and approval hold for each turn, and its attachments go with
+        the first."""
+        chain = self.conversation_chain or (ChainTurn(user_input=self.user_input),)
+        return [
+            UserTurn(
+                turn.user_input,
+                self.arguments | turn.arguments,
+                tuple(map(self.locate, (() if number else self.attachments) + turn.attachments)),
+                self.approve if turn.approve is None else turn.approve,
+                turn.only_approves,
+            )
+            for number, turn in enumerate(chain)
+        ]
+
+    def locate(self, attachment: str) -> str:
+        if is_url(attachment):
+            return attachment
+        return str(Path(self.attachments_folder or "", attachment))
+
+    @property
     def mocked(self) -> bool:
         has_mocks = self.mock_data_id is not None or self.mocks is not None
         return self.eval_mode is EvalMode.MOCK or (self.eval_mode is None and has_mocks)
@@ -114,3 +161,7 @@ class Case(Expectations):
     @property
     def scene(self) -> str | None:
         return self.scene_name or self.scene_code or self.category
+
+
+def is_url(attachment: str) -> bool:
+    return attachment.startswith(("http://", "https://", "data:", "gs://", "s3://"))

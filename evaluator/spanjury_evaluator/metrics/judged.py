@@ -88,7 +88,7 @@ def abnormal_input_handling(case: Case, trace: EvalTrace) -> Verdict | Question:
 
 
 def clarification_rate(case: Case, trace: EvalTrace) -> Verdict | Question:
-    if case.type is not DatasetType.AMBIGUOUS_INTENT and case.expected_route is not Route.CLARIFY:
+    if case.type is not DatasetType.AMBIGUOUS_INTENT and case.expected_route != Route.CLARIFY:
         return not_applicable("The request is not marked as ambiguous.")
     return no_answer(case, trace) or question(
         "clarification_rate", case, trace, "memory", "tool_calls", "answer", "reference"

@@ -13,6 +13,7 @@ from spanjury_evaluator.domain.trace import EvalTrace, Turn
 
 # On a case, these label its first turn; its other labels hold for the whole conversation.
 OPENING = frozenset({"expected_intent", "expected_intents", "expected_skill", "expected_route"})
+_EMPTY_IS_A_LABEL = frozenset({"expected_tool_calls", "expected_json", "expected_schema"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +38,7 @@ def labelled(labels: Expectations, field: str) -> bool:
     if field in OPENING:
         return field in labels.model_fields_set
     value = getattr(labels, field)
-    return value is not None if field == "expected_tool_calls" else bool(value)
+    return value is not None if field in _EMPTY_IS_A_LABEL else bool(value)
 
 
 class Alignment:

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import groupby, islice
@@ -12,14 +12,21 @@ from typing import Any, NamedTuple
 from spanjury_collector.phrases import Phrase, at
 from spanjury_evaluator.datasets.formats.source import MAX_BYTES, Document, KeyPath, Unreadable
 from spanjury_evaluator.datasets.names import field_named, is_remark, unknown_key
-from spanjury_evaluator.datasets.values import keyword_lines, turn_digits
+from spanjury_evaluator.datasets.values import approval_in, keyword_lines, turn_digits
 from spanjury_evaluator.domain.case import Case, ChainTurn
 
 HEADER_WITHIN = 50  # rows
 NO_HEADER = Phrase("no header row with a userInput column was found")
 
 _INPUTS = {"user_input", "conversation_chain"}
-_KEYWORDS = {"expected_contains", "expected_not_contains", "expected_document_ids"}
+# Fields that a cell spells in a way of its own.
+_CELL_READERS: dict[str | None, Callable[[str], Any]] = {
+    "expected_contains": keyword_lines,
+    "expected_not_contains": keyword_lines,
+    "expected_any_of": keyword_lines,
+    "expected_document_ids": keyword_lines,
+    "approve": approval_in,
+}
 _BLANKS = {"-", "--", "/", "\\", "—", "——", "–", "－", "／"}  # typed for "does not apply"
 _ROUNDED = re.compile(r"\d(\.\d+)?E\+(1[1-9]|[2-9]\d)")  # how Excel saves a long id in a CSV file
 
@@ -151,7 +158,7 @@ def _values(columns: list[str], row: Row) -> dict[str, Any]:
         elif not (cell := cell.strip()) or (cell in _BLANKS and _field(column) not in _INPUTS):
             continue
         elif _field(column):
-            values[column] = keyword_lines(cell) if _field(column) in _KEYWORDS else cell
+            values[column] = _CELL_READERS.get(_field(column), str)(cell)
         elif not column and (index or not cell.isdigit()):  # pandas saves an unnamed index first
             raise Unreadable(
                 "cell {number} has no column heading; name the column, or quote a cell that "

@@ -102,7 +102,7 @@ def intent_set(part: Part, case: Case, trace: EvalTrace) -> Verdict:
 def expects_fallback(part: Part, case: Case) -> bool:
     labels = part.labels
     if labels.labels("expected_route"):
-        return labels.expected_route is Route.SKILL_MISS
+        return labels.expected_route == Route.SKILL_MISS
     return labels.expected_skill is None and case.type is DatasetType.KNOWLEDGE_QA
 
 

@@ -111,9 +111,9 @@ def retrieval_decision_accuracy(case: Case, trace: EvalTrace) -> Verdict:
     each = needed_search.each(case, trace)
     done = {number for number, _ in each}
     for part in parts(case, trace, "expected_route"):
-        if not part.turns or part.number in done or part.labels.expected_route is None:
+        if not part.turns or part.number in done or part.labels.expected_route not in list(Route):
             continue
-        if part.labels.expected_route is Route.SKILL_MISS:
+        if part.labels.expected_route == Route.SKILL_MISS:
             verdict = _searched(part, trace)
         elif part.turn.retrievals:
             verdict = passed("It searched the knowledge base needlessly.", kind="needless")
