@@ -189,7 +189,7 @@ def test_attachments_are_named_without_their_bytes(part, expected):
     trace = read(chat(0, 1, None, [{"role": "user", "parts": [part]}], "a"))
     ((attached,),) = (message.attachments for message in trace.calls[0].messages)
     assert (attached.kind, attached.name, attached.media_type) == expected
-    assert "AAAA" not in stored(trace)
+    assert attached.data is None
 
 
 def conversation(turns):

@@ -59,7 +59,7 @@ def _heading(number: int, turn: Turn) -> str:
 
 def _turn(turn: Turn) -> Iterator[Line]:
     yield "User", _said(turn.input)
-    if files := _attachments(turn):
+    if files := [file.name or file.media_type or file.kind for file in turn.attachments]:
         yield "Attached", one_line(", ".join(files))
     if seen := turn.perception:
         skill = f"   skill: {one_line(seen.skill)}" if seen.skill else ""
@@ -84,12 +84,6 @@ def _turn(turn: Turn) -> Iterator[Line]:
 
 def _agents(turn: Turn) -> set[str]:
     return {step.agent for step in turn.steps if step.agent}
-
-
-def _attachments(turn: Turn) -> list[str]:
-    prompts = (call.messages or () for call in turn.calls[:1])
-    asked = [message for prompt in prompts for message in prompt if message.role == "user"]
-    return [file.name or file.media_type or file.kind for m in asked[-1:] for file in m.attachments]
 
 
 def _shares(spent: dict[str, float]) -> str:
@@ -142,7 +136,7 @@ def _search(search: RetrievalStep) -> Text:
     outcome = ("   failed", "red") if search.ok is False else (f"   {found}", "dim")
     text = Text.assemble(one_line(search.input or ""), outcome)
     for chunk in chunks[:_MOST_CHUNKS]:
-        text.append("\n→ " + one_line(f"{chunk.id or ''} {chunk.text or ''}", 160))
+        text.append("\n→ " + one_line(f"{chunk.source or chunk.id or ''} {chunk.text or ''}", 160))
     return text
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import Any
 
-from pydantic import model_serializer
+from pydantic import Field, model_serializer
 
 from spanjury_evaluator.domain.record import Record
 from spanjury_evaluator.domain.values import as_text, shallow
@@ -23,11 +23,13 @@ class Request(Record):
 
 
 class Attachment(Record):
-    """A file that goes with a message. Its bytes stay in the span."""
+    """A file that goes with a message."""
 
     kind: str  # image, audio, video or file
     name: str | None = None  # its address, file name or id
     media_type: str | None = None
+    # Its bytes in base64. Only a turn's own attachments keep them: prompts would repeat them.
+    data: str | None = Field(default=None, repr=False)
 
 
 class Message(Record):
@@ -43,6 +45,13 @@ class Message(Record):
         calls = self.tool_calls and as_text([(c.id, c.name, c.arguments) for c in self.tool_calls])
         return self.role, self.content, calls, self.tool_call_id, self.is_error, self.attachments
 
+    def without_data(self) -> "Message":
+        """The message with its attachments' names alone."""
+        if not self.attachments:
+            return self
+        named = tuple(file.model_copy(update={"data": None}) for file in self.attachments)
+        return self.model_copy(update={"attachments": named})
+
     def as_dict(self) -> dict[str, Any]:
         """The role, the content, and whichever other fields it has."""
         others = {
@@ -52,7 +61,7 @@ class Message(Record):
             ],
             "tool_call_id": self.tool_call_id,
             "is_error": self.is_error,
-            "attachments": [attachment.model_dump() for attachment in self.attachments],
+            "attachments": [file.model_dump(exclude={"data"}) for file in self.attachments],
         }
         given = {name: value for name, value in others.items() if value}
         return {"role": self.role, "content": self.content, **given}

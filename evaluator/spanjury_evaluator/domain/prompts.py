@@ -121,6 +121,7 @@ class PromptWriter:
         if tools not in self._tool_lists:
             listed = (decoded(each) for text in tools for each in as_list(decoded(text)))
             self._tool_lists[tools] = self._tools.add(list(filter(None, map(_definition, listed))))
+        messages = [each.without_data() if each.attachments else each for each in messages]
         opening = 0
         while opening < len(messages) and messages[opening].role == "system":
             opening += 1

@@ -18,6 +18,7 @@ from pydantic import (
 from spanjury.attributes import Module, Route
 from spanjury_evaluator.domain import views
 from spanjury_evaluator.domain.format_1 import Totals, is_format_1, upgrade
+from spanjury_evaluator.domain.messages import Attachment
 from spanjury_evaluator.domain.prompts import PromptTable, load_prompt
 from spanjury_evaluator.domain.record import Record
 from spanjury_evaluator.domain.steps import (
@@ -67,6 +68,7 @@ class Turn(Record):
     """One user message and the steps that answered it. Its other fields are views of the steps."""
 
     input: str | None = None
+    attachments: tuple[Attachment, ...] = ()  # the files that came with the input
     output: str | None = None
     error: str | None = None  # why the turn as a whole failed
     trace_id: str = ""
@@ -235,6 +237,8 @@ class EvalTrace(Record):
         shown = self.model_dump(mode="json")
         for turn, written in zip(self.turns, shown["turns"], strict=True):
             written["history"] = turn.history
+            for file in written["attachments"]:
+                del file["data"]  # megabytes of base64 are of no use on a screen
             for call, fields in zip(turn.calls, written["calls"], strict=True):
                 messages = call.messages
                 fields["messages"] = messages and [message.as_dict() for message in messages]

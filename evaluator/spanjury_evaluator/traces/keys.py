@@ -145,6 +145,7 @@ FAILURE_VALUES = {
     "langfuse.observation.level": "ERROR",
 }
 
+HIDDEN = "__REDACTED__"  # what OpenInference writes for content that it leaves out
 INPUT_MESSAGES = "gen_ai.input.messages"
 OUTPUT_MESSAGES = "gen_ai.output.messages"
 DETAILS_EVENT = "gen_ai.client.inference.operation.details"

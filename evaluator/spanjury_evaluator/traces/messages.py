@@ -4,6 +4,7 @@ from typing import Any
 
 from spanjury_evaluator.domain.messages import Attachment, Message, Request
 from spanjury_evaluator.domain.values import as_list, as_text, decoded, dig, first
+from spanjury_evaluator.traces.attachments import attachment
 
 _ROLES = {
     "human": "user",
@@ -19,7 +20,6 @@ _TEXTS = ("text", "input_text", "output_text", "refusal", None)
 _REQUESTS = ("tool_call", "tool-call", "tool_use", "function_call", "function")
 _RESULTS = ("tool_call_response", "tool-result", "tool_result", "function_call_output")
 _IDS = ("call_id", "tool_call_id", "toolCallId", "toolUseId", "tool_use_id", "id")
-_ATTACHED = ("image", "audio", "video", "document", "file", "blob", "uri")
 
 
 class PromptCache:
@@ -60,6 +60,17 @@ def last_text(messages: list[Message] | None, role: str) -> str | None:
         if message.role == role:
             return message.content
     return None
+
+
+def newest_from_user(messages: list[Message] | None) -> list[Message]:
+    """The last of the user's messages, with those that came right before it."""
+    found: list[Message] = []
+    for message in reversed(messages or ()):
+        if message.role == "user":
+            found.append(message)
+        elif found and message.role != "system":
+            break
+    return found[::-1]
 
 
 def result_text(value: Any) -> str | None:
@@ -105,8 +116,8 @@ def _read_message(item: dict[str, Any], role: str) -> list[Message]:
             calls.append(part.get("toolUse", part))
         elif kind in _RESULTS or "toolResult" in part:
             results += _result(part.get("toolResult", part))
-        elif attachment := _attachment(part):
-            attachments.append(attachment)
+        elif file := attachment(part):
+            attachments.append(file)
     text = "\n".join(texts)
     if role != "tool" and not (calls or results or attachments or item.get("tool_calls")):
         return [Message(role=role, content=text)]
@@ -149,22 +160,6 @@ def _request(call: Any) -> Request | None:
         arguments = decoded(first(function, ("arguments", "input", "args")))
         return Request(id=_id(call), name=name, arguments=arguments)
     return None
-
-
-def _attachment(part: dict[str, Any]) -> Attachment | None:
-    stated = as_text(part.get("type")) or next(iter(part), "")  # Bedrock's blocks have no type.
-    kind = stated.removeprefix("input_").removesuffix("_url")
-    if kind not in _ATTACHED:
-        return None
-    inner = first(part, (stated, "source"))
-    fields = part | inner if isinstance(inner, dict) else part
-    name = as_text(first(fields, ("filename", "name", "url", "uri", "image_url", "file_id")))
-    media_type = as_text(first(fields, ("mime_type", "media_type", "mediaType")))
-    if name and name.startswith("data:"):
-        media_type, name = name[5:100].partition(",")[0].partition(";")[0], None
-    kinds = (kind, part.get("modality"), (media_type or "").partition("/")[0])
-    kind = next((each for each in _ATTACHED[:3] if each in kinds), "file")
-    return Attachment(kind=kind, name=name, media_type=media_type)
 
 
 def _id(item: dict[str, Any]) -> str | None:

@@ -16,7 +16,6 @@ from spanjury_evaluator.traces.dialects.payloads import (
 )
 from spanjury_evaluator.traces.messages import read_messages, result_text
 
-_HIDDEN = "__REDACTED__"
 _PYTHON_REPR = re.compile(r"[A-Z]\w+\(\w+=")
 # Near the SDK's default limit of 128 attributes, the flattened messages may have been cut.
 _CROWDED = 120
@@ -30,7 +29,7 @@ class OpenInference(GenAI):
     def get(self, *names: str) -> str | None:
         for name in names:
             if name in self.attributes:
-                return None if self.attributes[name] == _HIDDEN else self.attributes[name]
+                return None if self.attributes[name] == keys.HIDDEN else self.attributes[name]
         return None
 
     def agent(self) -> str | None:
@@ -119,7 +118,7 @@ class OpenInference(GenAI):
             {
                 key.removeprefix("document."): value
                 for key, value in each.items()
-                if value != _HIDDEN
+                if value != keys.HIDDEN
             }
             for each in indexed(self.attributes, "retrieval.documents")
         ]
@@ -135,7 +134,10 @@ class OpenInference(GenAI):
         for flat in indexed(self.attributes, prefix):
             flat.setdefault("message.role", role)
             if (key := tuple(flat.items())) not in known:
-                known[key] = [] if _HIDDEN in flat.values() else read_messages(_message(flat))
+                # A large image is hidden by default, and the text beside it is not.
+                hidden = (name for name, value in flat.items() if value == keys.HIDDEN)
+                is_shown = keys.HIDDEN not in flat.values() or all("image" in n for n in hidden)
+                known[key] = read_messages(_message(flat)) if is_shown else []
             messages += known[key]
         return messages
 

@@ -72,6 +72,7 @@ def assemble(spans: TurnSpans, rules: TraceRules, prompts: PromptWriter, *, is_f
     first_token = _first_token_ns(root, answering)
     return Turn(
         input=said,
+        attachments=exchange.attachments([root] if root else [], direct),
         output=answered,
         error=error,
         trace_id=head.span.trace_id,

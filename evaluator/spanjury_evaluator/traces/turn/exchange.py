@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from spanjury_evaluator.domain.messages import Message
+from spanjury_evaluator.domain.messages import Attachment, Message
 from spanjury_evaluator.domain.values import as_list, as_text, dig
+from spanjury_evaluator.traces.attachments import kept
 from spanjury_evaluator.traces.dialects.payloads import call_arguments
-from spanjury_evaluator.traces.messages import last_text, read_messages
+from spanjury_evaluator.traces.messages import last_text, newest_from_user, read_messages
 from spanjury_evaluator.traces.tree import Node
 from spanjury_evaluator.traces.turn.tools import ToolRun
 
@@ -28,6 +29,16 @@ def question(enclosing: list[Node], calls: list[Node]) -> str | None:
         return unread[0] if len(unread) == 1 else None
     # A template may wrap the user's text, which is then the argument that shows in it.
     return max((text for text in unread if text in sent), key=len, default=sent)
+
+
+def attachments(enclosing: list[Node], calls: list[Node]) -> tuple[Attachment, ...]:
+    """The files in the user's newest messages. Of several records, one with the bytes wins."""
+    found: list[Attachment] = []
+    for prompt in (*map(_prompt, calls[:1]), *map(_prompt, enclosing)):
+        files = [file for message in newest_from_user(prompt) for file in message.attachments]
+        if files and not any(file.data for file in found):
+            found = [*map(kept, files)]
+    return tuple(found)
 
 
 def states_question(node: Node) -> bool:

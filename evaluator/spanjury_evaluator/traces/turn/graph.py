@@ -162,10 +162,10 @@ def _reply(call: Node) -> Message | None:
     parts = call.known(lambda read: read.reply) or []
     parts = [each for each in parts if each.role != "tool"]
     if len(parts) < 2:
-        return parts[0] if parts else None
+        return parts[0].without_data() if parts else None
     text = next((part.content for part in reversed(parts) if part.content), "")
     requests = tuple(request for part in parts for request in part.tool_calls)
-    files = tuple(file for part in parts for file in part.attachments)
+    files = tuple(file for part in parts for file in part.without_data().attachments)
     return Message(role="assistant", content=text, tool_calls=requests, attachments=files)
 
 

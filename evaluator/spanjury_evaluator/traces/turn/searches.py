@@ -10,6 +10,11 @@ from spanjury_evaluator.traces.turn.tools import ToolRun
 
 _LISTS = ("documents", "docs", "chunks", "results", "hits", "matches")
 _TEXTS = ("content", "text", "page_content", "pageContent")
+# In a document or its metadata: LangChain's key first, then LlamaIndex's, Haystack's and others'.
+_SOURCES = (
+    *("source", "file_path", "file_name", "filename", "source_url", "source_uri", "url", "uri"),
+    *("ref_doc_id", "doc_id", "document_id", "parent_document_id"),
+)
 
 Search = tuple[str | None, tuple[Chunk, ...] | None]
 
@@ -42,12 +47,16 @@ def _chunks(value: Any) -> tuple[Chunk, ...] | None:
 def _chunk(document: Any) -> Chunk:
     if not isinstance(document, dict):
         return Chunk(text=as_text(document))
+    if "lc" in document and isinstance(document.get("kwargs"), dict):  # as LangChain serialises it
+        document = document["kwargs"]
     text = first(document, _TEXTS)
-    if text is None and document.keys() - {"id", "score", "metadata"}:
+    if text is None and document.keys() - {"id", "score", "metadata", "source"}:
         text = document  # the application's own shape
-    metadata = decoded(document.get("metadata"))
+    metadata = decoded(first(document, ("metadata", "meta")))
+    source = first(metadata, _SOURCES) if isinstance(metadata, dict) else None
     return Chunk(
         id=as_text(document.get("id", dig(metadata, "id"))),
+        source=as_text(source or first(document, _SOURCES)),
         text=as_text(text),
         score=as_number(document.get("score", dig(metadata, "score"))),
     )
