@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import Token
 from functools import cache, partial, wraps
 from typing import Any
@@ -41,6 +41,15 @@ def session(id: object, *, user_id: object = None) -> Iterator[None]:
         context = set_value(_USER, str(user_id), context)
     with using(context):
         yield
+
+
+def conversation(id: object, *, user_id: object = None) -> AbstractContextManager[None]:
+    """A framework's own conversation, which is the session unless the caller has named one."""
+    context = get_current()
+    return session(
+        None if baggage.get_baggage(SESSION_ID, context) else id,
+        user_id=None if context.get(_USER) else user_id,
+    )
 
 
 def session_attributes(context: Context | None) -> dict[str, str]:

@@ -4,11 +4,11 @@ import os
 from collections import defaultdict
 from functools import cache, partial
 from importlib.metadata import EntryPoint, entry_points
-from typing import Any
 
 from wrapt import register_post_import_hook
 
 from spanjury._context import log
+from spanjury._frameworks import disabled_instrumentations, trace_frameworks
 
 CAPTURE_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 
@@ -44,8 +44,8 @@ def capture_content() -> None:
 
 @cache
 def instrument_libraries() -> None:
-    names = os.environ.get("OTEL_PYTHON_DISABLED_INSTRUMENTATIONS", "").split(",")
-    disabled = {name.strip() for name in names}
+    trace_frameworks()
+    disabled = disabled_instrumentations()
     if "*" in disabled:
         return
     candidates: dict[str, list[EntryPoint]] = defaultdict(list)
@@ -54,8 +54,6 @@ def instrument_libraries() -> None:
             candidates[library].append(entry)
     for library, entries in candidates.items():
         register_post_import_hook(partial(_instrument, entries), library)
-    if "pydantic_ai" not in disabled:
-        register_post_import_hook(_instrument_pydantic_ai, "pydantic_ai")
 
 
 def _instrument(entries: list[EntryPoint], _: object) -> None:
@@ -72,11 +70,3 @@ def _instrument(entries: list[EntryPoint], _: object) -> None:
                 instrumentor.instrument()
         except Exception as error:
             log.warning("spanjury: could not turn on %s: %s", type(instrumentor).__name__, error)
-
-
-def _instrument_pydantic_ai(module: Any) -> None:
-    try:
-        if not getattr(module.Agent, "_instrument_default", False):
-            module.Agent.instrument_all()
-    except Exception as error:
-        log.warning("spanjury: could not turn on pydantic-ai's tracing: %s", error)

@@ -24,7 +24,7 @@ from spanjury.mock_wire import (
     Host,
     Refused,
 )
-from spanjury.mocks import decorated_tools, real_tools
+from spanjury.mocks import mockable_tools, real_tools
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -55,7 +55,7 @@ class _Middleware:
     def __init__(self, app: Any, *, mock_secret: str | None = None, host: Host | None = None):
         """Mocks are refused unless `mock_secret` or `SPANJURY_MOCK_SECRET` is set."""
         self.app = app
-        self._host = host or Host(mock_secret or os.environ.get(SECRET_VARIABLE), decorated_tools)
+        self._host = host or Host(mock_secret or os.environ.get(SECRET_VARIABLE), mockable_tools)
 
     def _needs_body(self, method: str, headers: Mapping[str, str]) -> bool:
         mocking = HEADER in headers and self._host.secret

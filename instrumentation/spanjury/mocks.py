@@ -1,4 +1,4 @@
-"""Prepared answers that stand in for decorated tools. Where none fits, the call fails.
+"""Prepared answers that stand in for tools. Where none fits, the call fails.
 
 A spec maps each tool's name to its rules, of which the first that matches answers:
 
@@ -21,7 +21,7 @@ from opentelemetry.sdk.trace import ReadableSpan, Span
 from opentelemetry.trace import StatusCode
 
 from spanjury._context import follow_threads, using
-from spanjury._langchain import before_each_tool
+from spanjury._frameworks import intercept_frameworks, intercepting, is_intercepted
 from spanjury.attributes import ANSWER_TOOLS
 from spanjury.masking import MASK, mask_values, without_digests
 from spanjury.values import plain, same_json, to_json
@@ -29,16 +29,21 @@ from spanjury.values import plain, same_json, to_json
 Rule = Mapping[str, Any]
 Spec = Mapping[str, Sequence[Rule]]
 
+# Among the names of mockable tools, it says that a framework may yet register others.
+ANY_TOOL = "*"
+# The one rule of a tool that runs for real in a mocked case.
+PASSTHROUGH = {"passthrough": True}
+
 _SCOPE = create_key("spanjury.mocks")
 _OPENINFERENCE = "openinference.span.kind"
-_decorated: set[str] = set()
+_declared: set[str] = set()
 _running: list["Mocks"] = []
 
 
 class Parent(Protocol):
     """The process that holds the mocks, as one that the agent started sees it."""
 
-    def is_mocked(self, tool: str) -> bool: ...
+    def is_mocked(self, tool: str, is_handoff: bool = False) -> bool: ...
     def must_halt(self, tool: str) -> bool: ...
     def answer(
         self, tool: str, arguments: dict[str, Any], defaults: dict[str, Any] | None = None
@@ -77,6 +82,8 @@ class Mocks:
         self.undecorated: set[str] = set()
         # Tools that were refused, while this case ran, for belonging to no case.
         self.strays: set[str] = set()
+        # Hand-offs and other calls that were let through on purpose.
+        self.passed: set[str] = set()
         self._used: Counter[tuple[str, int]] = Counter()
         self._lock = threading.Lock()
 
@@ -97,9 +104,18 @@ class Mocks:
             raise NoMock(f"no mock of {tool} matches the arguments {to_json(given)}")
         raise NoMock(f"{tool} has no mock in this case")
 
+    def is_mocked(self, tool: str, is_handoff: bool = False) -> bool:
+        """Whether the call is answered or refused here, and not let through."""
+        rules = self.spec.get(tool)
+        passes = is_handoff if rules is None else PASSTHROUGH in rules
+        if passes or tool in self.proxied:
+            self.passed.add(tool)
+            return False
+        return True
+
     def must_halt(self, tool: str) -> bool:
         """Whether a tool that a framework is about to run has no mock to stand in for it."""
-        if any(tool in names for names in (_decorated, self.spec, self.proxied, ANSWER_TOOLS)):
+        if any(tool in names for names in (_declared, self.spec, self.proxied, ANSWER_TOOLS)):
             return False
         self.undecorated.add(tool)
         return True
@@ -107,7 +123,7 @@ class Mocks:
     @contextmanager
     def active(self) -> Iterator[None]:
         """Answer the tool calls of this block, and of the tasks and threads that it starts."""
-        watch_langchain()
+        intercept_frameworks()
         _running.append(self)
         try:
             with _scoped(self):
@@ -170,14 +186,14 @@ def real_tools() -> AbstractContextManager[None]:
     return _scoped(None)
 
 
-def mocks_for(tool: str) -> Mocks | Parent | None:
+def mocks_for(tool: str, *, is_handoff: bool = False) -> Mocks | Parent | None:
     """The mocks that must answer this call, or None where the real tool may run."""
     scope = get_value(_SCOPE)
     if parent and not _holds_mocks_here(scope):
-        return parent if parent.is_mocked(tool) else None
+        return parent if parent.is_mocked(tool, is_handoff) else None
     if isinstance(scope, _Scope):
         if scope.open and scope.process == os.getpid():
-            return scope.mocks
+            return scope.mocks if scope.mocks and scope.mocks.is_mocked(tool, is_handoff) else None
         if scope.mocks:
             raise NoMock(f"{tool} was called in a fork, or a thread whose mocked case had ended")
         if scope.open:
@@ -199,10 +215,6 @@ def _holds_mocks_here(scope: object) -> bool:
     return isinstance(scope, _Scope) and scope.mocks is not None and scope.process == os.getpid()
 
 
-def watch_langchain() -> None:
-    before_each_tool(_halt_by_name)
-
-
 def halt_real_tool(span: Span) -> None:
     """Frameworks start a tool's span before they call it, which is the last chance to stop it."""
     if tool := note_real_tool(span):
@@ -210,11 +222,6 @@ def halt_real_tool(span: Span) -> None:
         span.set_status(StatusCode.ERROR, str(halt))
         span.end()
         raise halt
-
-
-def _halt_by_name(tool: str) -> None:
-    if _note_if_real(tool):
-        raise Halted.before(tool)
 
 
 def note_real_tool(span: ReadableSpan) -> str | None:
@@ -227,14 +234,15 @@ def note_real_tool(span: ReadableSpan) -> str | None:
 def _note_if_real(tool: str) -> bool:
     scope = get_value(_SCOPE)
     if parent and not _holds_mocks_here(scope):
-        return tool not in _decorated and parent.must_halt(tool)
+        return tool not in _declared and parent.must_halt(tool)
     mocks = scope.mocks if _running and isinstance(scope, _Scope) else None
     return mocks is not None and mocks.must_halt(tool)
 
 
 def _tool_of(span: ReadableSpan) -> str | None:
-    if span.instrumentation_scope and span.instrumentation_scope.name == "spanjury":
-        return None  # our own steps ask for their mocks
+    scope = span.instrumentation_scope.name if span.instrumentation_scope else ""
+    if scope == "spanjury" or is_intercepted(scope):
+        return None  # our own steps and the adapters ask for their mocks
     marks = span.attributes or {}
     if marks.get("gen_ai.operation.name") == "execute_tool" or marks.get(_OPENINFERENCE) == "TOOL":
         name = marks.get("gen_ai.tool.name") or marks.get("tool.name")
@@ -243,9 +251,11 @@ def _tool_of(span: ReadableSpan) -> str | None:
 
 
 def declare_tool(name: str) -> None:
-    _decorated.add(name)
+    _declared.add(name)
 
 
-def decorated_tools() -> frozenset[str]:
+def mockable_tools() -> frozenset[str]:
     """The names of the tools that mocks can stand in for in this process."""
-    return frozenset(_decorated)
+    intercept_frameworks()
+    has_framework = any(hasattr(adapter, "SCOPES") for adapter in intercepting)
+    return frozenset(_declared | ({ANY_TOOL} if has_framework else set()))

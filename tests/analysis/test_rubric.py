@@ -57,7 +57,7 @@ def judge(store, monkeypatch):
 
 def test_an_untraced_agent_is_reported_by_the_dimension_that_failed(judge, monkeypatch):
     # Tools that other tests' agents have decorated would make this one count as traced.
-    monkeypatch.setattr("spanjury_evaluator.replay.connect.decorated_tools", frozenset)
+    monkeypatch.setattr("spanjury_evaluator.replay.connect.mockable_tools", frozenset)
     Path("cases.json").write_text(json.dumps(CASES))
     base, new = (evaluate(agent, "cases.json", profile="rubric") for agent in (before, after))
     assert [result.verdicts["rubric"].value for result in new.cases] == [5, 4, 1, 1]

@@ -69,10 +69,6 @@ async def with_langchain_async(text):
     return await pytest.importorskip("langchain_core.tools").tool(pay).ainvoke(text)
 
 
-async def with_pydantic_ai(text):
-    return await pytest.importorskip("pydantic_ai").Agent("test", tools=[pay]).run(text)
-
-
 def marked_afterwards(text):
     with trace.get_tracer("t").start_as_current_span("pay") as span:
         pay(text)
@@ -83,9 +79,6 @@ def marked_afterwards(text):
     ("careless", "ran"),
     [
         (swallowing, []),
-        (with_langchain, []),
-        (with_langchain_async, []),
-        (with_pydantic_ai, []),
         (marked_afterwards, ["0"]),
     ],
 )
@@ -93,6 +86,16 @@ def test_an_undecorated_tool_stops_the_run_at_the_first_sign(replay, careless, r
     run = replay(careless, *MOCKED, concurrency=1)
     assert (run.status, run.finished, real_calls) == ("stopped", 0, ran)
     assert "the real tool pay" in run.message
+
+
+@pytest.mark.parametrize("agent", [with_langchain, with_langchain_async])
+def test_a_frameworks_tool_is_mocked_by_name_or_else_refused(replay, agent):
+    pytest.importorskip("langchain_core.tools.base")
+    paid = {"userInput": "a", "mocks": {"pay": "held"}, "expectedContains": ["held"]}
+    run = replay(agent, paid, MOCKED[0])
+    assert ([case.status for case in run.cases], real_calls) == (["pass", "fail"], [])
+    calls = [(c.name, c.mocked, c.ok) for case in run.cases for c in case.trace.tool_calls]
+    assert calls == [("pay", True, True), ("pay", True, False)]
 
 
 def test_a_tool_that_shows_only_in_a_models_messages_stops_the_run(replay):

@@ -76,7 +76,7 @@ class CasePlayer:
         session_id, mocks = f"eval-{uuid.uuid4().hex[:20]}", self.mocks.get(case.id)
         script = Script(session_id, list(case.messages), case.biz_code or self.biz_code)
         if mocks is not None and self.delivery.is_function:
-            script.mocks, script.mockable = parse_spec(mocks), list(self.delivery.mockable)
+            script.mocks, script.proxied = parse_spec(mocks), list(self.delivery.proxied)
         async with self.delivery.case(session_id, mocks, case.id) as script.headers:
             attempt = await self.connection.play(script, alone=alone)
         self.inbox.end_children(attempt)

@@ -17,7 +17,7 @@ from spanjury._replay.ready import ready_hook
 from spanjury._replay.reporter import Reporter
 from spanjury._replay.wire import Attempt, Script
 from spanjury._setup import diverted
-from spanjury.mocks import decorated_tools
+from spanjury.mocks import mockable_tools
 from spanjury_collector.errors import PortInUse, UserError
 from spanjury_collector.store import Store
 from spanjury_evaluator.datasets.files import mock_files
@@ -75,7 +75,7 @@ def reach_agent(
         stack.enter_context(diverted(Reporter(inbox.take), instrument=not is_remote))
         cases: dict[str, OpenCase] = {}
         if function:
-            agent, tools = function_agent(function, setup.arguments, target), decorated_tools()
+            agent, tools = function_agent(function, setup.arguments, target), mockable_tools()
             stack.callback(shutil.rmtree, folder := socket_folder(), ignore_errors=True)
             stack.enter_context(Host(Path(folder) / "host", inbox.take, cases).serving())
         else:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from spanjury._replay.wire import Attempt
 from spanjury.masking import mask
 from spanjury.mock_wire import REFUSED
+from spanjury.mocks import ANY_TOOL
 from spanjury_collector.errors import UserError
 from spanjury_collector.store import Store
 from spanjury_evaluator.domain.case import Case
@@ -59,8 +60,9 @@ class Observer:
             trace = _with_outcomes_unknown(trace, CUT_SHORT)
         # Read after the last, since a remote agent may still have been working on these.
         before = await asyncio.gather(*map(self._earlier_trace, earlier))
+        passed = {tool for attempt in attempts for tool in attempt.passed}
         for each in (*before, trace):
-            _check_tools(each, case.mocked, delivery.mockable)
+            _check_tools(each, case.mocked, delivery.mockable | passed)
         if unplaced := [tool for attempt in attempts for tool in attempt.unplaced]:
             self._warn(UNPLACED, unplaced[0])
             trace = trace.model_copy(update={"complete": False})
@@ -179,5 +181,7 @@ def _check_tools(trace: EvalTrace, mocked: bool, mockable: set[str]) -> None:
     for call in trace.tool_calls:
         # A tool with no span of its own shows by its result in the model's next prompt.
         ran = call.span_id or call.result is not None
+        if ANY_TOOL in mockable and (call.error or (call.span_id and not call.ok)):
+            continue  # a framework turned the call down or paused it, before any mock was asked
         if mocked and ran and not call.mocked and call.name not in mockable:
             raise undecorated(call.name)

@@ -14,6 +14,7 @@ from opentelemetry.context import attach
 from spanjury import mocks
 from spanjury._context import context_from, using
 from spanjury._export.pipeline import pipeline
+from spanjury._frameworks import intercept_frameworks
 from spanjury._replay.address import Ticket
 from spanjury._replay.reporter import Reporter
 from spanjury._replay.wire import Channel, Frame, encode
@@ -32,8 +33,9 @@ class Parent:
         self._lock = threading.RLock()
         self._channel: Channel | None = None
 
-    def is_mocked(self, tool: str) -> bool:
-        return bool(self._ask("is_mocked", tool, was_mocked=self.ticket.mocked))
+    def is_mocked(self, tool: str, is_handoff: bool = False) -> bool:
+        was_mocked = self.ticket.mocked
+        return bool(self._ask("is_mocked", tool, was_mocked=was_mocked, is_handoff=is_handoff))
 
     def must_halt(self, tool: str) -> bool:
         try:
@@ -110,5 +112,5 @@ def _trace_everything() -> ExitStack:
     stack = ExitStack()
     stack.enter_context(tracing_everything())
     follow_processes()
-    mocks.watch_langchain()
+    intercept_frameworks()
     return stack

@@ -61,8 +61,8 @@ class Host:
                 return {"value": bool(mocks and mocks.must_halt(tool))}
             if ask == "is_mocked":
                 if case is None:
-                    self._note_stray(tool, **call)
-                return {"value": bool(mocks)}
+                    self._note_stray(tool, call["was_mocked"])
+                return {"value": bool(mocks and mocks.is_mocked(tool, call["is_handoff"]))}
             if not mocks:
                 raise NoMock(f"{tool} was called in a process whose mocked case had ended")
             return {"value": mocks.answer(tool, **call)}

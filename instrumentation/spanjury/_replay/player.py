@@ -57,7 +57,7 @@ class Player:
 
     async def play(self, script: Script) -> Attempt:
         attempt, turns = Attempt(script.session_id), list[TurnCall]()
-        mocks = None if script.mocks is None else Mocks(script.mocks, script.mockable)
+        mocks = None if script.mocks is None else Mocks(script.mocks, script.proxied)
         case = self._cases[script.session_id] = OpenCase(mocks)
         with ExitStack() as stack:
             stack.callback(self._cases.pop, script.session_id)
@@ -77,6 +77,7 @@ class Player:
         attempt.unplaced = sorted(case.unplaced)
         if mocks:
             attempt.strays, attempt.undecorated = sorted(mocks.strays), sorted(mocks.undecorated)
+            attempt.passed = sorted(mocks.passed)
         return attempt
 
     async def _converse(self, script: Script, turns: list[TurnCall]) -> None:

@@ -11,7 +11,7 @@ from enum import IntEnum
 from typing import Any, Literal
 
 # A run and its worker are installed apart. Raise this with any change that both must know of.
-PROTOCOL = 1
+PROTOCOL = 2
 
 HEARTBEAT_SECONDS = 0.2
 
@@ -44,7 +44,7 @@ class Script:
     messages: list[str]
     biz_code: str | None = None
     mocks: dict[str, Any] | None = None  # None where the real tools may run
-    mockable: list[str] = field(default_factory=list)  # here, or by an MCP proxy
+    proxied: list[str] = field(default_factory=list)  # tools that an MCP proxy stands in for
     headers: dict[str, str] = field(default_factory=dict)  # for a remote agent
 
 
@@ -74,6 +74,7 @@ class Attempt:
     # Tools that were refused for belonging to no case, and tools that no mock can replace.
     strays: list[str] = field(default_factory=list)
     undecorated: list[str] = field(default_factory=list)
+    passed: list[str] = field(default_factory=list)  # hand-offs, and others that mocks let through
 
     @property
     def was_lost(self) -> bool:

@@ -14,6 +14,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from spanjury._frameworks import intercept_frameworks
 from spanjury._replay.address import VARIABLE, Ticket
 from spanjury._replay.agent import function_agent
 from spanjury._replay.host import Host
@@ -31,7 +32,7 @@ from spanjury._replay.wire import (
 )
 from spanjury._setup import diverted
 from spanjury.masking.masks import use_key
-from spanjury.mocks import decorated_tools
+from spanjury.mocks import mockable_tools
 
 
 def serve(connection: socket.socket, address: Path) -> None:
@@ -49,12 +50,13 @@ def serve(connection: socket.socket, address: Path) -> None:
     cases: dict[str, OpenCase] = {}
     with diverted(Reporter(channel.send)), Host(address, channel.send, cases).serving():
         os.environ[VARIABLE] = str(Ticket(str(address)))
+        intercept_frameworks()  # before the import, to hear of the tools that it makes
         try:
             player = _load(job, cases)
         except SetupError as error:
             channel.tell(fault=str(error), missing_module=isinstance(error, MissingModule))
             return
-        channel.tell(tools=sorted(decorated_tools()))
+        channel.tell(tools=sorted(mockable_tools()))
         with closing(player):
             asyncio.run(_play_all(player, channel, frames))
 

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, Literal, NoReturn, TypeVar, cast, overload
+from typing import Any, Literal, TypeVar, cast, overload
 
 from spanjury import attributes as names
 from spanjury._context import log, session
 from spanjury._steps import kinds
 from spanjury._steps.calls import traced
 from spanjury._steps.kinds import Kind
+from spanjury._steps.mocking import answer_for
 from spanjury._steps.step import Step, current_step
 from spanjury._steps.tools import Parameters, stand_in
-from spanjury.mocks import NoMock, declare_tool, mocks_for
+from spanjury.mocks import NoMock, declare_tool
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -73,20 +73,9 @@ def _mock(
     step: Step, tool: str, given: dict[str, Any], defaults: dict[str, Any]
 ) -> Callable[[], Any] | None:
     """What answers in place of the real tool, if anything must."""
-    try:
-        mocks = mocks_for(tool)
-    except NoMock as refusal:
-        answer: Callable[[], Any] = partial(_raise, refusal)
-    else:
-        if mocks is None:
-            return None
-        answer = partial(mocks.answer, tool, given, defaults)
-    step.span.set_attribute(names.MOCKED, True)
+    if answer := answer_for(tool, given, defaults):
+        step.span.set_attribute(names.MOCKED, True)
     return answer
-
-
-def _raise(error: Exception) -> NoReturn:
-    raise error
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ def stand_in(function: Callable[..., Any], answer: Callable[[], Any]) -> Callabl
     """A function of the same flavour that gives `answer()`. A list is streamed item by item."""
 
     def call(*_: Any, **__: Any) -> Any:
-        return _as_declared(answer(), function)
+        return as_declared(answer(), function)
 
     async def call_async(*_: Any, **__: Any) -> Any:
         return call()
@@ -63,7 +63,7 @@ def stand_in(function: Callable[..., Any], answer: Callable[[], Any]) -> Callabl
     return call_async if inspect.iscoroutinefunction(function) else call
 
 
-def _as_declared(response: Any, function: Callable[..., Any]) -> Any:
+def as_declared(response: Any, function: Callable[..., Any]) -> Any:
     """A mock file holds JSON, or JSON as text. The agent expects the declared return type."""
     try:
         declared = function.__annotations__["return"]

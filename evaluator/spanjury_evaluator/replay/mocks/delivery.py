@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from spanjury.masking import mask
 from spanjury.mock_wire import ERROR_HEADER, HEADER, SECRET_VARIABLE, inline_ticket, sign
+from spanjury.mocks import ANY_TOOL
 from spanjury_collector.errors import UserError
 from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.datasets.mock_files import parse_spec
@@ -69,6 +70,7 @@ class Delivery:
     agent: _Remote | None = None
     proxies: list[_Remote] = field(default_factory=list)
     mockable: set[str] = field(default_factory=set)
+    proxied: set[str] = field(default_factory=set)  # those of the tools that only a proxy has
     proxied_calls: Counter[str] = field(default_factory=Counter)  # by session
 
     @asynccontextmanager
@@ -153,7 +155,8 @@ async def open_delivery(
 
         delivery.proxies = [await remote(url, {}) for url in proxies]
         for proxy in delivery.proxies:
-            mockable.update(await proxy.ask("OPTIONS", "probe"))
+            delivery.proxied.update(set(await proxy.ask("OPTIONS", "probe")) - mockable)
+        mockable.update(delivery.proxied)
         if agent_url and mocked:
             agent = await remote(agent_url, headers or {})
             try:
@@ -169,7 +172,7 @@ async def open_delivery(
 
 
 def _require(named: set[str], mockable: set[str]) -> None:
-    if mockable and named <= mockable:
+    if ANY_TOOL in mockable or (mockable and named <= mockable):
         return
     missing = ", ".join(sorted(named - mockable)) or Phrase("the agent's tools")
     known = (

@@ -1,0 +1,67 @@
+"""LangChain's tools. Its tracing comes from an instrumentor."""
+
+import inspect
+import re
+from collections.abc import Callable
+from typing import Any
+
+from spanjury._frameworks import wrap
+from spanjury._steps.mocking import mock_for
+from spanjury.mocks import declare_tool
+
+SCOPES = ("langchain",)
+
+_HANDOFF_NAME = re.compile(
+    r"(^|_)(hand_?(off|over)|(transfer|delegate|route|switch|go|back|return|assign)_?to)|^to_",
+    re.IGNORECASE,
+)
+_TOOLS = "langchain_core.tools.base"
+
+
+def intercept() -> None:
+    wrap(_TOOLS, "BaseTool.__init__", _declare)
+    wrap(_TOOLS, "BaseTool.run", _run)
+    wrap(_TOOLS, "BaseTool.arun", _run)
+
+
+def _declare(wrapped: Any, tool: Any, args: Any, kwargs: Any) -> None:
+    wrapped(*args, **kwargs)
+    declare_tool(tool.name)
+
+
+def _run(wrapped: Any, tool: Any, args: Any, kwargs: Any) -> Any:
+    """A copy of the tool runs, so that validation, callbacks and error handling stay its own."""
+    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
+    given = _arguments(tool, args[0] if args else kwargs["tool_input"])
+    answer = mock_for(tool.name, given, function, is_handoff=_is_handoff(tool, function))
+    if answer is None:
+        return wrapped(*args, **kwargs)
+
+    def respond(*_: Any, **__: Any) -> Any:
+        response = answer()
+        if tool.response_format != "content_and_artifact":
+            return response
+        return response, None
+
+    async def respond_async(*_: Any, **__: Any) -> Any:
+        return respond()
+
+    copy = tool.model_copy()
+    vars(copy).update(_run=respond, _arun=respond_async)
+    return wrapped.__func__(copy, *args, **kwargs)
+
+
+def _arguments(tool: Any, given: Any) -> dict[str, Any]:
+    """Those that the model chose, without the state and ids that LangGraph injects."""
+    if isinstance(given, dict):
+        return dict(tool._filter_injected_args(given))
+    return {next(iter(tool.args), "input"): given}
+
+
+def _is_handoff(tool: Any, function: Callable[..., Any]) -> bool:
+    """A name alone proves nothing: `transfer_to_savings` moves money."""
+    if "__handoff_destination" in (tool.metadata or {}):  # langgraph-swarm and -supervisor
+        return True
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    makes_command = code is not None and "Command" in (*code.co_names, *code.co_freevars)
+    return makes_command and bool(_HANDOFF_NAME.search(tool.name))

@@ -1,0 +1,42 @@
+"""How a case's `approve` reaches a framework that has paused to ask a person."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from opentelemetry.context import create_key, get_value, set_value
+
+from spanjury._context import using
+
+_PAUSES = create_key("spanjury.pauses")
+
+
+@dataclass
+class Pauses:
+    """One turn's answer to pauses.
+
+    If an earlier turn left the agent paused, an adapter resumes it in place of sending the message.
+    Otherwise it sends the message, and answers each pause that follows.
+    """
+
+    answer: Any = None  # None on a turn with no `approve`
+    # An adapter keeps here what it needs to resume a run. It lasts for the whole case.
+    held: dict[str, Any] = field(default_factory=dict)
+    was_answered: bool = False
+
+    def take(self) -> Any:
+        """The answer. A turn whose answer is never taken fails."""
+        self.was_answered = True
+        return self.answer
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        with using(set_value(_PAUSES, self)):
+            yield
+
+
+def current_pauses() -> Pauses | None:
+    """None outside a replayed turn."""
+    pauses = get_value(_PAUSES)
+    return pauses if isinstance(pauses, Pauses) else None
