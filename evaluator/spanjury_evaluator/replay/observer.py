@@ -60,9 +60,11 @@ class Observer:
             trace = _with_outcomes_unknown(trace, CUT_SHORT)
         # Read after the last, since a remote agent may still have been working on these.
         before = await asyncio.gather(*map(self._earlier_trace, earlier))
-        passed = {tool for attempt in attempts for tool in attempt.passed}
+        passed = delivery.proxied.union(*(attempt.passed for attempt in attempts))
         for each in (*before, trace):
-            _check_tools(each, case.mocked, delivery.mockable | passed)
+            _check_refusals(each)
+            if case.mocked and (real := _real_calls(each, case, delivery.mockable) - passed):
+                raise undecorated(min(real))
         if unplaced := [tool for attempt in attempts for tool in attempt.unplaced]:
             self._warn(UNPLACED, unplaced[0])
             trace = trace.model_copy(update={"complete": False})
@@ -173,15 +175,20 @@ def _as_said(trace: EvalTrace, case: Case, attempt: Attempt) -> EvalTrace:
     return trace.model_copy(update={"turns": tuple(turns)})
 
 
-def _check_tools(trace: EvalTrace, mocked: bool, mockable: set[str]) -> None:
+def _check_refusals(trace: EvalTrace) -> None:
     """Stop the run for what is a fault of the set-up, and not of the agent."""
     for step in (step for turn in trace.turns for step in turn.steps):
         if step.error and step.error.startswith(REFUSED):
             raise UserError(step.error)
-    for call in trace.tool_calls:
-        # A tool with no span of its own shows by its result in the model's next prompt.
-        ran = call.span_id or call.result is not None
-        if ANY_TOOL in mockable and (call.error or (call.span_id and not call.ok)):
-            continue  # a framework turned the call down or paused it, before any mock was asked
-        if mocked and ran and not call.mocked and call.name not in mockable:
-            raise undecorated(call.name)
+
+
+def _real_calls(trace: EvalTrace, case: Case, mockable: set[str]) -> set[str]:
+    """A tool with no span of its own shows by its result in the model's next prompt."""
+    calls = [c for c in trace.tool_calls if not c.mocked and (c.span_id or c.result is not None)]
+    if ANY_TOOL not in mockable:
+        return {call.name for call in calls} - mockable
+    # The SDK has checked each span. A framework also writes results for calls that never ran:
+    # those to an unknown tool, and those that a person turned down.
+    if any(turn.approve is not None for turn in case.user_turns):
+        return set()
+    return {call.name for call in calls if not call.span_id and not call.error}
