@@ -23,13 +23,16 @@ INCOMPLETE = unscored("The trace did not arrive whole.", kind="incomplete")
 # The metrics that check what a case writes down, with the labels that each one reads: on the
 # outcome, and on the way there.
 ON_OUTCOME = {
-    "expected_content": ("expected_contains", "expected_not_contains"),
-    "tool_call_accuracy": ("expected_tool_calls",),
+    "expected_content": (
+        *("expected_contains", "expected_not_contains", "expected_any_of", "expected_matches"),
+        *("expected_json", "expected_schema"),
+    ),
+    "tool_call_accuracy": ("expected_tool_calls", "forbidden_tools"),
 }
 ON_THE_WAY = {
     "intent_accuracy": ("expected_intent", "expected_skill"),
     "multi_intent_recognition": ("expected_intents",),
-    "routing_accuracy": ("expected_route",),
+    "routing_accuracy": ("expected_route", "expected_agent"),
     "retrieval_recall": ("expected_document_ids",),
 }
 BY_JUDGE = {
