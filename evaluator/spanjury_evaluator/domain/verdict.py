@@ -68,6 +68,11 @@ class Cause(Record):
         return cls(evidence=str(evidence), evidence_zh=evidence.in_language("zh"), **fields)
 
     @property
+    def counts_against(self) -> Module | Literal["unknown"] | None:
+        """Its module, unless the fault lay outside the agent."""
+        return None if self.origin in ("provider", "user") else self.module
+
+    @property
     def phrase(self) -> Phrase:
         return Stored(self.evidence, self.evidence_zh)
 
