@@ -113,7 +113,7 @@ class Simulation:
                     case = msgspec.Raw(b'{"group":"%d","id":"%d"}' % (group, number))
                     results.append(Outcome("", number, case, status, None, marks, amounts))
         summary = Summary(total=self.cases, passed=self.cases)  # the gate reads only that all ran
-        return RunOutcomes(Run(status="done", summary=summary), results)
+        return RunOutcomes(Run(status="done", summary=summary), results, lambda _: {})
 
     def __str__(self) -> str:
         facts = {

@@ -53,6 +53,8 @@ def _print_flips(out: Console, view: ComparisonView, *, fixed: bool) -> None:
         for flip, note in flips[:MOST_LISTED]:
             again = f" ({note})" if note else ""
             out.print("  " + one_line(f"{flip.id}{again}: {flip.evidence}", 200))
+            if flip.contrast:
+                out.print("    " + one_line(flip.contrast.evidence, 300), style="cyan")
         if len(flips) > MOST_LISTED:
             out.print(f"  and {len(flips) - MOST_LISTED} more", style="dim")
 
@@ -66,7 +68,7 @@ def print_gate(view: GateView, *, stderr: bool = False) -> None:
     out.print(table)
     _print_caveats(out, view.caveats)
     for line in view.culprits:
-        out.print(one_line(line))
+        out.print(one_line(line, None))
     out.print(str(view.headline), style=f"bold {COLOURS[view.tone]}")
 
 

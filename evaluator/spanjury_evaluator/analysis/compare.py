@@ -10,9 +10,12 @@ from spanjury_evaluator.analysis.changes import LARGE_CHANGE, SUSPICIOUS_P, Chan
 from spanjury_evaluator.analysis.outcomes import CaseOutcome, RunOutcomes, outcomes_of
 from spanjury_evaluator.analysis.pairing import pair
 from spanjury_evaluator.analysis.steadiness import Steadiness
+from spanjury_evaluator.domain.contrast import Contrast
 from spanjury_evaluator.domain.record import Record
 from spanjury_evaluator.domain.run import FullRun, Plays, Recheck, Run
 from spanjury_evaluator.domain.settings.gate import Tolerance
+
+MOST_CONTRASTED = 50  # new failures of each module; reading their traces is what takes time
 
 
 class NothingInCommon(UserError):
@@ -30,6 +33,11 @@ class Flip(Record):
     evidence_zh: str = ""
     again: Plays | None = None  # how it did in the new run's recheck
     confirmed: bool = False  # it fails too steadily for noise
+    contrast: Contrast | None = None  # of a new failure, with its pass in the base
+
+    @property
+    def explanation(self) -> str:
+        return f"{self.evidence} {self.contrast.evidence}" if self.contrast else self.evidence
 
 
 class Comparison(Record):
@@ -94,7 +102,9 @@ def compare(
         inconclusive=moved[0].outcome == "inconclusive",
         paired=len(pairing.pairs),
         changes=tuple(moved),
-        newly_failing=_flips(pairing.pairs, ("pass", "fail"), plays, broken),
+        newly_failing=_contrasted(
+            _flips(pairing.pairs, ("pass", "fail"), plays, broken), base, new
+        ),
         newly_fixed=_flips(pairing.pairs, ("fail", "pass"), plays, broken),
         added=tuple(case.shown.id for case in pairing.added),
         removed=tuple(case.shown.id for case in pairing.removed),
@@ -171,3 +181,30 @@ def _flips(
             by_module[cause.module if cause else "unknown"].append(flip)
     ranked = sorted(by_module.items(), key=lambda item: -len(item[1]))
     return {module: tuple(flips) for module, flips in ranked}
+
+
+def _contrasted(
+    by_module: dict[str, tuple[Flip, ...]], base: RunOutcomes, new: RunOutcomes
+) -> dict[str, tuple[Flip, ...]]:
+    chosen = [flip for flips in by_module.values() for flip in flips[:MOST_CONTRASTED]]
+    if not chosen:
+        return by_module
+    from spanjury_evaluator.diagnosis.contrast import contrast
+
+    passing = base.traces([flip.base_position for flip in chosen])
+    failing = new.traces([flip.position for flip in chosen])
+    turns = {each.position: each.cause.turn for each in new.results if each.cause}
+    contrasted = {}
+    for flip in chosen:
+        before, now = passing.get(flip.base_position), failing.get(flip.position)
+        if (
+            before
+            and now
+            and (found := contrast(before, now, flip.evidence, turns.get(flip.position)))
+        ):
+            found = found.model_copy(update={"run_id": base.run.id, "position": flip.base_position})
+            contrasted[flip.position] = flip.model_copy(update={"contrast": found})
+    return {
+        module: tuple(contrasted.get(flip.position, flip) for flip in flips)
+        for module, flips in by_module.items()
+    }

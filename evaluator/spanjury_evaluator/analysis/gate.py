@@ -58,7 +58,7 @@ class GateResult(Record):
                 # Beside a proved regression, a case that passed again is only a distraction.
                 steady = [f for f in flips if not (any_confirmed and f.again and f.again.passed)]
                 if steady:
-                    found.append((module, len(steady), steady[0].id, steady[0].evidence))
+                    found.append((module, len(steady), steady[0].id, steady[0].explanation))
         return [culprit(*each) for each in found]
 
 

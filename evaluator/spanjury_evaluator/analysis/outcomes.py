@@ -5,7 +5,7 @@ comparison of large runs quick.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +16,7 @@ from msgspec import Raw, Struct
 from spanjury_evaluator.analysis.figures import PASS_RATE, is_rating
 from spanjury_evaluator.analysis.folding import CASE_PRECEDENCE
 from spanjury_evaluator.domain.run import FullRun, Recheck, Run
+from spanjury_evaluator.domain.trace import EvalTrace
 from spanjury_evaluator.metrics.measures import reported_costs, with_free_requests
 
 SCORES = {"pass": 1.0, "fail": 0.0}
@@ -31,6 +32,7 @@ class Blame(Struct, gc=False):
     module: str
     evidence: str
     evidence_zh: str = ""
+    turn: int | None = None
 
 
 class Amounts(Struct, gc=False, frozen=True):
@@ -51,6 +53,7 @@ class Outcome(Struct, gc=False):
     verdicts: dict[str, Mark] = {}
     measures: Amounts = Amounts()
     case_hash: str = ""
+    trace: Raw = Raw(b"null")  # only from a file, and decoded only if the case flips
 
 
 class CaseOutcome:
@@ -104,10 +107,14 @@ def _means(rows: Sequence[dict[str, float]]) -> dict[str, float]:
     return {name: sum(column) / len(column) for name, column in columns.items()}
 
 
+Traces = Callable[[Sequence[int]], dict[int, EvalTrace | None]]  # by the results' positions
+
+
 @dataclass
 class RunOutcomes:
     run: Run
     results: Sequence[Outcome]
+    traces: Traces
 
     @cached_property
     def cases(self) -> dict[bytes, CaseOutcome]:
@@ -134,4 +141,5 @@ def outcomes_of(run: FullRun | RunOutcomes) -> RunOutcomes:
         return run
     lines = "\n".join(result.model_dump_json(exclude={"trace"}) for result in run.cases)
     header = Run.model_validate({name: getattr(run, name) for name in Run.model_fields})
-    return RunOutcomes(header, msgspec.json.Decoder(Outcome).decode_lines(lines))
+    traces = {result.position: result.trace for result in run.cases}
+    return RunOutcomes(header, msgspec.json.Decoder(Outcome).decode_lines(lines), lambda _: traces)

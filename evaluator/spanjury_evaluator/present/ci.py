@@ -36,7 +36,7 @@ def junit(result: GateResult) -> str:
 def _about_flips(comparison: Comparison) -> Iterator[str]:
     yield from (str(caveat) for caveat in view_of(comparison).caveats)
     for module, flips in comparison.newly_failing.items():
-        yield from (f"{flip.id} [{module}] {flip.evidence}" for flip in flips)
+        yield from (f"{flip.id} [{module}] {flip.explanation}" for flip in flips)
 
 
 def markdown(result: GateResult) -> str:
@@ -72,7 +72,7 @@ def _comparison(comparison: Comparison) -> Iterator[str]:
         for module, flips in by_module.items():
             yield f"### {title}: {markdown_code(module)} ({len(flips)})"
             lines = [
-                f"- {markdown_code(clip(flip.id, 80))} {markdown_code(clip(flip.evidence, 240))}"
+                f"- {markdown_code(clip(flip.id, 80))} {markdown_code(clip(flip.explanation, 500))}"
                 for flip in flips[:MOST_LISTED]
             ]
             rest = len(flips) - len(lines)

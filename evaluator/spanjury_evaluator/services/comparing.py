@@ -1,8 +1,9 @@
 """Loading runs to compare, and gating one against its baseline."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -18,6 +19,7 @@ from spanjury_evaluator.analysis.outcomes import Outcome, RunOutcomes, outcomes_
 from spanjury_evaluator.domain.record import describe
 from spanjury_evaluator.domain.run import FORMAT_VERSION, FullRun, Run
 from spanjury_evaluator.domain.settings.gate import GateSettings
+from spanjury_evaluator.domain.trace import EvalTrace
 from spanjury_evaluator.services.runs.exchange import parse_run
 from spanjury_evaluator.storage.archive import Archive
 
@@ -93,7 +95,7 @@ def read_outcomes(path: Path) -> RunOutcomes:
             fields
         ) and run.format_version <= FORMAT_VERSION
         if known and whole and is_current and run.status != "running":
-            return RunOutcomes(run, results)
+            return RunOutcomes(run, results, partial(_traces_in, results))
     # The full reader takes what the quick one does not, or says what is wrong with it.
     return outcomes_of(parse_run(data, str(path)))
 
@@ -104,7 +106,21 @@ def load_outcomes(archive: Archive | None, reference: str) -> RunOutcomes:
         return read_outcomes(Path(reference))
     run = archive.find(reference)
     lines = archive.results_as_json_lines(run.id)
-    return RunOutcomes(run, msgspec.json.Decoder(Outcome).decode_lines(lines))
+
+    def traces(positions: Sequence[int]) -> dict[int, EvalTrace | None]:
+        return {at: result.trace for at, result in archive.at(run.id, positions).items()}
+
+    return RunOutcomes(run, msgspec.json.Decoder(Outcome).decode_lines(lines), traces)
+
+
+def _traces_in(results: Sequence[Outcome], positions: Sequence[int]) -> dict[int, EvalTrace | None]:
+    """A trace that is missing or damaged costs only its contrast."""
+    wanted, traces = set(positions), dict[int, EvalTrace | None]()
+    for result in results:
+        if result.position in wanted:
+            with suppress(ValidationError):
+                traces[result.position] = EvalTrace.model_validate_json(bytes(result.trace))
+    return traces
 
 
 def load_pair(archive: Archive | None, base: str, new: str) -> list[RunOutcomes]:

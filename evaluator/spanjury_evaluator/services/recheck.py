@@ -67,7 +67,7 @@ def _player(store: Store, run: FullRun, agent: LiveAgent) -> Play:
 
     plan = agent.plan
     # A cached verdict would repeat a judge's slip on every play, and make it look steady.
-    judge = plan.settings.judge.model_copy(update={"cache": False})
+    judge = plan.settings.judge.model_copy(update={"cache": False, "suggest": False})
     once = replace(
         plan,
         request=plan.request.model_copy(update={"repeats": 1}),

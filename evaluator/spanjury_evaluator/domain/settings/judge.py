@@ -20,6 +20,7 @@ class JudgeSettings(Section):
     options: dict[str, JsonValue] = {}  # further fields of the request, such as `max_tokens`
     prompts: dict[str, str] = {}  # in place of the built-in ones, by metric
     cache: bool = True
+    suggest: bool = True  # a cause, for each failure whose cause the spans do not show
 
     @property
     def model(self) -> str | None:

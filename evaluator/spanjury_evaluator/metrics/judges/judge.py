@@ -5,6 +5,7 @@ import json
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import replace
+from functools import partial
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakValueDictionary
@@ -22,7 +23,7 @@ from spanjury_evaluator.llm.completions import Spend
 from spanjury_evaluator.llm.errors import BadReply, JudgeError, JudgeStopped
 from spanjury_evaluator.llm.quoting import language_of, quote
 from spanjury_evaluator.llm.replies import R, read_reply, schema_of
-from spanjury_evaluator.metrics.judges.prompts import Prompt, builtin_prompts
+from spanjury_evaluator.metrics.judges.prompts import FAILING_STEP, Prompt, builtin_prompts
 from spanjury_evaluator.metrics.judges.question import Question
 from spanjury_evaluator.metrics.rules.base import unscored, worded
 
@@ -115,11 +116,9 @@ class Judge:
         data = quote({**question.data(), "items": listed or None})
         language = language_of(question.language_of, "the language of the user's messages")
         user = f"{data}\n\nJudge the data above. Write your reasoning in {language}."
-        shape = prompt.shape
+        kind, read = prompt.shape.reply, partial(prompt.shape.verdict, items=items)
         try:
-            verdict = await self.ask(
-                prompt.system, user, shape.reply, lambda reply: shape.verdict(reply, items)
-            )
+            verdict = await self.ask(prompt.system, user, kind, read, question.may_repeat)
         except JudgeError as error:
             return unscored(Phrase("The judge failed: {error}", error=error.phrase), kind="judge")
         if not (question.note or question.span_id):
@@ -128,7 +127,9 @@ class Judge:
         span_id = verdict.span_id or question.span_id
         return verdict.model_copy(update={**reason, "span_id": span_id})
 
-    async def ask(self, system: str, user: str, kind: type[R], read: Callable[[R], T]) -> T:
+    async def ask(
+        self, system: str, user: str, kind: type[R], read: Callable[[R], T], may_repeat: bool = True
+    ) -> T:
         """What `read` makes of the model's reply. Only a reply that it accepts is cached."""
         self._endpoint.check()
         if len(user) > MOST_CHARACTERS:
@@ -146,6 +147,8 @@ class Judge:
             try:
                 reply, result = await self._call(system, user, kind, read)
             except BadReply as first:
+                if not may_repeat:
+                    raise JudgeError("its reply was unusable: {why}", why=first) from None
                 # In the same message: a short window would drop an earlier one, data and all.
                 again = f"{user}\nYour last reply could not be used: {first}. Reply as specified."
                 try:
@@ -157,11 +160,15 @@ class Judge:
             self._keep(self._key(system, user, schema), reply.model_dump_json())
             return result
 
+    @property
+    def suggests(self) -> bool:
+        return self._settings.suggest
+
     def record(self) -> JudgeRecord:
         spend = self._spend
         return JudgeRecord(
             model=spend.model,
-            prompts=dict(self._versions),
+            prompts={name: each for name, each in self._versions.items() if name != FAILING_STEP},
             settings={**self._endpoint.accepted, **self._settings.options},
             calls=spend.calls,
             cache_hits=self._cache_hits,

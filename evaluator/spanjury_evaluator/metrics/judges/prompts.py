@@ -8,6 +8,8 @@ from importlib.resources import files
 
 from spanjury_evaluator.metrics.judges.shapes import SHAPES, Shape
 
+FAILING_STEP = "failing_step"  # the one prompt that bears on no verdict
+
 FRAME = """\
 You judge one thing about an AI agent's work.
 

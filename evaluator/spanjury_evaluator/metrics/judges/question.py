@@ -32,3 +32,4 @@ class Question:
     language_of: str = ""  # the judge reasons in the language of this text
     span_id: str | None = None
     note: Phrase | None = None  # added to the verdict's reason
+    may_repeat: bool = True  # whether an unusable reply is worth a second call

@@ -1,5 +1,6 @@
 """The shapes of a judge's task: what it is asked to reply, and how code makes that a verdict."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import Annotated, Any, Literal, Protocol
 from pydantic import BeforeValidator, Field, StrictBool, create_model
 
 from spanjury_collector.phrases import Phrase, sentences
-from spanjury_evaluator.domain.text import clip, show_each
+from spanjury_evaluator.domain.text import clip, fold, show_each
 from spanjury_evaluator.domain.verdict import Verdict
 from spanjury_evaluator.llm.errors import BadReply
 from spanjury_evaluator.llm.replies import Reply, Text
@@ -193,7 +194,48 @@ class Rating:
         return decided(passed, reply.reasoning, value=reply.rating, detail=detail)
 
 
+class Pointed(Reasoned):
+    step: int | None
+    quotation: Text = Field(default_factory=str)
+    origin: Annotated[
+        Literal["model", "tool", "retrieval", "memory", "code", "user"] | None,
+        BeforeValidator(_plain_label),
+    ] = None
+
+
+class FirstFault:
+    """The items are steps. It fails at the one that the judge cites, if the quotation is in it."""
+
+    form = (
+        '{"reasoning": "...", "step": an item\'s id | null, "quotation": "...",'
+        ' "origin": "model" | "tool" | "retrieval" | "memory" | "code" | "user"}'
+    )
+    reply = Pointed
+
+    def verdict(self, reply: Pointed, items: Items) -> Verdict:
+        if reply.step is None:
+            return decided(True, reply.reasoning)
+        if (item := items.get(reply.step)) is None or reply.origin is None:
+            raise BadReply("`step` must be the id of an item, and have an `origin`")
+        quotation = reply.quotation.strip("….。 ")
+        if len(_bare(quotation)) < 2 or _bare(quotation) not in _bare(item.text):
+            raise BadReply("the quotation is not in item {id}", id=reply.step)
+        return decided(
+            False,
+            reply.reasoning,
+            span_id=item.span_id,
+            turns={item.turn or 1: False},
+            detail={"origin": reply.origin, "quotation": clip(quotation, 200)},
+        )
+
+
+def _bare(text: str) -> str:
+    """Models copy words faithfully, and spacing and quotation marks less so."""
+    return re.sub(r"""[\s\\"'“”‘’]+""", "", fold(text))
+
+
 SHAPES: dict[str, Shape] = {
+    "first_fault": FirstFault(),
     "yes_or_no": YesOrNo(),
     "set_match": SetMatch(),
     "behaviour": BehaviourClass(

@@ -41,11 +41,11 @@ def transcript(case: Case, trace: EvalTrace, *fields: str) -> dict[str, Any]:
         {
             "user": said,
             **given({name: _RECORDED[name](turn) for name in fields if name in _RECORDED}),
-            **(_labels(labels[number], fields) if number in labels else {}),
+            **(written_labels(labels[number], fields) if number in labels else {}),
         }
         for number, (said, turn) in enumerate(zip(inputs(case, trace), trace.turns, strict=True), 1)
     ]
-    own = _labels(case, fields)
+    own = written_labels(case, fields)
     # What the first turn's model was given holds the system prompt, and no answer of its own.
     if "system_prompt" in fields and trace.turns and trace.turns[0].history:
         own["system_prompt"] = trace.turns[0].history
@@ -119,7 +119,7 @@ def _inside_a_tool(span_id: str | None, turn: Turn) -> bool:
     return span_id in inside
 
 
-def _labels(labels: Expectations, fields: tuple[str, ...]) -> dict[str, Any]:
+def written_labels(labels: Expectations, fields: tuple[str, ...]) -> dict[str, Any]:
     return given({name: _WRITTEN[name](labels) for name in fields if name in _WRITTEN})
 
 

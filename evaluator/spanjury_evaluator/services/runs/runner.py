@@ -97,6 +97,7 @@ class Runner:
         self._begin(scorer)
         self._is_set_up = True
         await self._score_pending(scorer)
+        await self._contrast_failures()
 
     def _check_unchanged(self, scorer: Scorer) -> None:
         same_judge = _model(self.run.judge) == _model(self._judge_record())
@@ -162,6 +163,19 @@ class Runner:
             result = self.results[result.position] = await self._observer.observe(result)
         assert result.trace
         self._keep(await finish(result, result.trace, scorer, self.plan.settings.prices))
+
+    async def _contrast_failures(self) -> None:
+        if not any(result.status == "fail" for result in self.results):
+            return
+        from spanjury_evaluator.services.runs.contrasting import contrast_failures
+
+        gate = self.plan.settings.gate
+        found = contrast_failures(
+            self.archive.store, self.run, self.results, gate and gate.baseline
+        )
+        # In a thread, so that a long run keeps saving itself and can be cancelled.
+        for result in await asyncio.to_thread(list, found):
+            self._keep(result)
 
     def _keep(self, result: CaseResult) -> None:
         self.results[result.position] = self._unsaved[result.position] = result
