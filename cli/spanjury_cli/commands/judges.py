@@ -72,7 +72,7 @@ def calibrate(
     limit: Annotated[int | None, typer.Option(min=1, help="Only the first rows.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Score the judge against people's labels, beside a word-overlap baseline."""
+    """Score the judge against people's verdicts or failing steps, beside a baseline."""
     from spanjury_cli.render.judges import print_calibration, spend_line
     from spanjury_cli.render.progress import counting
     from spanjury_evaluator.services.judges import calibrate_judge

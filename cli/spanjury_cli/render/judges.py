@@ -8,9 +8,11 @@ from spanjury_evaluator.domain.run import JudgeRecord
 from spanjury_evaluator.domain.units import show
 from spanjury_evaluator.services.calibration.agreement import Agreement, Estimate
 from spanjury_evaluator.services.calibration.calibrate import Calibration
+from spanjury_evaluator.services.calibration.failing_steps import StepCalibration
 from spanjury_evaluator.services.generation.tasks import Generated
 
 MOST_SHOWN = 10
+NO_JUDGE = "No judge is set (SPANJURY_JUDGE_MODEL), so only the baseline is shown."
 
 
 def spend_line(record: JudgeRecord) -> str:
@@ -21,7 +23,10 @@ def spend_line(record: JudgeRecord) -> str:
     return ", ".join(parts) + "."
 
 
-def print_calibration(found: Calibration) -> None:
+def print_calibration(found: Calibration | StepCalibration) -> None:
+    if isinstance(found, StepCalibration):
+        _print_steps(found)
+        return
     out = console()
     out.print(
         f"{found.metric}: {found.rows} rows in {found.groups} groups,"
@@ -44,6 +49,27 @@ def print_calibration(found: Calibration) -> None:
     if (more := len(found.disagreements) - MOST_SHOWN) > 0:
         out.print(f"\n{more} more disagreements are in --json.")
     out.print()
+
+
+def _print_steps(found: StepCalibration) -> None:
+    out = console()
+    out.print(f"{found.metric}: {found.rows} failed runs in {found.groups} groups", style="bold")
+    table = new_table("", "named a step", "the labelled one", "of all runs (95% interval)")
+    for name, hits in ((found.model, found.judge), ("rules alone", found.baseline)):
+        if hits:
+            table.add_row(name, str(hits.named), str(hits.right), _interval(hits.accuracy, ".1%"))
+    out.print(table)
+    if found.lead:
+        out.print(
+            f"\nThe judge {_standing(found.lead)} the rules: {_interval(found.lead, '+.1%')}."
+        )
+    else:
+        out.print(f"\n{NO_JUDGE}")
+    for each in found.disagreements[:MOST_SHOWN]:
+        said = "none" if each.suggested is None else f"{each.suggested}. {each.reason}"
+        out.print(one_line(f"{each.id}: labelled {each.labelled}, suggested {said}", 300))
+    if (more := len(found.disagreements) - MOST_SHOWN) > 0:
+        out.print(f"{more} more disagreements are in --json.")
 
 
 def print_generated(done: Generated) -> None:
@@ -84,13 +110,16 @@ def _notes(found: Calibration) -> Iterator[str]:
     if found.threshold is not None:
         yield f"Word overlap passes from {found.threshold:.3f}, a threshold fitted on these rows."
     if found.judge is None:
-        yield "No judge is set (SPANJURY_JUDGE_MODEL), so only the baseline is shown."
+        yield NO_JUDGE
     if lead := found.lead:
-        ahead, behind = (lead.low or 0) > 0, (lead.high or 0) < 0
-        standing = "beats" if ahead else "is worse than" if behind else "is not shown to beat"
-        yield f"The judge {standing} word overlap: accuracy {_interval(lead, '+.1%')}."
+        yield f"The judge {_standing(lead)} word overlap: accuracy {_interval(lead, '+.1%')}."
     if lead and (wrong := found.baseline_wrong):
         yield f"It is right on {found.judge_right_there} of the {wrong} that overlap gets wrong."
+
+
+def _standing(lead: Estimate) -> str:
+    ahead, behind = (lead.low or 0) > 0, (lead.high or 0) < 0
+    return "beats" if ahead else "is worse than" if behind else "is not shown to beat"
 
 
 def _interval(estimate: Estimate, form: str) -> str:

@@ -1,25 +1,40 @@
 """The jobs behind `spanjury judge check` and `spanjury calibrate`."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
 from itertools import count
 from pathlib import Path
+from typing import TypeVar
 
 from spanjury_collector.errors import UserError
 from spanjury_collector.store import open_store
+from spanjury_evaluator.diagnosis.suggestion import suggest
 from spanjury_evaluator.domain.run import JudgeRecord
 from spanjury_evaluator.domain.settings.file import Settings
-from spanjury_evaluator.domain.verdict import Verdict
+from spanjury_evaluator.domain.verdict import Cause, Verdict
 from spanjury_evaluator.metrics.catalog import METRICS
 from spanjury_evaluator.metrics.custom import load_metrics
-from spanjury_evaluator.metrics.judges.judge import all_of, need_judge
-from spanjury_evaluator.metrics.judges.prompts import builtin_prompts
+from spanjury_evaluator.metrics.judges.judge import Judge, all_of, need_judge
+from spanjury_evaluator.metrics.judges.prompts import FAILING_STEP, builtin_prompts
 from spanjury_evaluator.metrics.judges.question import Question
 from spanjury_evaluator.services.calibration.calibrate import Calibration, calibrate
-from spanjury_evaluator.services.calibration.labels import Labelled, read_labels, stored_labels
+from spanjury_evaluator.services.calibration.failing_steps import (
+    LabelledRun,
+    StepCalibration,
+    calibrate_steps,
+    labelled_run,
+)
+from spanjury_evaluator.services.calibration.labels import (
+    LabelFile,
+    Labelled,
+    read_labels,
+    stored_labels,
+)
 from spanjury_evaluator.storage.archive import Archive
 
 Progress = Callable[[int, int], None]  # done, of how many
+Row = TypeVar("Row")
+Answer = TypeVar("Answer")
 
 
 def check_judge(settings: Settings) -> tuple[dict[str, Verdict], JudgeRecord]:
@@ -32,7 +47,8 @@ def check_judge(settings: Settings) -> tuple[dict[str, Verdict], JudgeRecord]:
     uncached = settings.model_copy(
         update={"judge": settings.judge.model_copy(update={"cache": False})}
     )
-    verdicts, record = asyncio.run(_ask(uncached, [asking("It is Paris."), asking("It is Rome.")]))
+    questions = [asking("It is Paris."), asking("It is Rome.")]
+    verdicts, record = asyncio.run(_ask(uncached, _verdict, questions))
     return dict(zip(("right", "wrong"), verdicts, strict=True)), record
 
 
@@ -45,12 +61,17 @@ def calibrate_judge(
     rejudge: bool = False,
     limit: int | None = None,
     progress: Progress | None = None,
-) -> tuple[list[Calibration], JudgeRecord | None]:
+) -> tuple[Sequence[Calibration | StepCalibration], JudgeRecord | None]:
     """One calibration for each metric and judge, and what any new verdicts cost."""
-    labels = {name: rows[:limit] for name, rows in _labels(settings, file, metric, run).items()}
+    if file and run:
+        raise UserError("--run picks stored reviews, so it does not go with a file")
+    given = LabelFile(file) if file else None
+    if given and (metric == FAILING_STEP or (not metric and given.has(FAILING_STEP))):
+        return _calibrate_suggestions(settings, given.read(labelled_run, limit), progress)
+    labels = {name: rows[:limit] for name, rows in _labels(settings, given, metric, run).items()}
     if rejudge or (file and settings.judge.model):
         questions = [row.question for rows in labels.values() for row in rows]
-        verdicts, record = asyncio.run(_ask(settings, questions, progress))
+        verdicts, record = asyncio.run(_ask(settings, _verdict, questions, progress))
         each = iter(verdicts)
         found = [
             calibrate(name, rows, [next(each) for _ in rows], record.model)
@@ -72,8 +93,21 @@ def calibrate_judge(
     ], None
 
 
+def _calibrate_suggestions(
+    settings: Settings, rows: list[LabelledRun], progress: Progress | None
+) -> tuple[list[StepCalibration], JudgeRecord | None]:
+    if not settings.judge.model:
+        return [calibrate_steps(rows, None, None)], None
+
+    async def one(judge: Judge, row: LabelledRun) -> Cause | None:
+        return await suggest(judge, row.case, row.trace, row.findings)
+
+    suggested, record = asyncio.run(_ask(settings, one, rows, progress))
+    return [calibrate_steps(rows, suggested, record.model)], record
+
+
 def _labels(
-    settings: Settings, file: Path | None, name: str | None, run: str | None
+    settings: Settings, file: LabelFile | None, name: str | None, run: str | None
 ) -> dict[str, list[Labelled]]:
     judged = {name: metric for name, metric in METRICS.items() if "judge" in metric.by}
     metrics = judged | {own.name: own for own in load_metrics(settings.metrics, settings.folder)}
@@ -83,8 +117,6 @@ def _labels(
             name=name,
             metrics=", ".join(metrics),
         )
-    if file and run:
-        raise UserError("--run picks stored reviews, so it does not go with a file")
     if file:
         return read_labels(file, metrics, name)
     with open_store() as store:
@@ -92,16 +124,23 @@ def _labels(
         return stored_labels(archive, metrics, name, archive.find(run).id if run else None)
 
 
+async def _verdict(judge: Judge, asked: Question | Verdict) -> Verdict:
+    return await judge.answer(asked) if isinstance(asked, Question) else asked
+
+
 async def _ask(
-    settings: Settings, questions: list[Question | Verdict], progress: Progress | None = None
-) -> tuple[list[Verdict], JudgeRecord]:
+    settings: Settings,
+    ask: Callable[[Judge, Row], Awaitable[Answer]],
+    rows: Sequence[Row],
+    progress: Progress | None = None,
+) -> tuple[list[Answer], JudgeRecord]:
     done = count(1)
     async with need_judge(settings.judge, settings.prices) as judge:
 
-        async def one(asked: Question | Verdict) -> Verdict:
-            verdict = await judge.answer(asked) if isinstance(asked, Question) else asked
+        async def one(row: Row) -> Answer:
+            answer = await ask(judge, row)
             if progress:
-                progress(next(done), len(questions))
-            return verdict
+                progress(next(done), len(rows))
+            return answer
 
-        return await all_of(map(one, questions)), judge.record()
+        return await all_of(map(one, rows)), judge.record()

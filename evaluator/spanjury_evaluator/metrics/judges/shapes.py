@@ -200,7 +200,7 @@ class Pointed(Reasoned):
     origin: Annotated[
         Literal["model", "tool", "retrieval", "memory", "code", "user"] | None,
         BeforeValidator(_plain_label),
-    ] = None
+    ]
 
 
 class FirstFault:

@@ -45,7 +45,7 @@ def agreement(
     kinds = [3 * label + (2 if verdict is None else verdict) for label, verdict in pairs]
     total, resampled = _resample(kinds, groups, 6)
 
-    def share(part: list[int], whole: list[int]) -> Estimate:
+    def ratio(part: list[int], whole: list[int]) -> Estimate:
         found = _estimate(lambda c: _sum(c, part) / _sum(c, whole), total, resampled)
         if found.value is None:
             return found
@@ -55,9 +55,9 @@ def agreement(
         return Estimate(value=found.value, low=low, high=max(high, found.high or 0))
 
     return Agreement(
-        accuracy=share([CAUGHT, CLEARED], list(range(6))),
-        precision=share([CAUGHT], [CAUGHT, FALSE_ALARM]),
-        recall=share([CAUGHT], [CAUGHT, MISSED, FAIL_UNSCORED]),
+        accuracy=ratio([CAUGHT, CLEARED], list(range(6))),
+        precision=ratio([CAUGHT], [CAUGHT, FALSE_ALARM]),
+        recall=ratio([CAUGHT], [CAUGHT, MISSED, FAIL_UNSCORED]),
         kappa=_estimate(_kappa, total, resampled),
         caught=kinds.count(CAUGHT),
         missed=kinds.count(MISSED),
@@ -65,6 +65,10 @@ def agreement(
         cleared=kinds.count(CLEARED),
         unscored=kinds.count(FAIL_UNSCORED) + kinds.count(PASS_UNSCORED),
     )
+
+
+def share(holds: Sequence[bool], groups: Sequence[str]) -> Estimate:
+    return agreement([True] * len(holds), holds, groups).accuracy
 
 
 def lead(first: Sequence[bool], second: Sequence[bool], groups: Sequence[str]) -> Estimate:

@@ -1,9 +1,11 @@
 """People's labels, from a file or from stored reviews, each with the session that it is about."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from spanjury_collector.errors import BadValue, UserError, phrase_of
 from spanjury_collector.phrases import Phrase, at
@@ -21,6 +23,8 @@ from spanjury_evaluator.metrics.judges.question import Question
 from spanjury_evaluator.metrics.verdict import Metric
 from spanjury_evaluator.services.reviews import Reviews
 from spanjury_evaluator.storage.archive import Archive
+
+T = TypeVar("T")
 
 _COLUMNS = {
     name: column
@@ -54,28 +58,47 @@ class Labelled:
     judge: str | None = None  # the model that gave it
 
 
+class LabelFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._reading(None):
+            self._rows = list(_rows(path))
+        if not self._rows:
+            raise UserError("{path} has no rows with a question, an answer and a label", path=path)
+
+    def has(self, field: str) -> bool:
+        first = self._rows[0].value
+        return isinstance(first, dict) and fold(field) in map(fold, first)
+
+    def read(self, parse: Callable[[Any, int], T], limit: int | None = None) -> list[T]:
+        """What `parse` makes of each row and its number."""
+        parsed = []
+        for number, row in enumerate(self._rows[:limit], 1):
+            with self._reading(row):
+                parsed.append(parse(row.value, number))
+        return parsed
+
+    @contextmanager
+    def _reading(self, row: Document | None) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            line = row.line_of(()) if row else getattr(error, "line", None)
+            place = Phrase("{path}, line {line}", path=self.path, line=line) if line else self.path
+            raise UserError(at(place, phrase_of(error))) from None
+
+
 def read_labels(
-    path: Path, metrics: Mapping[str, Metric], name: str | None
+    file: LabelFile, metrics: Mapping[str, Metric], name: str | None
 ) -> dict[str, list[Labelled]]:
     """The rows of a file, under their metric: `name`, or what the label's column implies."""
-    row = None
-    try:
-        if not (rows := list(_rows(path))):
-            raise UserError("{path} has no rows with a question, an answer and a label", path=path)
-        faithful = isinstance(rows[0].value, dict) and "faithful" in map(fold, rows[0].value)
-        metric = metrics[name or ("faithfulness" if faithful else "task_completion")]
-        labelled: list[Labelled] = []
-        for row in rows:
-            labelled.append(_labelled(row.value, len(labelled) + 1, metric))
-    except ValueError as error:
-        line = row.line_of(()) if row else getattr(error, "line", None)
-        place = Phrase("{path}, line {line}", path=path, line=line) if line else path
-        raise UserError(at(place, phrase_of(error))) from None
+    metric = metrics[name or ("faithfulness" if file.has("faithful") else "task_completion")]
+    labelled = file.read(partial(_labelled, metric=metric))
     if not any(isinstance(each.question, Question) for each in labelled):
         reason = getattr(labelled[0].question, "phrase", "")
         raise UserError(
             "{path}: no row can be judged for {name}. {reason}",
-            path=path,
+            path=file.path,
             name=metric.name,
             reason=reason,
         )

@@ -171,7 +171,7 @@ class Runner:
 
         gate = self.plan.settings.gate
         found = contrast_failures(
-            self.archive.store, self.run, self.results, gate and gate.baseline
+            self.archive.store, self.run, self.results, gate.baseline if gate else None
         )
         # In a thread, so that a long run keeps saving itself and can be cancelled.
         for result in await asyncio.to_thread(list, found):
