@@ -11,6 +11,7 @@ from google.protobuf.message import EncodeError
 
 from spanjury_collector.errors import BadRequest
 from spanjury_collector.otlp import messages
+from spanjury_collector.otlp.messages import is_repeated
 from spanjury_collector.records import Signal
 
 Reader = Callable[[Any], Any]
@@ -62,7 +63,7 @@ def _message_reader(message: Descriptor) -> Reader:
 
 def _field_readers(message: Descriptor) -> dict[str, tuple[str, Reader]]:
     return {
-        key: (field.name, _list_reader(field) if field.is_repeated else _value_reader(field))
+        key: (field.name, _list_reader(field) if is_repeated(field) else _value_reader(field))
         for field in message.fields
         for key in (field.json_name, field.name)
     }
@@ -101,9 +102,10 @@ def _text(value: str) -> bytes:
 
 
 def _id(value: str) -> bytes:
+    """Hex, as OTLP asks, or base64, as protobuf's own JSON printer writes it."""
     try:
-        return bytes.fromhex(value)
-    except (ValueError, TypeError):
+        return _bytes(value) if value[-1:] == "=" else bytes.fromhex(value)
+    except (ValueError, TypeError, KeyError):
         return b"?"  # the wrong length, so only this span is rejected
 
 

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from google.protobuf import descriptor_pool, message_factory
-from google.protobuf.descriptor import FileDescriptor
+from google.protobuf.descriptor import FieldDescriptor, FileDescriptor
 from google.protobuf.descriptor_pb2 import DescriptorProto, FileDescriptorProto
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto as Field
 from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
@@ -21,6 +21,11 @@ LEVELS: dict[Signal, tuple[str, str, str]] = {
 }
 COMPOSITE = ("array_value", "kvlist_value", "bytes_value")
 _GATHERED = ("trace_id", "span_id", "parent_span_id", "start_time_unix_nano", *COMPOSITE)
+
+
+def is_repeated(field: FieldDescriptor) -> bool:
+    """Protobuf 5 has no `is_repeated`, and 7 has no `label`."""
+    return isinstance(field.default_value, list)
 
 
 @cache

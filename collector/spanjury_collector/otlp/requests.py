@@ -206,10 +206,10 @@ def _mend_text(message: Any, stock: Any) -> None:
     for field, value in message.ListFields():
         original = stock.fields_by_number[field.number]
         if original.message_type:
-            for part in value if field.is_repeated else [value]:
+            for part in value if messages.is_repeated(field) else [value]:
                 _mend_text(part, original.message_type)
         elif original.type == original.TYPE_STRING:
-            if field.is_repeated:
+            if messages.is_repeated(field):
                 value[:] = [text.decode(errors="replace").encode() for text in value]
             else:
                 setattr(message, field.name, value.decode(errors="replace").encode())
