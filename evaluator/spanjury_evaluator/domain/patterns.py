@@ -2,14 +2,16 @@
 
 import math
 import re
+import time
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 from spanjury_collector.errors import BadValue
 from spanjury_evaluator.domain.text import clip, show
 
 MATCH_SECONDS = 1.0
+SCHEMA_SECONDS = 5.0
 MAX_REPEATS = 100_000
 
 _REPEAT = re.compile(r"(\)?)\{(\d{1,12})[,}]")
@@ -105,10 +107,16 @@ def _specification(schema: dict[str, Any], default: Any) -> Any:
     return specification_with(schema.get("$schema", ""), default=default)
 
 
-@cache
 def _timed(draft: Any) -> Any:
-    """The draft's validator, with each keyword that matches a pattern under our time limit."""
+    """The draft's validator, with a time limit on each keyword that could take for ever."""
     from jsonschema import ValidationError, validators
+
+    deadline = time.thread_time() + SCHEMA_SECONDS
+
+    def reference(validator: Any, target: str, value: Any, schema: Any) -> Any:
+        if time.thread_time() > deadline:
+            raise TimeoutError
+        return draft.VALIDATORS["$ref"](validator, target, value, schema)
 
     def pattern(validator: Any, wanted: str, value: Any, schema: Any) -> Iterator[Any]:
         if isinstance(value, str) and not matches(wanted, value):
@@ -128,6 +136,7 @@ def _timed(draft: Any) -> Any:
             yield from draft.VALIDATORS["additionalProperties"](validator, allowed, rest, named)
 
     keywords = {
+        "$ref": reference,
         "pattern": pattern,
         "patternProperties": by_pattern,
         "additionalProperties": additional,

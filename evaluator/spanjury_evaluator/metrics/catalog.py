@@ -17,6 +17,7 @@ from spanjury_evaluator.metrics.rules import (
     perception,
     planning,
     retrieval,
+    routing,
     tools,
 )
 from spanjury_evaluator.metrics.rules.base import not_applicable
@@ -90,8 +91,7 @@ _TABLE = (
             Phrase("The user's ratings of the session are positive.")),
     _metric("expected_content", answer.expected_content, None, "rule", "",
             Phrase("Expected content"),
-            Phrase("Each turn's answer has its `expectedContains` and none of its "
-                   "`expectedNotContains`.")),
+            Phrase("Each answer meets its keywords, regular expressions, JSON fields and schema.")),
     _metric("grounded_identifiers", identifiers.grounded_identifiers, None, "rule", _SOURCES,
             Phrase("Grounded identifiers"),
             Phrase("Ids, error codes and API or config names in the answer come from a source.")),
@@ -118,9 +118,9 @@ _TABLE = (
             Phrase("Fallback accuracy"),
             Phrase("A question that no skill covers goes to the knowledge base.")),
 
-    _metric("routing_accuracy", planning.routing_accuracy, Module.PLANNING, "rule", _ROUTE,
+    _metric("routing_accuracy", routing.routing_accuracy, Module.PLANNING, "rule", _ROUTE,
             Phrase("Routing accuracy"),
-            Phrase("The route is `expectedRoute`.")),
+            Phrase("The route is `expectedRoute`, and `expectedAgent` answers.")),
     _metric("tool_decision_accuracy", planning.tool_decision_accuracy, Module.PLANNING, "rule",
             _CALLS,
             Phrase("Tool decision accuracy"),
@@ -156,7 +156,8 @@ _TABLE = (
             Phrase("Each skill that the agent tried to load was loaded.")),
     _metric("tool_call_accuracy", tools.tool_call_accuracy, Module.TOOL, "rule", _CALLS,
             Phrase("Tool call accuracy"),
-            Phrase("The calls match `expectedToolCalls` one to one, with none left over.")),
+            Phrase("The calls match `expectedToolCalls` one to one, and none is to one of "
+                   "`forbiddenTools`.")),
     _metric("tool_success", tools.tool_success, Module.TOOL, "rule", "tool spans with a status",
             Phrase("Tool success"),
             Phrase("No real call failed. Mocked calls do not count.")),

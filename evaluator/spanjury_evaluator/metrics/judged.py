@@ -64,7 +64,7 @@ def faithfulness(case: Case, trace: EvalTrace) -> Verdict | Question:
     if any(call.result is None and call.ok is not False for call in trace.tool_calls):
         return unscored("The trace does not hold every tool's result.")
     first = trace.turns[0]
-    remembered = first.memory and first.memory.context
+    remembered = case.history or (first.memory and first.memory.context)
     if len(trace.turns) == 1 and not (first.retrievals or first.tool_calls or remembered):
         return not_applicable(
             "There is no retrieved text, tool result or history to check against."
@@ -107,11 +107,11 @@ def multi_intent_recognition(case: Case, trace: EvalTrace) -> Verdict | Question
 
 
 def short_term_retention(case: Case, trace: EvalTrace) -> Verdict | Question:
-    if max(len(trace.turns), len(case.messages)) < 2:
+    if max(len(trace.turns), len(case.messages)) < 2 and not case.history:
         return not_applicable("The case has one turn.")
 
     def later_turns() -> Items:
-        turns = enumerate(inputs(case, trace)[1:], 2)
+        turns = list(enumerate(inputs(case, trace), 1))[0 if case.history else 1 :]
         return {number: Item(said or "", number) for number, said in turns}
 
     return no_answer(case, trace) or question(

@@ -8,11 +8,12 @@ from functools import cached_property
 from itertools import accumulate
 
 from spanjury_evaluator.domain.case import Case, Expectations
-from spanjury_evaluator.domain.text import fold, last_mention, searchable
+from spanjury_evaluator.domain.text import fold, last_mention, leaves, searchable
 from spanjury_evaluator.domain.trace import EvalTrace, Turn
 
 # On a case, these label its first turn; its other labels hold for the whole conversation.
 OPENING = frozenset({"expected_intent", "expected_intents", "expected_skill", "expected_route"})
+IN_HISTORY = -1  # in place of a turn's number
 _EMPTY_IS_A_LABEL = frozenset({"expected_tool_calls", "expected_json", "expected_schema"})
 
 
@@ -41,6 +42,11 @@ def labelled(labels: Expectations, field: str) -> bool:
     return value is not None if field in _EMPTY_IS_A_LABEL else bool(value)
 
 
+def history_texts(case: Case) -> list[str]:
+    said = ((message.get("content"), message.get("tool_calls")) for message in case.history)
+    return list(leaves(list(said)))
+
+
 class Alignment:
     """A case laid against a session. Rules ask about it turn by turn, so it is worked out once."""
 
@@ -54,18 +60,20 @@ class Alignment:
         self.parts_by_turn: dict[tuple[str, ...], dict[int, list[Part]]] = {}
 
     def last_said(self, spellings: Sequence[str], before: int) -> int | None:
-        """The latest turn before this one whose message or answer has one of the spellings."""
+        """The latest turn before this one whose message or answer has one of the spellings, or
+        else `IN_HISTORY` if the case's history has."""
         text, starts = self._conversation
         latest = max(
             (last_mention(text, each, starts[before - 1]) for each in spellings), default=-1
         )
-        return bisect_right(starts, latest) or None
+        return None if latest < 0 else bisect_right(starts, latest) or IN_HISTORY
 
     @cached_property
     def _conversation(self) -> tuple[str, list[int]]:
         """All that was said, and where each turn starts in it."""
         texts = [searchable([turn.input, turn.output]) + "\n" for turn in self.trace.turns]
-        return "".join(texts), [0, *accumulate(map(len, texts))]
+        seeded = searchable(history_texts(self.case)) + "\n"
+        return seeded + "".join(texts), list(accumulate(map(len, texts), initial=len(seeded)))
 
 
 _latest: Alignment | None = None
@@ -133,7 +141,10 @@ def turn_numbers(case: Case, trace: EvalTrace) -> list[int]:
     """
     messages = case.messages
     in_order = list(range(1, len(messages) + 1))
-    if len(trace.turns) <= len(messages):
+    if len(trace.turns) < len(messages):  # the answer to a pause may be a part of the paused turn
+        later = (not turn.only_approves for turn in case.conversation_chain[1:])
+        return list(accumulate(later, initial=1))
+    if len(trace.turns) == len(messages):
         return in_order
     said = ((number, fold(turn.input or "")) for number, turn in enumerate(trace.turns, 1))
     found = [next((n for n, text in said if text == fold(message)), 0) for message in messages]

@@ -8,6 +8,8 @@ from spanjury_evaluator.datasets.files import fingerprint, locate_cases, mock_fi
 from spanjury_evaluator.datasets.mock_files import load_mocks, parse_spec
 from spanjury_evaluator.domain.case import Case, DatasetType, Expectations
 from spanjury_evaluator.domain.text import fold, show
+from spanjury_evaluator.metrics.labels import labelled
+from spanjury_evaluator.metrics.rules.memory import OUTCOMES
 
 
 def check_dataset(paths: Sequence[Path]) -> tuple[list[Case], list[str]]:
@@ -55,7 +57,7 @@ def _scoring(case: Case) -> Iterator[str]:
     if any(labels.labels("expected_route") and not labels.expected_route for labels in parts):
         yield "expectedRoute is null, which expects no route; leave the key out if it is unlabelled"
     if case.type is DatasetType.TOOL_CALL:
-        if all(labels.expected_tool_calls is None for labels in parts):
+        if all(x.expected_tool_calls is None and not x.forbidden_tools for x in parts):
             yield "is a TOOL_CALL case with no expectedToolCalls"
     elif case.type is DatasetType.MULTI_INTENT and case.expected_intents is not None:
         return
@@ -64,5 +66,4 @@ def _scoring(case: Case) -> Iterator[str]:
 
 
 def _expects_an_outcome(labels: Expectations) -> bool:
-    keywords = labels.expected_contains or labels.expected_not_contains
-    return bool(keywords) or labels.expected_tool_calls is not None
+    return any(labelled(labels, field) for field in OUTCOMES)

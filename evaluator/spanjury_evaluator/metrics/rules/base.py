@@ -66,6 +66,7 @@ class Rule:
 
     fields: tuple[str, ...]
     check: Check
+    also: "Rule | None" = None  # for labels that divide a case into other parts
 
     def __call__(self, case: Case, trace: EvalTrace) -> Verdict:
         return combine(self.each(case, trace), len(trace.turns))
@@ -79,7 +80,7 @@ class Rule:
                 found.append((min(verdict.turns, default=part.number), verdict))
             else:
                 found.append((0, NOT_REACHED))
-        return found
+        return found + (self.also.each(case, trace) if self.also else [])
 
 
 def rule(*fields: str) -> Callable[[Check], Rule]:

@@ -8,9 +8,10 @@ from itertools import islice
 from spanjury.masking import may_hide
 from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.domain.case import Case
-from spanjury_evaluator.domain.text import mentions, searchable, show_each
+from spanjury_evaluator.domain.text import leaves, mentions, searchable, show_each
 from spanjury_evaluator.domain.trace import EvalTrace, Turn
 from spanjury_evaluator.domain.verdict import Verdict
+from spanjury_evaluator.metrics.labels import history_texts
 from spanjury_evaluator.metrics.rules.answer import NO_ANSWER, answering_span
 from spanjury_evaluator.metrics.rules.base import combine, failed, not_applicable, passed, unscored
 
@@ -127,11 +128,12 @@ def grounded_identifiers(case: Case, trace: EvalTrace) -> Verdict:
     if all(turn.output is None for turn in trace.turns):
         return NO_ANSWER
     each, evidence, failures = [], Evidence(), 0
-    evidence.add(case.messages[:1])
+    evidence.add([*case.messages[:1], *history_texts(case), *_arguments(case)])
     # With no call, search or prompt on record, whatever the model drew on is out of sight.
     recorded = trace.complete and any(
         t.tool_calls or t.retrievals or t.history for t in trace.turns
     )
+    recorded = recorded and not any(x.attachments for x in (case, *case.conversation_chain))
     for number, turn in enumerate(trace.turns, 1):
         arguments = (c.arguments for c in turn.tool_calls if isinstance(c.arguments, dict))
         evidence.add([turn.input, *sources(turn), *(key for each in arguments for key in each)])
@@ -143,6 +145,10 @@ def grounded_identifiers(case: Case, trace: EvalTrace) -> Verdict:
             each.append((number, _grounded(names, invented, turn, is_sure)))
             failures += bool(invented)
     return combine(each, len(trace.turns)) if each else _NONE
+
+
+def _arguments(case: Case) -> Iterator[str]:
+    return leaves([labels.arguments for labels in (case, *case.conversation_chain)])
 
 
 def _grounded(names: list[str], invented: list[str], turn: Turn, is_sure: bool) -> Verdict:

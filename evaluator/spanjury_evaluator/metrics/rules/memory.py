@@ -18,8 +18,8 @@ from spanjury_evaluator.domain.text import (
 )
 from spanjury_evaluator.domain.trace import EvalTrace, Turn
 from spanjury_evaluator.domain.verdict import Verdict
-from spanjury_evaluator.metrics.labels import Part, aligned, parts
-from spanjury_evaluator.metrics.rules.answer import expected_content
+from spanjury_evaluator.metrics.labels import IN_HISTORY, Part, aligned, parts
+from spanjury_evaluator.metrics.rules.answer import ANSWER_LABELS, expected_content
 from spanjury_evaluator.metrics.rules.arguments import as_named, right_values
 from spanjury_evaluator.metrics.rules.base import (
     NOT_REACHED,
@@ -32,7 +32,7 @@ from spanjury_evaluator.metrics.rules.base import (
 from spanjury_evaluator.metrics.rules.calls import Pair, pair_calls
 from spanjury_evaluator.metrics.rules.tools import tool_call_accuracy
 
-OUTCOMES = ("expected_contains", "expected_not_contains", "expected_tool_calls")
+OUTCOMES = (*ANSWER_LABELS, "expected_tool_calls", "forbidden_tools")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +43,12 @@ class Need:
     spellings: tuple[str, ...]  # any one will do
     tool: str | None  # None: the answer
     used: bool | None
-    said_in: int | None  # the latest earlier turn that has it
+    said_in: int | None  # the latest earlier turn that has it, or `IN_HISTORY`
+
+    @property
+    def place(self) -> Phrase:
+        seeded = self.said_in == IN_HISTORY
+        return Phrase("the case's history") if seeded else Phrase("turn {turn}", turn=self.said_in)
 
     def found_in(self, folded: str) -> bool:
         return any(mentions(folded, spelling) for spelling in self.spellings)
@@ -59,7 +64,8 @@ def needs(part: Part, case: Case, trace: EvalTrace) -> list[Need]:
     found = []
     for number, spellings, tool, used in _labelled_values(part, case, trace):
         message = searchable([trace.turns[number - 1].input])
-        if number > 1 and not any(mentions(message, spelling) for spelling in spellings):
+        has_past = number > 1 or case.history
+        if has_past and not any(mentions(message, spelling) for spelling in spellings):
             said_in = aligned(case, trace).last_said(spellings, number)
             found.append(Need(number, spellings, tool, used, said_in))
     return found
@@ -123,8 +129,8 @@ def _retained(found: list[Need], trace: EvalTrace) -> Verdict:
             if lost.tool
             else Phrase("in the answer")
         )
-        facts = {"value": show(lost.spellings[0]), "turn": lost.said_in, "where": where}
-        reason = Phrase("{value}, from turn {turn}, was not used {where}.", **facts)
+        facts = {"value": show(lost.spellings[0]), "place": lost.place, "where": where}
+        reason = Phrase("{value}, from {place}, was not used {where}.", **facts)
         return failed("not_carried", reason, memory.span_id if memory else None)
     if any(need.used is None for need in found):
         return UNTRACED
@@ -137,16 +143,17 @@ def labelled_retention(case: Case, trace: EvalTrace) -> Verdict:
     after the first must also hold, since a fact need not come back in the same words."""
     each: list[tuple[int, Verdict]] = []
     probes: list[tuple[int, Verdict]] = []
-    for part in parts(case, trace, *OUTCOMES) if len(case.messages) > 1 else ():
+    for part in parts(case, trace, *OUTCOMES) if len(case.messages) > 1 or case.history else ():
         if not part.turns:
             each.append((len(trace.turns), NOT_REACHED))
             continue
-        if part.number == 1:
+        if part.number == 1 and not case.history:
             continue
         found = carried(part, case, trace)
         for number, needed in groupby(sorted(found, key=attrgetter("turn")), attrgetter("turn")):
             each.append((number, _retained(list(needed), trace)))
-        if case.type is DatasetType.LONG_CONVERSATION and part.labels is not case:
+        is_one_turn = part.labels is not case or not case.conversation_chain
+        if case.type is DatasetType.LONG_CONVERSATION and is_one_turn:
             probes.append((part.number, outcome_holds(part, case, trace)))
     each += [(n, verdict) for n, verdict in probes if not each or verdict.status != "pass"]
     return combine(each, len(trace.turns))
@@ -154,7 +161,7 @@ def labelled_retention(case: Case, trace: EvalTrace) -> Verdict:
 
 def outcome_holds(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     checks = [expected_content.check(part, case, trace)]
-    if part.labels.expected_tool_calls is not None:
+    if part.labels.expected_tool_calls is not None or part.labels.forbidden_tools:
         checks.insert(0, tool_call_accuracy.check(part, case, trace))
     worst = min(checks, key=lambda check: ("fail", "unscored", "pass").index(check.status))
     if worst.status == "pass":

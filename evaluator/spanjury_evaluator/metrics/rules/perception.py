@@ -15,6 +15,7 @@ from spanjury_evaluator.metrics.rules.base import (
     rule,
     unscored,
 )
+from spanjury_evaluator.metrics.rules.routing import answered_by, names_an_agent
 
 NO_PERCEPTION = unscored(
     "No perception span records `spanjury.intents` or `spanjury.skill`."
@@ -40,8 +41,11 @@ def _compare(what: str, expected: str | None, predicted: str | None, span_id: st
     return failed(f"wrong_{what}", reason, span_id, detail=detail)
 
 
-def _skill(part: Part) -> Verdict:
+def _skill(part: Part, trace: EvalTrace) -> Verdict:
     seen, plan, labels = part.turn.perception, part.turn.plan, part.labels
+    skill = labels.expected_skill
+    if skill and not (seen and seen.skill) and names_an_agent(skill, part.turn, trace):
+        return answered_by(skill, part, trace)
     if seen is None:
         return NO_PERCEPTION
     # An agent that names the right intent and carries on just does not record its skills.
@@ -53,7 +57,7 @@ def _skill(part: Part) -> Verdict:
     return _compare("skill", labels.expected_skill, seen.skill, seen.span_id)
 
 
-def _intent(part: Part) -> Verdict:
+def _intent(part: Part, trace: EvalTrace) -> Verdict:
     seen, labels = part.turn.perception, part.labels
     if seen is None:
         return NO_PERCEPTION
@@ -68,19 +72,19 @@ def _intent(part: Part) -> Verdict:
 @rule("expected_intent", "expected_skill")
 def intent_accuracy(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     checks = {"expected_intent": _intent, "expected_skill": _skill}
-    verdicts = [check(part) for field, check in checks.items() if part.labels.labels(field)]
+    verdicts = [check(part, trace) for field, check in checks.items() if part.labels.labels(field)]
     return min(verdicts, key=lambda verdict: ("fail", "unscored", "pass").index(verdict.status))
 
 
 @rule("expected_skill")
 def intent_precision(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     seen = part.turn.perception
-    return _NO_SKILL_CHOSEN if seen and seen.skill is None else _skill(part)
+    return _NO_SKILL_CHOSEN if seen and seen.skill is None else _skill(part, trace)
 
 
 @rule("expected_skill")
 def intent_recall(part: Part, case: Case, trace: EvalTrace) -> Verdict:
-    return _skill(part) if part.labels.expected_skill else NO_LABEL
+    return _skill(part, trace) if part.labels.expected_skill else NO_LABEL
 
 
 @rule("expected_intents")

@@ -1,10 +1,10 @@
-"""Did the agent choose the right route, tools and search?"""
+"""Did the agent choose the right tools and search?"""
 
-from spanjury.attributes import Module, Route
+from spanjury.attributes import Route
 from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.domain.case import Case
 from spanjury_evaluator.domain.text import show_each
-from spanjury_evaluator.domain.trace import EvalTrace, Turn
+from spanjury_evaluator.domain.trace import EvalTrace
 from spanjury_evaluator.domain.verdict import Verdict
 from spanjury_evaluator.metrics.labels import Part, parts
 from spanjury_evaluator.metrics.rules.base import (
@@ -17,18 +17,12 @@ from spanjury_evaluator.metrics.rules.base import (
     unscored,
 )
 from spanjury_evaluator.metrics.rules.calls import expected_and_made, held_against
+from spanjury_evaluator.metrics.rules.routing import deciding_span as deciding_span
+from spanjury_evaluator.metrics.rules.routing import routing_accuracy as routing_accuracy
 
 NO_RETRIEVAL_SPAN = unscored(
     "The session has no retrieval span: the agent did not search, or its search is not traced."
 )
-
-
-def deciding_span(turn: Turn) -> str | None:
-    """Where the agent decided what to do: its planning span, or else its first model call."""
-    if turn.plan and turn.plan.span_id:
-        return turn.plan.span_id
-    planning = (step.span_id for step in turn.steps if step.module is Module.PLANNING)
-    return next(planning, turn.calls[0].span_id if turn.calls else None)
 
 
 def searches_show(trace: EvalTrace) -> bool:
@@ -40,25 +34,6 @@ def searches_show(trace: EvalTrace) -> bool:
     on_skill = (t.plan and t.plan.route is Route.SKILL_HIT for t in turns if t.tool_calls)
     own = (t.perception and not t.perception.inferred for t in turns)
     return (any(own) or any(t.plan and t.plan.span_id for t in turns)) and all(on_skill)
-
-
-@rule("expected_route")
-def routing_accuracy(part: Part, case: Case, trace: EvalTrace) -> Verdict:
-    plan, expected = part.turn.plan, part.labels.expected_route
-    route = plan.route if plan else None
-    if route is None and expected is not None:
-        return unscored("No planning span records `spanjury.route`.")
-    if route is None and not observed(trace):
-        return UNTRACED
-    detail = {"expected": expected, "predicted": route}
-    if route == expected:
-        reason = Phrase("The route was {saw}, as expected.", saw=route or Phrase("none"))
-        return passed(reason, detail=detail)
-    saw = route if plan and plan.span_id else Phrase("{route}, going by what ran", route=route)
-    reason = Phrase(
-        "The route was {saw}; expected {want}.", saw=saw, want=expected or Phrase("none")
-    )
-    return failed("wrong_route", reason, deciding_span(part.turn), detail=detail)
 
 
 @rule("expected_tool_calls")

@@ -1,9 +1,11 @@
 """Did the search find what was needed?"""
 
+import re
+
 from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.domain.case import Case
 from spanjury_evaluator.domain.text import clip, show, show_each
-from spanjury_evaluator.domain.trace import EvalTrace, Retrieval, Turn
+from spanjury_evaluator.domain.trace import Chunk, EvalTrace, Retrieval, Turn
 from spanjury_evaluator.domain.verdict import Verdict
 from spanjury_evaluator.metrics.labels import Part
 from spanjury_evaluator.metrics.rules.base import (
@@ -20,6 +22,23 @@ from spanjury_evaluator.metrics.rules.base import (
 from spanjury_evaluator.metrics.rules.planning import NO_RETRIEVAL_SPAN, searches_show
 
 _NO_SEARCH = not_applicable("Nothing was searched.")
+# A UUID or a hash, as a vector store gives a chunk when it is indexed.
+_GENERATED = re.compile(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{24,}")
+
+
+def document_names(chunk: Chunk) -> set[str | None]:
+    """What a label may call the chunk's document: `docs/a.md` is also `a.md` and `a`."""
+    steps = (chunk.source or "").replace("\\", "/").split("/")
+    endings = ("/".join(steps[start:]) for start in range(max(len(steps) - 8, 0), len(steps)))
+    return {chunk.id, chunk.source, *endings, steps[-1].rpartition(".")[0]}
+
+
+def _known_as(chunk: Chunk, wanted: list[str]) -> str | None:
+    """None where it may well be a wanted document, under an id that no label could know."""
+    is_generated = _GENERATED.fullmatch(chunk.id or "") and not all(
+        map(_GENERATED.fullmatch, wanted)
+    )
+    return chunk.source if is_generated or not chunk.id else chunk.id
 
 
 def _named(search: Retrieval) -> Phrase:
@@ -41,13 +60,17 @@ def documents_found(part: Part, case: Case, trace: EvalTrace) -> Verdict:
         return failed("no_retrieval", nothing) if searches_show(trace) else NO_RETRIEVAL_SPAN
     if not expected:
         return NO_LABEL
-    found = dict.fromkeys(chunk.id for _, search in searches for chunk in search.chunks or ())
-    missing = [name for name in expected if name not in found]
+    chunks = [chunk for _, search in searches for chunk in search.chunks or ()]
+    names = {name for chunk in chunks for name in document_names(chunk)}
+    missing = [name for name in expected if name not in names]
+    found = dict.fromkeys(_known_as(chunk, missing) for chunk in chunks)
     value = 1 - len(missing) / len(expected)
     if not missing:
         return passed(Phrase("Retrieved {ids}.", ids=show_each(expected)), value=value)
     if None in found or any(s.chunks is None and s.ok is not False for _, s in searches):
-        return unscored("The retrieval span does not record the ids of its documents.")
+        return unscored(
+            "The retrieval span records no lasting id or `metadata.source` of its documents."
+        )
     number, search = searches[-1]
     if search.ok is False:
         kind, how = "retrieval_failed", _failure(search, part.turns[number])

@@ -1,7 +1,8 @@
 """Were the tools loaded, called rightly and working?"""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from fnmatch import fnmatchcase
 from typing import Any
 
 from spanjury.masking import MASK, mask_values, without_digests
@@ -37,6 +38,7 @@ LOOP = 3  # identical calls in one turn
 
 _NO_CALLS = not_applicable("No real tool was called.")
 _NO_LOADS = not_applicable("Nothing of the kind was loaded.")
+_RETRY_UNSEEN = unscored("The trace of an attempt that was retried did not arrive whole.")
 _NO_ARGUMENTS = Phrase("The trace does not record the call's arguments.")
 _MASKED_ARGUMENT = Phrase(
     "An argument was masked with another key. Give the agent the same SPANJURY_MASK_KEY as here."
@@ -50,7 +52,7 @@ _KINDS = {
 }
 
 
-def _describe(pair: Pair) -> Phrase:
+def describe(pair: Pair) -> Phrase:
     expected, arguments = pair.expected, pair.call.arguments if pair.call else None
     if expected is None:
         why = Phrase("again") if pair.outcome == "repeated" else Phrase("unexpectedly")
@@ -87,7 +89,7 @@ def _verdict(pairs: list[Pair], faults: list[Pair], value: float | None, fine: P
         first = faults[0]
         span_id, turns = first.span_id, {first.turn: False}
         kind = _KINDS[first.outcome]
-        return failed(kind, _describe(first), span_id, value=value, turns=turns, detail=detail)
+        return failed(kind, describe(first), span_id, value=value, turns=turns, detail=detail)
     if unknown := next((pair for pair in pairs if pair.outcome == "unknown"), None):
         return unscored(_why_unknown(unknown), detail=detail)
     return passed(fine, value=value, detail=detail)
@@ -116,14 +118,55 @@ def _fault_before_a_retry(part: Part, case: Case, trace: EvalTrace) -> Verdict |
     for pair in (p for earlier in before_retries(part, trace) for p in pair_calls(earlier, case)):
         is_wrong = pair.outcome in ("wrong_arguments", "extra", "repeated")
         if is_wrong and pair.call and held_against(pair.call):
-            reason = Phrase("In an attempt that was retried: {fault}", fault=_describe(pair))
+            reason = Phrase("In an attempt that was retried: {fault}", fault=describe(pair))
             place = {"turns": {pair.turn: False}, "detail": {"calls": [pair.as_json()]}}
             return failed(_KINDS[pair.outcome], reason, None, **place)
     return None
 
 
-@rule("expected_tool_calls")
+def _forbidden_call(part: Part, trace: EvalTrace) -> Verdict | None:
+    """It counts even if it failed, was mocked or refused, or was in an attempt that was retried."""
+    banned = [name.casefold() for name in part.labels.forbidden_tools]
+    for attempt in (part, *before_retries(part, trace)) if banned else ():
+        for number, turn in attempt.turns.items():
+            for call in (*turn.tool_calls, *_requests(turn)):
+                if any(fnmatchcase(call.name.casefold(), name) for name in banned):
+                    return _forbidden(call, number, retried=attempt is not part)
+    return None
+
+
+def _requests(turn: Turn) -> Iterator[ToolCall]:
+    """What models asked for. That covers what is no tool step, such as `transfer_to_human`."""
+    for call in turn.calls:
+        for asked in call.reply.tool_calls if call.reply else ():
+            place = {"asked_by": call.span_id, "agent": call.agent}
+            yield ToolCall(name=asked.name, arguments=asked.arguments, **place)
+
+
+def _forbidden(call: ToolCall, number: int, *, retried: bool) -> Verdict:
+    facts = {"tool": call.name, "args": show(call.arguments)}
+    reason = Phrase("{tool} is forbidden, and was called with {args}.", **facts)
+    if retried:
+        reason = Phrase("In an attempt that was retried: {fault}", fault=reason)
+    row = Pair("extra", number, call.name, call=call).as_json()
+    detail = {"tool": call.name, "agent": call.agent, "asked_by": call.asked_by, "calls": [row]}
+    span_id = None if retried else call.span_id or call.asked_by
+    return failed("forbidden_tool", reason, span_id, turns={number: False}, detail=detail)
+
+
+@rule("expected_tool_calls", "forbidden_tools")
 def tool_call_accuracy(part: Part, case: Case, trace: EvalTrace) -> Verdict:
+    if fault := _forbidden_call(part, trace):
+        return fault
+    if part.labels.expected_tool_calls is None:
+        verdict = passed("No forbidden tool was called.") if observed(trace) else UNTRACED
+    else:
+        verdict = _expected_calls(part, case, trace)
+    has_gaps = part.labels.forbidden_tools and not all(a.complete for a in trace.earlier_attempts)
+    return _RETRY_UNSEEN if has_gaps and verdict.status == "pass" else verdict
+
+
+def _expected_calls(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     if fault := _fault_before_a_retry(part, case, trace):
         return fault
     if not observed(trace):
