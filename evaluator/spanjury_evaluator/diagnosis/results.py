@@ -3,6 +3,7 @@
 from spanjury.masking import unmask
 from spanjury_evaluator.diagnosis.masking import has_secrets, masked
 from spanjury_evaluator.diagnosis.scoring import Scorer
+from spanjury_evaluator.diagnosis.suggestion import with_suggestion
 from spanjury_evaluator.domain.prices import Prices
 from spanjury_evaluator.domain.run import CaseResult
 from spanjury_evaluator.domain.trace import EvalTrace
@@ -18,6 +19,8 @@ async def finish(
     is_private = has_secrets(observed)
     case, said = unmask((pending.case, trace)) if is_private else (pending.case, trace)
     score = await scorer.score(case, said, pending.verdicts)
+    if scorer.judge and scorer.judge.suggests:
+        score = await with_suggestion(scorer.judge, case, said, score)
     causes = {"cause": _with_agent(score.cause, trace), "lucky": _with_agent(score.lucky, trace)}
     result = observed.model_copy(update=dict(score, **causes, measures=measure(trace, prices)))
     return masked(result) if is_private else result
