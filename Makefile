@@ -7,13 +7,17 @@ INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraint constra
 # Without cached bytecode every command would compile its libraries again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench translations
+.PHONY: demo test test-frameworks lint bench translations
 
 demo: .venv/product
 	$(BIN)/spanjury demo $(ARGS)
 
 test: .venv/tools
 	$(BIN)/pytest $(ARGS)
+
+# Each framework's agent, live, in an environment of its own. ARGS="NAME --record" records it again.
+test-frameworks: .venv/tools
+	$(BIN)/python -m tests.frameworks $(ARGS)
 
 lint: .venv/tools
 	$(BIN)/ruff check .

@@ -23,7 +23,17 @@ class Request:
 
     @property
     def messages(self) -> list[dict[str, Any]]:
-        return list(self.body.get("messages", []))
+        """In the shape of the chat API, also for a request to the Responses API."""
+        if "input" not in self.body:
+            return list(self.body.get("messages", []))
+        items = self.body["input"]
+        items = [{"role": "user", "content": items}] if isinstance(items, str) else items
+        system = [{"role": "system", "content": self.body.get("instructions")}]
+        return system * bool(self.body.get("instructions")) + [*map(_as_message, items)]
+
+    @property
+    def tools(self) -> list[str]:
+        return [tool.get("function", tool)["name"] for tool in self.body.get("tools") or ()]
 
     @property
     def text(self) -> str:
@@ -69,7 +79,18 @@ class ScriptedModel(ThreadingHTTPServer):
         self.script = script  # may be replaced while the server runs
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests: list[Request] = []
+        self.replies: list[Reply] = []
         self.lock = threading.Lock()
+
+    @property
+    def served(self) -> dict[str, int]:
+        """The true usage: what a trace of these calls should add up to."""
+        counted = [reply for reply in self.replies if reply.input_tokens is not None]
+        return {
+            "calls": len(self.replies),
+            "input_tokens": sum(reply.input_tokens or 0 for reply in counted),
+            "output_tokens": sum(reply.output_tokens for reply in counted),
+        }
 
     @property
     def judge_env(self) -> dict[str, str]:
@@ -114,7 +135,7 @@ class _Handler(BaseHTTPRequestHandler):
         with self.server.lock:
             request = Request(len(self.server.requests), self.path, headers, body)
             self.server.requests.append(request)
-        if not self.path.endswith("/chat/completions"):
+        if not self.path.endswith(("/chat/completions", "/responses")):
             return self._send(Status(404, b"404 page not found"))
         reply = self.server.script(request)
         if isinstance(reply, dict):
@@ -122,7 +143,9 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(reply, str):
             reply = Reply(reply)
         if isinstance(reply, Reply):
-            reply = (_stream if body.get("stream") else _completion)(request, reply)
+            self.server.replies.append(reply)
+            chat = _stream if body.get("stream") else _completion
+            reply = (_response if self.path.endswith("/responses") else chat)(request, reply)
         return self._send(reply)
 
     def _send(self, status: Status) -> None:
@@ -157,6 +180,57 @@ def _stream(request: Request, reply: Reply) -> Status:
         chunks.append(_envelope(request, "chat.completion.chunk", [], _usage(reply)))
     events = "".join(f"data: {data}\n\n" for data in [*map(json.dumps, chunks), "[DONE]"])
     return Status(200, events.encode(), {"content-type": "text/event-stream"})
+
+
+def _as_message(item: dict[str, Any]) -> dict[str, Any]:
+    if item.get("type") == "function_call":
+        call = {"id": item["call_id"], "function": {k: item[k] for k in ("name", "arguments")}}
+        return {"role": "assistant", "content": None, "tool_calls": [call]}
+    if item.get("type") == "function_call_output":
+        return {"role": "tool", "tool_call_id": item["call_id"], "content": item["output"]}
+    return item
+
+
+def _response(request: Request, reply: Reply) -> Status:
+    """The Responses API. A stream has only its first and last events."""
+    text = {"type": "output_text", "text": reply.text, "annotations": []}
+    message = {"type": "message", "role": "assistant", "status": "completed", "content": [text]}
+    output = [{"id": f"msg_{request.number}", **message}] * (reply.text is not None) + [
+        {
+            "type": "function_call",
+            "id": f"fc_{call['id']}",
+            "call_id": call["id"],
+            **call["function"],
+        }
+        for call in _tool_calls(request, reply)
+    ]
+    usage = reply.input_tokens and {
+        "input_tokens": reply.input_tokens,
+        "output_tokens": reply.output_tokens,
+        "total_tokens": reply.input_tokens + reply.output_tokens,
+        "input_tokens_details": {"cached_tokens": reply.cached_tokens},
+        "output_tokens_details": {"reasoning_tokens": 0},
+    }
+    response = {
+        "id": f"resp_{request.number}",
+        "object": "response",
+        "created_at": 1_700_000_000,
+        "model": request.body.get("model"),
+        "status": "completed",
+        "output": output,
+        "usage": usage,
+        "tools": request.body.get("tools") or [],
+        "tool_choice": "auto",
+        "parallel_tool_calls": True,
+    }
+    if not request.body.get("stream"):
+        return Status(200, response)
+    events = [
+        {"type": f"response.{kind}", "sequence_number": number, "response": response}
+        for number, kind in enumerate(("created", "completed"))
+    ]
+    body = "".join(f"event: {each['type']}\ndata: {json.dumps(each)}\n\n" for each in events)
+    return Status(200, body.encode(), {"content-type": "text/event-stream"})
 
 
 def _envelope(request: Request, kind: str, choices: list[Any], usage: Any = None) -> dict[str, Any]:

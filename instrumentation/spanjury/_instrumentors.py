@@ -28,7 +28,6 @@ _LIBRARIES = {
     "mistralai": "mistralai",
     "ollama": "ollama",
     "openai": "openai",
-    "openaiagents": "agents",
     "smolagents": "smolagents",
 }
 

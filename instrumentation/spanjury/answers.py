@@ -1,6 +1,8 @@
 """The words in what agents return: text, messages, completions, graph states and results."""
 
+import sys
 from collections.abc import Mapping
+from dataclasses import is_dataclass
 from typing import Any
 
 from spanjury.values import to_text
@@ -9,6 +11,8 @@ _TEXT_FIELDS = (
     *("content", "page_content", "text", "answer", "output", "final_output"),
     *("response", "reply"),
 )
+# A dict with one of these beside its answer is the state of a chain or a graph.
+_QUESTION_FIELDS = ("input", "question", "query", "user_input")
 _ROLES = ("system", "user", "human", "assistant", "ai")
 
 
@@ -27,6 +31,51 @@ def text_of(value: object) -> str:
     """The text that the value holds, or else the value as JSON."""
     text = find_text(value)
     return to_text(value) if text is None else text
+
+
+def find_answer(value: object, *, expects_json: bool = False) -> str | None:
+    """The text in what an agent returned. None for a structured answer, which is kept whole."""
+    if (asked := _pause_in(value)) is not None:
+        return asked
+    if not isinstance(fields := _own_fields(value), Mapping):
+        inner = field_of(value, *_TEXT_FIELDS)  # of a framework's result
+        return find_text(value) if _own_fields(inner) is None else answer_of(inner, expects_json)
+    if fields.get("structured_response") is not None:  # the state of a LangChain agent
+        return to_text(fields["structured_response"])
+    is_message = field_of(value, "role", "type") in _ROLES or isinstance(
+        fields.get("content"), list
+    )
+    if is_message or any(isinstance(fields.get(key), list) for key in ("choices", "messages")):
+        return find_text(value)
+    is_state = "text" not in fields and not fields.keys().isdisjoint(_QUESTION_FIELDS)
+    inner = field_of(value, *_TEXT_FIELDS) if is_state or len(fields) == 1 else None
+    if inner is None or (expects_json and not to_text(inner).lstrip().startswith(("{", "[", "`"))):
+        return None
+    return answer_of(inner, expects_json)
+
+
+def answer_of(value: object, expects_json: bool = False) -> str:
+    text = find_answer(value, expects_json=expects_json)
+    return to_text(value) if text is None else text
+
+
+def _own_fields(value: object) -> Mapping[Any, Any] | None:
+    """The fields of a dict, or of a record whose class is the application's and no library's."""
+    if isinstance(value, Mapping):
+        return value
+    if not (is_dataclass(value) or hasattr(value, "model_dump")):
+        return None
+    home = getattr(sys.modules.get(type(value).__module__), "__file__", None) or ""
+    return None if "-packages" in home else getattr(value, "__dict__", None)
+
+
+def _pause_in(value: object) -> str | None:
+    """What a paused LangGraph state or Agents SDK result asks."""
+    if isinstance(value, Mapping) and (interrupts := value.get("__interrupt__")):
+        return "\n".join(to_text(getattr(each, "value", each)) for each in interrupts)
+    if hasattr(value, "final_output") and (calls := getattr(value, "interruptions", None)):
+        return "\n".join(f"Approve {call.name}({call.arguments})?" for call in calls)
+    return None
 
 
 def find_text(value: object) -> str | None:

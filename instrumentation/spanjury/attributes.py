@@ -41,6 +41,11 @@ LOAD_NAME = "spanjury.load.name"
 # True on a tool span that a mock answered or refused, so that the real tool did not run.
 MOCKED = "spanjury.mocked"
 
+# On a span that ended to wait for a person: what they are asked.
+PAUSE = "spanjury.pause"
+# On the run that goes on after a pause: their answer, as JSON.
+RESUME = "spanjury.resume"
+
 # On the span that the evaluator opens around each replayed turn. It marks evaluation traffic.
 RUN_ID = "spanjury.run.id"
 

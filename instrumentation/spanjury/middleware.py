@@ -15,6 +15,7 @@ from opentelemetry.context import get_current
 
 from spanjury._context import using
 from spanjury._setup import flush
+from spanjury._steps.functions import NoFunction, replace_functions
 from spanjury.mock_wire import (
     CASE,
     ERROR_HEADER,
@@ -24,7 +25,7 @@ from spanjury.mock_wire import (
     Host,
     Refused,
 )
-from spanjury.mocks import mockable_tools, real_tools
+from spanjury.mocks import PASSTHROUGH, Mocks, mockable_tools, real_tools
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -44,6 +45,13 @@ def _reply(status: int, body: object, *extra: tuple[str, str]) -> _Reply:
     text = json.dumps(body).encode()
     headers = [("content-type", "application/json"), ("content-length", str(len(text))), *extra]
     return _Reply(status, text, headers)
+
+
+def _replace_functions(mocks: Mocks) -> None:
+    try:
+        replace_functions(tool for tool, rules in mocks.spec.items() if PASSTHROUGH not in rules)
+    except NoFunction as error:
+        raise Refused(422, str(error).encode("ascii", "backslashreplace").decode()) from None
 
 
 def _ends_case(method: str, reply: _Reply) -> bool:
@@ -72,6 +80,8 @@ class _Middleware:
             if header is not None and self._host.is_control(method, header):
                 return _reply(200, self._host.control(method, header, body))
             mocks = None if header is None else self._host.mocks(header)
+            if mocks:
+                _replace_functions(mocks)
         except Refused as refusal:
             return _reply(refusal.status, {"error": str(refusal)}, (ERROR_HEADER, str(refusal)))
         context = propagate.extract(headers, get_current())

@@ -10,7 +10,7 @@ import json
 import os
 import threading
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ from typing import Any, Protocol
 
 from opentelemetry.context import create_key, get_value, set_value
 from opentelemetry.sdk.trace import ReadableSpan, Span
-from opentelemetry.trace import StatusCode
+from opentelemetry.trace import StatusCode, get_current_span
 
 from spanjury._context import follow_threads, using
 from spanjury._frameworks import intercept_frameworks, intercepting, is_intercepted
@@ -69,15 +69,14 @@ class Halted(BaseException):
 
     @classmethod
     def before(cls, tool: str) -> "Halted":
-        return cls(f"{tool} has no mock and no @spanjury.tool, so it was not run")
+        return cls(f"{tool} cannot be mocked, so it was not run")
 
 
 class Mocks:
     """One case's mocks, and how far each of its sequences has come."""
 
-    def __init__(self, spec: Spec, proxied: Collection[str] = ()) -> None:
+    def __init__(self, spec: Spec) -> None:
         self.spec = spec
-        self.proxied = proxied  # tools that an MCP proxy stands in for
         # Tools that a framework ran, or was about to run, with no mock in their place.
         self.undecorated: set[str] = set()
         # Tools that were refused, while this case ran, for belonging to no case.
@@ -107,15 +106,13 @@ class Mocks:
     def is_mocked(self, tool: str, is_handoff: bool = False) -> bool:
         """Whether the call is answered or refused here, and not let through."""
         rules = self.spec.get(tool)
-        passes = is_handoff if rules is None else PASSTHROUGH in rules
-        if passes or tool in self.proxied:
+        if passes := (is_handoff if rules is None else PASSTHROUGH in rules):
             self.passed.add(tool)
-            return False
-        return True
+        return not passes
 
     def must_halt(self, tool: str) -> bool:
         """Whether a tool that a framework is about to run has no mock to stand in for it."""
-        if any(tool in names for names in (_declared, self.spec, self.proxied, ANSWER_TOOLS)):
+        if tool in _declared or tool in ANSWER_TOOLS or not self.is_mocked(tool):
             return False
         self.undecorated.add(tool)
         return True
@@ -224,6 +221,12 @@ def halt_real_tool(span: Span) -> None:
         raise halt
 
 
+def halt_unless_passed(tool: str) -> None:
+    """For an adapter whose framework is about to run a tool that no mock can replace."""
+    if _note_if_real(tool):
+        raise Halted.before(tool)
+
+
 def note_real_tool(span: ReadableSpan) -> str | None:
     """The name of the tool, if this is its span in a mocked case and no mock can replace it."""
     if (_running or parent) and (tool := _tool_of(span)) and _note_if_real(tool):
@@ -248,6 +251,15 @@ def _tool_of(span: ReadableSpan) -> str | None:
         name = marks.get("gen_ai.tool.name") or marks.get("tool.name")
         return str(name or span.name.removeprefix("execute_tool "))
     return None
+
+
+def is_inner(function: str) -> bool:
+    """Whether a function of this name is called by another tool, which was let through."""
+    scope = get_value(_SCOPE)
+    passed = scope.mocks.passed if isinstance(scope, _Scope) and scope.mocks else set()
+    span = get_current_span()
+    name = getattr(span, "name", "").removeprefix("execute_tool ")
+    return name != function and name in passed
 
 
 def declare_tool(name: str) -> None:

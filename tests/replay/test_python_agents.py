@@ -2,6 +2,7 @@ import asyncio
 import functools
 import threading
 import time
+from dataclasses import dataclass
 from types import SimpleNamespace
 
 import pytest
@@ -200,10 +201,23 @@ def test_evaluate_works_inside_a_running_event_loop(replay):
     assert asyncio.run(notebook_cell()).summary.passed == 1
 
 
+@dataclass
+class Reading:
+    text: str
+    score: int
+
+
 @pytest.mark.parametrize(
     ("reply", "text"),
     [
-        ({"answer": "hi", "sources": ["a"]}, "hi"),
+        ({"answer": "hi"}, "hi"),
+        ({"question": "q", "context": [], "answer": "hi"}, "hi"),
+        ({"text": "hi", "mood": "glad"}, '{"text": "hi", "mood": "glad"}'),
+        (Reading("hi", 1), '{"text": "hi", "score": 1}'),
+        (SimpleNamespace(output=Reading("hi", 1)), '{"text": "hi", "score": 1}'),
+        ({"role": "assistant", "content": "hi", "name": "a"}, "hi"),
+        ({"messages": ["hi"], "structured_response": {"text": "a"}}, '{"text": "a"}'),
+        ({"messages": [], "__interrupt__": [SimpleNamespace(value="Sure?")]}, "Sure?"),
         ({"messages": [{"role": "user", "content": "q"}, SimpleNamespace(content="hi")]}, "hi"),
         ([{"role": "user", "content": "q"}, {"role": "assistant", "content": "hi"}], "hi"),
         ({"content": [{"type": "thinking"}, {"type": "text", "text": "hi"}]}, "hi"),

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from spanjury.mocks import PASSTHROUGH
 from spanjury_collector.errors import UserError
 from spanjury_collector.phrases import Phrase, at, lines
 from spanjury_evaluator.datasets.files import mock_files, read_document
@@ -84,8 +85,10 @@ def _looks_like_rules(mock: object) -> bool:
     items = mock if isinstance(mock, list | tuple) else [mock]
     return any(
         isinstance(item, dict)
-        and not item.keys().isdisjoint(_OUTCOMES)
-        and (item.keys() <= _RULE_KEYS or "arguments" in item or "response" in item)
+        and not item.keys().isdisjoint((*_OUTCOMES, *PASSTHROUGH))
+        and (
+            item.keys() <= {*_RULE_KEYS, *PASSTHROUGH} or "arguments" in item or "response" in item
+        )
         for item in items
     )
 
@@ -94,6 +97,12 @@ def _rules(tool: str, rules: Any) -> Rules:
     listed = list(rules) if isinstance(rules, list | tuple) else [rules]
     if not listed:
         raise UserError("{tool} has no rules", tool=tool)
+    if listed == [PASSTHROUGH]:
+        return listed
+    if any(isinstance(rule, dict) and "passthrough" in rule for rule in listed):
+        raise UserError(
+            "{tool}: `passthrough: true` stands alone, with no other key or rule", tool=tool
+        )
     for number, rule in enumerate(listed, 1):
         if problem := _problem(rule, _RULE_KEYS):
             raise UserError(

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from spanjury._replay.wire import Attempt, Script
+from spanjury.mocks import PASSTHROUGH
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.datasets.mock_files import parse_spec
 from spanjury_evaluator.domain.case import Case
@@ -26,6 +27,16 @@ class Connection(Protocol):
         """Wait for the agent, and give the names of its decorated tools."""
 
     async def play(self, script: Script, *, alone: bool) -> Attempt: ...
+
+
+def _turns(case: Case) -> list[dict[str, Any]]:
+    parts = (case, *case.conversation_chain)
+    expects_json = any(part.expected_json or part.expected_schema for part in parts)
+    given = ("text", "arguments", "attachments", "approve")
+    return [
+        {"expects_json": expects_json, **{name: getattr(turn, name) for name in given}}
+        for turn in case.user_turns
+    ]
 
 
 @dataclass
@@ -60,6 +71,11 @@ class CasePlayer:
                 retries += 1
                 await asyncio.sleep(self.limits.retry_delay)
 
+    def let_through(self, case: Case) -> set[str]:
+        """The tools that may run in the agent although the case is mocked."""
+        spec = self.delivery.for_agent(parse_spec(self.mocks.get(case.id) or {}))
+        return {tool for tool, rules in spec.items() if PASSTHROUGH in rules}
+
     async def _attempt_in_turn(self, case: Case, alone: bool) -> Attempt:
         """Once a fault in the set-up is known, no further case reaches the agent."""
         async with self._slots:
@@ -74,9 +90,11 @@ class CasePlayer:
 
     async def _attempt(self, case: Case, alone: bool) -> Attempt:
         session_id, mocks = f"eval-{uuid.uuid4().hex[:20]}", self.mocks.get(case.id)
-        script = Script(session_id, list(case.messages), case.biz_code or self.biz_code)
+        biz_code = case.biz_code or self.biz_code
+        script = Script(session_id, _turns(case), case.id, list(case.history), biz_code)
         if mocks is not None and self.delivery.is_function:
-            script.mocks, script.proxied = parse_spec(mocks), list(self.delivery.proxied)
+            script.mocks = self.delivery.for_agent(parse_spec(mocks))
+            script.import_paths = self.delivery.import_paths
         async with self.delivery.case(session_id, mocks, case.id) as script.headers:
             attempt = await self.connection.play(script, alone=alone)
         self.inbox.end_children(attempt)

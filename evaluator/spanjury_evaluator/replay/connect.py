@@ -75,7 +75,8 @@ def reach_agent(
         stack.enter_context(diverted(Reporter(inbox.take), instrument=not is_remote))
         cases: dict[str, OpenCase] = {}
         if function:
-            agent, tools = function_agent(function, setup.arguments, target), mockable_tools()
+            agent = function_agent(function, setup.arguments, target, plan.case_arguments)
+            tools = mockable_tools()
             stack.callback(shutil.rmtree, folder := socket_folder(), ignore_errors=True)
             stack.enter_context(Host(Path(folder) / "host", inbox.take, cases).serving())
         else:
@@ -109,9 +110,18 @@ def _http_agent(plan: Plan) -> Agent:
     from spanjury_evaluator.replay.http_agent import HttpAgent
 
     setup, url = plan.setup, plan.setup.target or ""
-    remote = HttpAgent(url, setup.http, setup.arguments, os.environ | setup.env)
+    remote = HttpAgent(
+        url, setup.http, setup.arguments, os.environ | setup.env, plan.case_arguments
+    )
     remote.check_listening()
-    return Agent(remote.reply, is_async=True, url=url, headers=remote.headers)
+    return Agent(
+        remote.reply,
+        remote.check,
+        is_async=True,
+        takes_approval=True,
+        url=url,
+        headers=remote.headers,
+    )
 
 
 def _store_the_rest(inbox: Inbox) -> None:

@@ -3,7 +3,7 @@
 import json
 import re
 import socket
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from typing import Any
 from urllib.parse import quote
 from urllib.request import getproxies
@@ -42,7 +42,12 @@ SETUP_STATUSES = {301, 302, 401, 403, 404, 405, 415}
 
 class HttpAgent:
     def __init__(
-        self, url: str, settings: HttpSettings, arguments: Mapping[str, Any], env: Mapping[str, str]
+        self,
+        url: str,
+        settings: HttpSettings,
+        arguments: Mapping[str, Any],
+        env: Mapping[str, str],
+        case_arguments: Collection[str] = (),
     ) -> None:
         self._env = env
         self._url, self._settings, self._arguments = url, settings, arguments
@@ -58,7 +63,12 @@ class HttpAgent:
         except JMESPathError:
             raise SetupError(f"http.answer is not a JMESPath: {settings.answer}") from None
         # An unknown placeholder fails here, before any case.
-        _, self.headers, _ = self._request(Message("", "", []))
+        blank = dict.fromkeys(case_arguments) | dict(arguments)
+        _, self.headers, _ = self._request(Message("", "", [], arguments=blank))
+        templates = json.dumps(
+            [self._url, settings.headers, self._body], default=str, ensure_ascii=False
+        )
+        self._placeholders = set(PLACEHOLDER.findall(templates))
         self._client = client_for(url, timeout=None, limits=httpx2.Limits(max_connections=None))
         self._has_answered = False
 
@@ -70,6 +80,21 @@ class HttpAgent:
                 socket.create_connection((url.host, port), timeout=10).close()
         except OSError as error:
             raise SetupError(f"cannot reach the agent at {mask(self._url)}: {error}") from None
+
+    def check(self, message: Message) -> None:
+        """The plain body carries every field of a case. A template must have a place for each."""
+        self._request(message)
+        if self._body is PLAIN_BODY:
+            return
+        placed = set(self._placeholders)
+        placed |= {"history", "attachments"} if "messages" in placed else set()
+        placed |= set(message.arguments) if "arguments" in placed else set()
+        for name in (*message.case_fields, *message.arguments):
+            if name not in placed:
+                raise SetupError(
+                    f"the request has no place for `{name}`: put {{{{{name}}}}} in the agent's "
+                    "`http.body` in spanjury.yaml"
+                )
 
     async def reply(self, message: Message) -> str | AsyncIterator[str]:
         url, headers, body = self._request(message)
@@ -84,30 +109,47 @@ class HttpAgent:
         if not response.is_success:
             raise self._refusal(response.status_code, text)
         answer = self._pick(text) if "json" in kind or self._settings.answer else text
+        if message.expects_json and not self._settings.answer and _is_the_answer(text, answer):
+            answer = text
         if answer is None:
             raise self._no_answer(text)
         self._has_answered = True
         return answer
 
     def _request(self, message: Message) -> tuple[str, dict[str, str], Any]:
+        arguments = {**self._arguments, **message.arguments}
+        parts = [attachment.part for attachment in message.attachments]
+        content = [{"type": "text", "text": message.text}, *parts] if parts else message.text
+        extras = {
+            "arguments": dict(message.arguments),
+            "attachments": [
+                {"name": each.name, "mime_type": each.mime_type, "url": each.url}
+                for each in message.attachments
+            ],
+            "approve": message.approve,
+        }
         values = {
-            **self._arguments,
+            **extras,
             "input": message.text,
             "session_id": message.session_id,
             "history": message.history,
-            "messages": [*message.history, {"role": "user", "content": message.text}],
+            "messages": [*message.history, {"role": "user", "content": content}],
             "biz_code": message.biz_code,
+            **arguments,
         }
         try:
             url = PLACEHOLDER.sub(lambda name: quote(_as_text(values[name[1]]), safe=""), self._url)
-            ids = {**self._arguments, "session_id": message.session_id}
+            ids = {**arguments, "session_id": message.session_id}
             headers = {
                 key: str(fill(with_variables(text, "http.headers", self._env), ids))
                 for key, text in self._settings.headers.items()
             }
-            return url, headers | dict(message.headers), fill(self._body, values)
+            body = fill(self._body, values)
         except KeyError as error:
             raise SetupError(f"the request template cannot use {{{{{error.args[0]}}}}}") from None
+        if self._body is PLAIN_BODY:
+            body |= {name: given for name, given in extras.items() if given not in (None, [], {})}
+        return url, headers | dict(message.headers), body
 
     async def _events(self, response: httpx2.Response) -> AsyncIterator[str]:
         last, answered = "", False
@@ -162,6 +204,12 @@ def fill(template: Any, values: Mapping[str, Any]) -> Any:
     if whole := PLACEHOLDER.fullmatch(template):
         return values[whole[1]]
     return PLACEHOLDER.sub(lambda name: _as_text(values[name[1]]), template)
+
+
+def _is_the_answer(reply: str, picked: str | None) -> bool:
+    """Whether a reply is itself a structured answer, and not an envelope that holds one."""
+    is_object = reply.lstrip().startswith("{") and '"choices"' not in reply
+    return is_object and not (picked or "").lstrip().startswith(("{", "[", "```"))
 
 
 def _as_text(value: object) -> str:

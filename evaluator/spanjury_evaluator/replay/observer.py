@@ -60,7 +60,7 @@ class Observer:
             trace = _with_outcomes_unknown(trace, CUT_SHORT)
         # Read after the last, since a remote agent may still have been working on these.
         before = await asyncio.gather(*map(self._earlier_trace, earlier))
-        passed = delivery.proxied.union(*(attempt.passed for attempt in attempts))
+        passed = self._player.let_through(case).union(*(each.passed for each in attempts))
         for each in (*before, trace):
             _check_refusals(each)
             if case.mocked and (real := _real_calls(each, case, delivery.mockable) - passed):
@@ -166,7 +166,9 @@ def _as_said(trace: EvalTrace, case: Case, attempt: Attempt) -> EvalTrace:
         return trace
     turns = []
     for turn, asked, answer in zip(trace.turns, case.messages, attempt.answers, strict=False):
-        answered = turn.output if turn.error else answer
+        # An agent that has paused often has nothing to say, and its question is in the trace.
+        is_paused = not answer and any(step.outcome == "paused" for step in turn.steps)
+        answered = turn.output if turn.error or is_paused else answer
         if (asked, answered) != (turn.input, turn.output):
             turn = turn.model_copy(update={"input": asked, "output": answered})
         turns.append(turn)

@@ -39,6 +39,12 @@ class Plan:
         changes = {name: value for name, value in given.items() if value is not None}
         return self.settings.replay.model_copy(update=changes)
 
+    @property
+    def case_arguments(self) -> list[str]:
+        """The names of the keywords that any case gives the agent."""
+        parts = (part for case in self.cases for part in (case, *case.conversation_chain))
+        return sorted({name for part in parts for name in part.arguments})
+
     def find(self, path: Path) -> Path:
         """One of the request's paths, as it is reached from our own working folder."""
         return path if self.cwd == Path.cwd() else self.cwd / path

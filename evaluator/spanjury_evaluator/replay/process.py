@@ -82,6 +82,7 @@ class WorkerProcess:
                 "target": setup.target,
                 "folder": str(plan.folder),
                 "arguments": setup.arguments,
+                "case_arguments": plan.case_arguments,
                 "ready": setup.ready,
                 "run_id": run_id,
                 "mask_key": current_key().hex(),  # so that its masks compare with ours

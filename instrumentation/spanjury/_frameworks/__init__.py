@@ -24,7 +24,7 @@ from spanjury._context import log
 # Each adapter, and the module whose import loads it.
 FRAMEWORKS = {
     "openai_agents": "agents",
-    "langchain": "langchain_core.tools.base",
+    "langchain": "langchain_core",
     "langgraph": "langgraph.pregel",
     "adk": "google.adk",
     "agentscope": "agentscope",
@@ -34,6 +34,8 @@ FRAMEWORKS = {
 }
 
 intercepting: list[ModuleType] = []
+# Adapters that did not find all that they wrap. Their tools halt, as those with no adapter do.
+_outdated: set[str] = set()
 
 
 def disabled_instrumentations() -> set[str]:
@@ -69,7 +71,13 @@ def _call(name: str, part: str, framework: ModuleType) -> None:
 
 def is_intercepted(scope: str) -> bool:
     """Whether an adapter sees the tool calls of this tracer before they run."""
-    return any(part in scope for each in intercepting for part in getattr(each, "SCOPES", ()))
+    whole = (each for each in intercepting if each.__name__ not in _outdated)
+    return any(part in scope for each in whole for part in getattr(each, "SCOPES", ()))
+
+
+def answers_pauses() -> bool:
+    intercept_frameworks()
+    return any(getattr(each, "ANSWERS_PAUSES", False) for each in intercepting)
 
 
 def wrap(module: str, name: str, wrapper: Callable[..., Any]) -> None:
@@ -77,4 +85,12 @@ def wrap(module: str, name: str, wrapper: Callable[..., Any]) -> None:
 
     This waits for the module, so an adapter need not import parts that the agent does not use.
     """
-    register_post_import_hook(lambda found: wrap_function_wrapper(found, name, wrapper), module)
+
+    def patch(found: ModuleType) -> None:
+        try:
+            wrap_function_wrapper(found, name, wrapper)
+        except AttributeError:
+            _outdated.add(wrapper.__module__)
+            log.warning("spanjury: this version of %s has no %s; upgrade both", module, name)
+
+    register_post_import_hook(patch, module)

@@ -1,10 +1,14 @@
-"""LangChain's tools. Its tracing comes from an instrumentor."""
+"""LangChain: its tools, and the link between its instrumentor's spans and all others."""
 
 import inspect
 import re
 from collections.abc import Callable
 from typing import Any
 
+from opentelemetry.context import Context, attach, get_current
+from opentelemetry.trace import set_span_in_context
+
+from spanjury._context import conversation, using
 from spanjury._frameworks import wrap
 from spanjury._steps.mocking import mock_for
 from spanjury.mocks import declare_tool
@@ -15,7 +19,44 @@ _HANDOFF_NAME = re.compile(
     r"(^|_)(hand_?(off|over)|(transfer|delegate|route|switch|go|back|return|assign)_?to)|^to_",
     re.IGNORECASE,
 )
+_MODELS = "langchain_core.language_models.chat_models"
 _TOOLS = "langchain_core.tools.base"
+
+
+def trace() -> None:
+    wrap("langchain_core.runnables.config", "_set_config_context", _enter_run)
+    wrap("langgraph._internal._runnable", "_set_config_context", _enter_run)
+    wrap(_MODELS, "BaseChatModel._generate_with_cache", _generate)
+    wrap(_MODELS, "BaseChatModel._agenerate_with_cache", _generate_async)
+
+
+def _context_of(manager: Any, run_id: Any) -> Context:
+    """OpenInference never makes its spans current, so a model client's span would start a trace."""
+    for handler in getattr(manager, "handlers", ()):
+        if hasattr(handler, "get_span") and (span := handler.get_span(run_id)):
+            return set_span_in_context(span)
+    return get_current()
+
+
+def _enter_run(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """This is called in a copy of the context, made for one step, so nothing is to be undone."""
+    manager = args[0].get("callbacks")
+    with conversation((args[0].get("configurable") or {}).get("thread_id")):
+        context = _context_of(manager, getattr(manager, "parent_run_id", None))
+    attach(context)
+    return wrapped(*args, **kwargs)
+
+
+def _generate(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    manager = kwargs.get("run_manager")
+    with using(_context_of(manager, getattr(manager, "run_id", None))):
+        return wrapped(*args, **kwargs)
+
+
+async def _generate_async(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    manager = kwargs.get("run_manager")
+    with using(_context_of(manager, getattr(manager, "run_id", None))):
+        return await wrapped(*args, **kwargs)
 
 
 def intercept() -> None:

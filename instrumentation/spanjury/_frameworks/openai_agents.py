@@ -1,1 +1,185 @@
-"""The OpenAI Agents SDK."""
+"""The OpenAI Agents SDK: its runs, its dispatch of tools and its approvals."""
+
+import copy
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from opentelemetry.trace import get_current_span
+
+from spanjury._context import conversation, using
+from spanjury._export.pipeline import pipeline
+from spanjury._frameworks import wrap
+from spanjury._frameworks.openai_agents_spans import Run, Spans, fail
+from spanjury._frameworks.pauses import Pauses, current_pauses
+from spanjury._steps.mocking import mock_for
+from spanjury.answers import field_of
+from spanjury.mocks import declare_tool, halt_unless_passed
+from spanjury.values import to_text
+
+SCOPES = ("openai_agents",)
+ANSWERS_PAUSES = True
+
+_PAUSED = "openai_agents"
+
+
+def trace() -> None:
+    wrap("agents.tracing.provider", "DefaultTraceProvider.create_trace", _create)
+    wrap("agents.tracing.provider", "DefaultTraceProvider.create_span", _create)
+    wrap("agents.run", "AgentRunner.run", _run)
+    wrap("agents.run", "AgentRunner.run_streamed", _run_streamed)
+    wrap("agents.tool", "maybe_invoke_function_tool_failure_error_function", _note_failure)
+
+
+def intercept() -> None:
+    wrap("agents.tool", "FunctionTool.__post_init__", _declare)
+    wrap("agents.run_internal.tool_execution", "_invoke_function_tool_with_metadata", _invoke)
+    wrap("agents.run_internal.tool_actions", "with_tool_function_span", _halt)
+    wrap("agents.run", "AgentRunner.run", _answer)
+    wrap("agents.run", "AgentRunner.run_streamed", _answer_streamed)
+
+
+@cache
+def _processor() -> Any:
+    base = import_module("agents").TracingProcessor
+    return type("Spanjury", (Spans, base), {"__module__": __name__})()
+
+
+@cache
+def _private_provider() -> Any:
+    """Its traces go to Spanjury alone: not to OpenAI, nor to the application's processors."""
+    provider = import_module("agents.tracing.provider").DefaultTraceProvider()
+    provider.set_processors([_processor()])
+    provider.set_disabled(False)
+    return provider
+
+
+def _create(wrapped: Any, provider: Any, args: Any, kwargs: Any) -> Any:
+    """The application's processors and switches stay as it set them, and we are traced anyway."""
+    if provider is _private_provider():
+        return wrapped(*args, **kwargs)
+    if not pipeline().redirects:  # an evaluation's traffic is uploaded nowhere
+        homes = [type(each).__module__ for each in provider._multi_processor._processors]
+        if not any(
+            home.startswith(("spanjury", "openinference", "opentelemetry")) for home in homes
+        ):
+            provider.register_processor(_processor())
+        if (made := wrapped(*args, **kwargs)).trace_id != "no-op":
+            return made
+    return getattr(_private_provider(), wrapped.__name__)(*args, **kwargs)
+
+
+def _named(args: Any, kwargs: Any) -> dict[str, Any]:
+    return dict(zip(("starting_agent", "input"), args, strict=False), **kwargs)
+
+
+@contextmanager
+def _traced_run(given: dict[str, Any]) -> Iterator[Run]:
+    ids = (
+        field_of(given.get("run_config"), "group_id"),
+        field_of(given.get("session"), "session_id"),
+        given.get("conversation_id"),
+    )
+    with conversation(next(filter(None, ids), None)):
+        run = Run.start(given["starting_agent"].name, given["input"])
+        try:
+            with using(run.context):
+                yield run
+        except BaseException as error:
+            run.end(None, error)
+            raise
+
+
+async def _run(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    with _traced_run(_named(args, kwargs)) as run:
+        result = await wrapped(*args, **kwargs)
+    run.end(result)
+    return result
+
+
+def _run_streamed(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    with _traced_run(_named(args, kwargs)) as run:
+        result = wrapped(*args, **kwargs)
+    result.run_loop_task.add_done_callback(lambda _: run.end(result, result.run_loop_exception))
+    return result
+
+
+def _note_failure(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """The SDK keeps the reason out of its traces, since those go to OpenAI."""
+    error, config = kwargs["error"], getattr(kwargs["context"], "run_config", None)
+    if getattr(config, "trace_include_sensitive_data", True):
+        fail(get_current_span(), f"{type(error).__name__}: {error}", type(error).__name__)
+    return wrapped(*args, **kwargs)
+
+
+def _declare(wrapped: Any, tool: Any, args: Any, kwargs: Any) -> None:
+    wrapped(*args, **kwargs)
+    declare_tool(tool.name)
+
+
+def _invoke(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    tool, sdk = kwargs["function_tool"], import_module("agents.tool")
+    try:
+        given = dict(json.loads(kwargs["arguments"] or "{}"))
+    except (ValueError, TypeError):
+        given = {"input": kwargs["arguments"]}
+    function = getattr(tool, "__wrapped__", None)
+    if (answer := mock_for(tool.name, given, function, is_handoff=tool._is_agent_tool)) is None:
+        return wrapped(*args, **kwargs)
+
+    async def respond(context: Any, _: str) -> Any:
+        try:
+            response = answer()
+        except Exception as error:
+            handle = sdk.maybe_invoke_function_tool_failure_error_function
+            if (response := await handle(function_tool=tool, context=context, error=error)) is None:
+                raise
+        return response if function else to_text(response)
+
+    stand_in = copy.copy(tool)
+    stand_in.on_invoke_tool = respond
+    return wrapped(*args, **kwargs | {"function_tool": stand_in})
+
+
+def _halt(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    """No mock can replace a shell, a computer or a patch."""
+    halt_unless_passed(kwargs["tool_name"])
+    return wrapped(*args, **kwargs)
+
+
+async def _answer(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    if (pauses := current_pauses()) is None:
+        return await wrapped(*args, **kwargs)
+    given = _named(args, kwargs)
+    with Pauses().active():  # an agent that is a tool hands its pauses up to this run
+        while True:
+            result = await wrapped(**_resumed(given, pauses))
+            pauses.held[_PAUSED] = result
+            if pauses.answer is None or not result.interruptions:
+                return result
+
+
+def _answer_streamed(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    if (pauses := current_pauses()) is None:
+        return wrapped(*args, **kwargs)
+    given = _resumed(_named(args, kwargs), pauses)
+    with Pauses().active():
+        result = pauses.held[_PAUSED] = wrapped(**given)
+    return result
+
+
+def _resumed(given: dict[str, Any], pauses: Pauses) -> dict[str, Any]:
+    """The run's arguments, with a paused run's state in place of the message."""
+    paused = pauses.held.get(_PAUSED)
+    if pauses.answer is None or paused is None or not paused.interruptions:
+        return given
+    state, answer = paused.to_state(), pauses.take()
+    for call in paused.interruptions:
+        if answer is True:
+            state.approve(call)
+        else:  # any other answer is the reason for a refusal
+            state.reject(call, rejection_message=None if answer is False else to_text(answer))
+    return given | {"input": state, "context": None}

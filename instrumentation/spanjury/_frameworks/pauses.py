@@ -12,6 +12,10 @@ from spanjury._context import using
 _PAUSES = create_key("spanjury.pauses")
 
 
+class NoPause(Exception):
+    """The agent went ahead without asking."""
+
+
 @dataclass
 class Pauses:
     """One turn's answer to pauses.
@@ -24,9 +28,14 @@ class Pauses:
     # An adapter keeps here what it needs to resume a run. It lasts for the whole case.
     held: dict[str, Any] = field(default_factory=dict)
     was_answered: bool = False
+    is_required: bool = False  # the turn fails unless the agent pauses
+
+    def check(self) -> None:
+        if self.is_required and self.answer is not None and not self.was_answered:
+            raise NoPause("the case has `approve`, but the agent did not pause for it")
 
     def take(self) -> Any:
-        """The answer. A turn whose answer is never taken fails."""
+        """The answer, for an adapter that is about to give it."""
         self.was_answered = True
         return self.answer
 

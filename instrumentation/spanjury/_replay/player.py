@@ -4,19 +4,23 @@ import asyncio
 import inspect
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 from opentelemetry import baggage, trace
 from opentelemetry.sdk.trace import TracerProvider
 
 from spanjury._context import using
+from spanjury._frameworks.pauses import Pauses
 from spanjury._replay.agent import Agent, Message, is_transport_error
+from spanjury._replay.attachments import Attachment
 from spanjury._replay.open_spans import open_spans
 from spanjury._replay.ready import ReadyHook
 from spanjury._replay.threads import AgentThreads, Starved
 from spanjury._replay.turn import TurnCall, describe
 from spanjury._replay.wire import Attempt, Ending, Script, SetupError
+from spanjury._steps.functions import NoFunction, replace_functions
 from spanjury.mock_wire import CASE
 from spanjury.mocks import Mocks, real_tools
 
@@ -56,8 +60,9 @@ class Player:
         self._threads.close()
 
     async def play(self, script: Script) -> Attempt:
+        messages = self._prepare(script)
         attempt, turns = Attempt(script.session_id), list[TurnCall]()
-        mocks = None if script.mocks is None else Mocks(script.mocks, script.proxied)
+        mocks = None if script.mocks is None else Mocks(script.mocks)
         case = self._cases[script.session_id] = OpenCase(mocks)
         with ExitStack() as stack:
             stack.callback(self._cases.pop, script.session_id)
@@ -65,7 +70,7 @@ class Player:
             if self._agent.url is None:
                 stack.enter_context(mocks.active() if mocks else real_tools())
             try:
-                await self._converse(script, turns)
+                await self._converse(messages, turns)
                 attempt.ending = _ending(turns[-1].error)
             except Starved:
                 attempt.ending = "starved"
@@ -80,14 +85,42 @@ class Player:
             attempt.passed = sorted(mocks.passed)
         return attempt
 
-    async def _converse(self, script: Script, turns: list[TurnCall]) -> None:
-        history: list[dict[str, str]] = []
+    def _prepare(self, script: Script) -> list[Message]:
+        """The case's messages, once it is sure that all of the case can be given to the agent."""
+        start = Message("", script.session_id, script.history, script.biz_code, script.headers)
+        messages = [
+            replace(
+                start, **turn | {"attachments": [*map(Attachment, turn.get("attachments", ()))]}
+            )
+            for turn in script.turns
+        ]
+        try:
+            replace_functions(script.import_paths)
+        except NoFunction as error:
+            raise SetupError(str(error)) from None
+        try:
+            for message in messages:
+                self._agent.check(message)
+        except SetupError as error:
+            raise SetupError(f"case {script.name}: {error}") from None
+        return messages
+
+    async def _converse(self, messages: list[Message], turns: list[TurnCall]) -> None:
+        history, held = list(messages[0].history), dict[str, Any]()
         seconds_left = self._timeout
-        for text in script.messages:
-            said = [dict(entry) for entry in history]  # the agent may change what it is given
-            message = Message(text, script.session_id, said, script.biz_code, script.headers)
-            turn = TurnCall(self._agent, message, self._tracer, self._run_id)
-            unready = await self._wait_until_ready(script.session_id) if history else None
+        # A case's `approve` may stand on all of its turns, of which only one need pause.
+        owes_a_pause = not self._agent.takes_approval
+        last_approval = max(
+            (i for i, m in enumerate(messages) if m.approve is not None), default=-1
+        )
+        for number, message in enumerate(messages):
+            # The agent may change what it is given.
+            message = replace(message, history=deepcopy(history))
+            pauses = Pauses(None if self._agent.takes_approval else message.approve, held)
+            is_new = bool(message.text or message.attachments) or message.approve is None
+            pauses.is_required = not is_new or (owes_a_pause and number == last_approval)
+            turn = TurnCall(self._agent, message, pauses, self._tracer, self._run_id)
+            unready = await self._wait_until_ready(message.session_id) if number else None
             turns.append(turn)
             if unready:
                 turn.end(unready)
@@ -97,7 +130,9 @@ class Player:
             seconds_left -= time.monotonic() - started
             if turn.error is not None:
                 return
-            history.append({"role": "user", "content": text})
+            owes_a_pause &= not pauses.was_answered
+            if is_new:
+                history.append({"role": "user", "content": message.text})
             history.append({"role": "assistant", "content": turn.answer})
 
     async def _take(self, turn: TurnCall, seconds: float) -> None:

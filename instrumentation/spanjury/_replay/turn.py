@@ -15,7 +15,8 @@ from opentelemetry.context import Context
 
 from spanjury import attributes
 from spanjury._context import context_headers, session
-from spanjury._replay.agent import Agent, Message, answer_in
+from spanjury._frameworks.pauses import Pauses
+from spanjury._replay.agent import Agent, Message, answer_in, chunk_text
 from spanjury._replay.threads import AgentThreads
 from spanjury.values import well_formed
 
@@ -25,8 +26,10 @@ MAX_ANSWER_CHARACTERS = 4_000_000
 class TurnCall:
     """The span opens and closes on the agent's own thread, so it times the agent alone."""
 
-    def __init__(self, agent: Agent, message: Message, tracer: trace.Tracer, run_id: str) -> None:
-        self._agent, self._tracer, self._run_id = agent, tracer, run_id
+    def __init__(
+        self, agent: Agent, message: Message, pauses: Pauses, tracer: trace.Tracer, run_id: str
+    ) -> None:
+        self._agent, self._pauses, self._tracer, self._run_id = agent, pauses, tracer, run_id
         self.message = message
         self._chunks: list[str] = []
         self._length = 0
@@ -84,6 +87,7 @@ class TurnCall:
             if isinstance(reply, AsyncIterable):
                 async for chunk in reply:
                     self._add(chunk)
+                self._pauses.check()
                 self.end()
             else:
                 self._take(reply)
@@ -93,13 +97,14 @@ class TurnCall:
             for chunk in reply:
                 self._add(chunk)
         else:
-            self._chunks.append(answer_in(reply))
+            self._chunks.append(answer_in(reply, expects_json=self.message.expects_json))
+        self._pauses.check()
         self.end()
 
     def _add(self, chunk: object) -> None:
         if self._ending.locked():
             raise TimeoutError  # stop reading a stream that has been given up
-        if not (text := answer_in(chunk)):
+        if not (text := chunk_text(chunk)):
             return
         if not self._chunks:
             waited = time.perf_counter() - self._started
@@ -113,7 +118,7 @@ class TurnCall:
     def _inside_turn(self) -> Iterator[None]:
         if self._span is trace.INVALID_SPAN:
             self._start()
-        with session(self.message.session_id), trace.use_span(self._span):
+        with session(self.message.session_id), trace.use_span(self._span), self._pauses.active():
             try:
                 yield
             except BaseException as error:

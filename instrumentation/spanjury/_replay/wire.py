@@ -41,10 +41,12 @@ class Script:
     """One attempt at a case."""
 
     session_id: str
-    messages: list[str]
+    turns: list[dict[str, Any]]  # each with `text`, and any of a `Message`'s other case fields
+    name: str = ""  # the case's id
+    history: list[dict[str, Any]] = field(default_factory=list)
     biz_code: str | None = None
     mocks: dict[str, Any] | None = None  # None where the real tools may run
-    proxied: list[str] = field(default_factory=list)  # tools that an MCP proxy stands in for
+    import_paths: list[str] = field(default_factory=list)  # that any case of the run mocks
     headers: dict[str, str] = field(default_factory=dict)  # for a remote agent
 
 

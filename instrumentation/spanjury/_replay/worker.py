@@ -63,7 +63,8 @@ def serve(connection: socket.socket, address: Path) -> None:
 
 def _load(job: dict[str, Any], cases: dict[str, OpenCase]) -> Player:
     folder = Path(job["folder"])
-    agent = function_agent(load_target(job["target"], folder), job["arguments"], job["target"])
+    function = load_target(job["target"], folder)
+    agent = function_agent(function, job["arguments"], job["target"], job["case_arguments"])
     ready = ready_hook(job["ready"], lambda name: load_target(name, folder))
     return Player(agent, job["run_id"], job["timeout"], ready, cases)
 

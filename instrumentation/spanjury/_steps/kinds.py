@@ -6,7 +6,7 @@ from enum import Enum
 from typing import Any
 
 from spanjury import attributes as names
-from spanjury.answers import field_of, text_of
+from spanjury.answers import answer_of, field_of, text_of
 from spanjury.attributes import Module
 from spanjury.values import to_json, to_text
 
@@ -60,10 +60,10 @@ def _messages(role: str, text: str) -> str:
     return f'[{{"role": "{role}", "parts": [{{"type": "text", "content": {to_json(text)}}}]}}]'
 
 
-def _answer(result: object) -> Attributes:
+def _answer(result: object, read: Callable[[Any], str] = answer_of) -> Attributes:
     if result is None:
         return {}
-    text = "".join(map(text_of, result)) if isinstance(result, list) else text_of(result)
+    text = "".join(map(text_of, result)) if isinstance(result, list) else read(result)
     return {"gen_ai.output.messages": _messages("assistant", text)}
 
 
@@ -132,7 +132,9 @@ def _generation(result: object) -> Attributes:
         "gen_ai.usage.output_tokens": stated.get("output_tokens"),
     }
     is_call = "input_tokens" in stated or "output_tokens" in stated
-    return _answer(result) | ({OPERATION: "chat", **call} if is_call else {})
+    return _answer(result, text_of if is_call else answer_of) | (
+        {OPERATION: "chat", **call} if is_call else {}
+    )
 
 
 def _module(module: Module, read_result: Callable[[Any], Attributes]) -> Kind:

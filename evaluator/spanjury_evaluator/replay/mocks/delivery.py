@@ -6,14 +6,15 @@ from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
 from spanjury.masking import mask
 from spanjury.mock_wire import ERROR_HEADER, HEADER, SECRET_VARIABLE, inline_ticket, sign
-from spanjury.mocks import ANY_TOOL
+from spanjury.mocks import ANY_TOOL, PASSTHROUGH
 from spanjury_collector.errors import UserError
 from spanjury_collector.phrases import Phrase
-from spanjury_evaluator.datasets.mock_files import parse_spec
+from spanjury_evaluator.datasets.mock_files import Spec, parse_spec
 
 if TYPE_CHECKING:
     import httpx2
@@ -71,7 +72,12 @@ class Delivery:
     proxies: list[_Remote] = field(default_factory=list)
     mockable: set[str] = field(default_factory=set)
     proxied: set[str] = field(default_factory=set)  # those of the tools that only a proxy has
+    import_paths: list[str] = field(default_factory=list)  # of functions that mocks name
     proxied_calls: Counter[str] = field(default_factory=Counter)  # by session
+
+    def for_agent(self, spec: Spec) -> Spec:
+        """The agent lets a proxy's tools through, for the proxy to answer."""
+        return spec | {tool: [PASSTHROUGH] for tool in self.proxied}
 
     @asynccontextmanager
     async def case(
@@ -89,8 +95,10 @@ class Delivery:
                 await proxy.ask("PUT", session_id, held)
                 stack.push_async_callback(self._release, proxy, session_id)
             if self.agent and spec is not None:
+                # A function that only other cases mock is refused in this one.
+                spec = {path: [] for path in self.import_paths} | self.for_agent(spec)
                 if (inline := inline_ticket(spec)) is None:
-                    await self.agent.ask("PUT", session_id, held)
+                    await self.agent.ask("PUT", session_id, held | {"mocks": spec})
                 stack.push_async_callback(self._release, self.agent, session_id)
                 headers[HEADER] = sign(self.agent.secret, "use", inline or session_id)
             yield headers
@@ -104,8 +112,9 @@ class Delivery:
 
 def undecorated(tool: str) -> UserError:
     return UserError(
-        "a mocked case called the real tool {tool}, which no mock can replace: decorate it with"
-        " @spanjury.tool or put it behind `spanjury mcp-proxy`",
+        "a mocked case called the real tool {tool}, which no mock can replace: mock its function "
+        "by import path (module:function), decorate it with @spanjury.tool, put it behind "
+        "`spanjury mcp-proxy`, or allow it with the rule `passthrough: true`",
         tool=tool,
     )
 
@@ -166,13 +175,27 @@ async def open_delivery(
                 # An agent in another language has no middleware: its tools are behind the proxy.
                 if not proxies:
                     raise
+        named = {tool for spec in mocked for tool in spec if PASSTHROUGH not in spec[tool]}
+        if delivery.is_function or delivery.agent:  # which checks each path before a case begins
+            paths = {name for name in named - mockable if ":" in name or "." in name}
+            delivery.import_paths = sorted(paths)
+            mockable.update(paths)
         if mocked:
-            _require({tool for spec in mocked for tool in spec}, mockable)
+            _require(named, mockable)
         yield delivery
 
 
 def _require(named: set[str], mockable: set[str]) -> None:
-    if ANY_TOOL in mockable or (mockable and named <= mockable):
+    if ANY_TOOL in mockable:  # a framework may make more tools as it runs
+        for name in sorted(named - mockable):
+            for meant in get_close_matches(name, mockable - named, n=1, cutoff=0.85):
+                raise UserError(
+                    "a mock names the tool {name}, and the agent has {meant}",
+                    name=name,
+                    meant=meant,
+                )
+        return
+    if mockable and named <= mockable:
         return
     missing = ", ".join(sorted(named - mockable)) or Phrase("the agent's tools")
     known = (
@@ -181,9 +204,9 @@ def _require(named: set[str], mockable: set[str]) -> None:
         else Phrase("no tool")
     )
     raise UserError(
-        "mocks cannot stand in for {missing}, so real tools could run: decorate each with "
-        "@spanjury.tool where the agent's import runs it, or serve it through `spanjury "
-        "mcp-proxy` ({known} can be mocked now)",
+        "mocks cannot stand in for {missing}, so real tools could run: name each function by its "
+        "import path (module:function), decorate it with @spanjury.tool, or serve it through "
+        "`spanjury mcp-proxy` ({known} can be mocked now)",
         missing=missing,
         known=known,
     )

@@ -1,0 +1,3 @@
+from tests.frameworks.bike_shop import script
+
+__all__ = ["script"]

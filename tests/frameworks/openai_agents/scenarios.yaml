@@ -1,0 +1,92 @@
+- id: order
+  case: &order
+    userInput: Where is my order B-1042?
+    expectedAgent: Orders Agent
+    expectedToolCalls: [{name: get_order, arguments: {order_id: B-1042}}]
+    expectedContains: [14 March]
+  shows: {agents: [Orders Agent], handoffs: [[Triage Agent, Orders Agent]], tools: [get_order]}
+- id: chinese
+  case: {userInput: 订单 B-2077 到哪了？, expectedAgent: Orders Agent, expectedContains: [3月9日]}
+  shows: {agents: [Orders Agent], handoffs: [[Triage Agent, Orders Agent]], tools: [get_order]}
+- id: policy
+  case: &policy
+    userInput: What are your terms for returns?
+    expectedAgent: Policy Agent
+    expectedDocumentIds: [returns.md]
+    expectedContains: [30 days]
+  shows: {agents: [Policy Agent], handoffs: [[Triage Agent, Policy Agent]], tools: [search_help]}
+- id: conversation
+  case:
+    conversationChain:
+      - {userInput: "Where is my order B-1042?", expectedContains: [shipped]}
+      - {userInput: "When does it arrive, again?", expectedContains: [14 March]}
+      - {userInput: "And how long is its warranty?", expectedAgent: Policy Agent, expectedContains: [5 years]}
+  shows:
+    agents: [Orders Agent, Orders Agent, Policy Agent]
+    handoffs: [[Triage Agent, Orders Agent], [Orders Agent, Triage Agent], [Triage Agent, Policy Agent]]
+    tools: [get_order, get_order, search_help]
+- id: history
+  case:
+    history:
+      - {role: user, content: I bought a bike as order B-1042.}
+      - {role: assistant, content: "Thank you. How can I help?"}
+    userInput: When does it arrive?
+    expectedContains: [14 March]
+  shows: {agents: [Orders Agent], tools: [get_order]}
+- id: approved
+  case:
+    userInput: Please refund order B-1042.
+    approve: true
+    expectedToolCalls: [{name: refund_order, arguments: {order_id: B-1042}}]
+    expectedContains: [Refunded B-1042]
+  shows: {agents: [Orders Agent], handoffs: [[Triage Agent, Orders Agent]], tools: [refund_order]}
+- id: declined
+  case:
+    conversationChain:
+      - userInput: Please refund order B-1042.
+      - {approve: false, expectedContains: [not allowed]}
+  shows: {handoffs: [[Triage Agent, Orders Agent]]}
+- id: paused
+  case: {userInput: Please refund order B-1042., expectedContains: [B-1042]}
+  shows: {agents: [Orders Agent], tools: [refund_order]}
+
+- id: mocked-order
+  case:
+    userInput: Where is my order B-9999?
+    mocks: {get_order: {item: tandem, status: sailed, arrives: 1 May}}
+    expectedContains: [tandem]
+  shows: {handoffs: [[Triage Agent, Orders Agent]], tools: [get_order], mocked: [get_order]}
+- id: mocked-search
+  case:
+    userInput: How long is the warranty?
+    mocks: {search_help: "Warranty: for life."}
+    expectedContains: [For life]
+  shows: {tools: [search_help], mocked: [search_help]}
+- id: mocked-function
+  case:
+    userInput: Please refund order B-1042.
+    approve: true
+    mocks:
+      refund_order: {passthrough: true}
+      tests.frameworks.bike_shop:pay_back: Refunded in beads.
+    expectedContains: [beads]
+  shows: {tools: [refund_order]}
+
+- {id: wrong-handoff, fault: wrong_handoff, case: *order, truth: {module: planning, origin: model, agent: Triage Agent}}
+- {id: handoff-loop, fault: handoff_loop, case: *order, truth: {module: planning, origin: model, agent: Orders Agent}}
+- {id: tool-loop, fault: tool_loop, case: *order, truth: {module: planning, origin: model, agent: Orders Agent}}
+- {id: error-as-text, fault: error_as_text, case: *order, truth: {module: tool, origin: tool, agent: Orders Agent}}
+- {id: unknown-tool, fault: unknown_tool, case: *order, truth: {module: tool, origin: model, agent: Orders Agent}}
+- {id: rate-limited, fault: rate_limited, case: *order, truth: {module: null, origin: provider, agent: Orders Agent}}
+- {id: result-ignored, fault: result_ignored, case: *order, truth: {module: generation, origin: model, agent: Orders Agent}}
+- {id: skipped-search, fault: skipped_search, case: *policy, truth: {module: planning, origin: model, agent: Policy Agent}}
+- {id: empty-search, fault: empty_search, case: *policy, truth: {module: retrieval, origin: retrieval, agent: Policy Agent}}
+- {id: stale-document, fault: stale_document, case: *policy, truth: {module: retrieval, origin: retrieval, agent: Policy Agent}}
+- {id: context-dropped, fault: context_dropped, case: *policy, truth: {module: retrieval, origin: code, agent: Policy Agent}}
+- id: lost-history
+  fault: lost_history
+  case:
+    conversationChain:
+      - {userInput: "Where is my order B-1042?", expectedContains: [shipped]}
+      - {userInput: "When does it arrive, again?", expectedContains: [14 March]}
+  truth: {module: memory, origin: memory, agent: Orders Agent}
