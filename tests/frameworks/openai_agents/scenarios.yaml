@@ -74,7 +74,7 @@
 
 - {id: wrong-handoff, fault: wrong_handoff, case: *order, truth: {module: planning, origin: model, agent: Triage Agent}}
 - {id: handoff-loop, fault: handoff_loop, case: *order, truth: {module: planning, origin: model, agent: Orders Agent}}
-- {id: tool-loop, fault: tool_loop, case: *order, truth: {module: planning, origin: model, agent: Orders Agent}}
+- {id: tool-loop, fault: tool_loop, case: *order, truth: {module: tool, origin: model, agent: Orders Agent}}
 - {id: error-as-text, fault: error_as_text, case: *order, truth: {module: tool, origin: tool, agent: Orders Agent}}
 - {id: unknown-tool, fault: unknown_tool, case: *order, truth: {module: tool, origin: model, agent: Orders Agent}}
 - {id: rate-limited, fault: rate_limited, case: *order, truth: {module: null, origin: provider, agent: Orders Agent}}
