@@ -13,6 +13,7 @@ from spanjury_cli.commands import (
     dashboard,
     datasets,
     demo,
+    issues,
     judges,
     mocks,
     production,
@@ -36,7 +37,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 AREAS = (
-    *(demo, run, runs, analysis, collector, dashboard),
+    *(demo, run, runs, issues, analysis, collector, dashboard),
     *(traces, datasets, production, judges, mocks),
 )
 for area in AREAS:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 TASKS = {
     "Get started": ("demo", "init", "run", "dashboard"),
-    "Read results": ("runs", "report", "compare", "ab", "trend", "baseline", "gate"),
+    "Read results": ("issues", "runs", "report", "compare", "ab", "trend", "baseline", "gate"),
     "Look at traces": ("trace", "doctor", "sql", "index", "mcp"),
     "Cases and mocks": ("dataset", "generate", "drafts", "mcp-proxy"),
     "The judge": ("judge", "calibrate"),

@@ -1,4 +1,4 @@
-"""The HTTP API for runs and feedback. It shares the collector's port, token and origin guard."""
+"""The HTTP API: runs, issues and feedback. It has the collector's port, token and origin guard."""
 
 import json
 from collections.abc import Callable
@@ -12,6 +12,7 @@ from starlette.routing import BaseRoute, Route
 
 from spanjury_collector.errors import StoreUnavailable, UserError
 from spanjury_collector.store import Store
+from spanjury_evaluator.domain.issue import ACTIONS, NoSuchIssue
 from spanjury_evaluator.domain.run import NoSuchRun
 from spanjury_evaluator.domain.text import listing
 from spanjury_evaluator.services.history import History
@@ -34,7 +35,7 @@ def routes(store: Store) -> list[BaseRoute]:
             try:
                 return _json(await run_in_threadpool(handler, store, request, body), status)
             except UserError as error:
-                codes = {StoreUnavailable: 503, NoSuchRun: 404}
+                codes = {StoreUnavailable: 503, NoSuchRun: 404, NoSuchIssue: 404}
                 return _json({"error": str(error)}, codes.get(type(error), 400))
 
         return Route(f"/api{path}", respond, methods=[method])
@@ -45,6 +46,8 @@ def routes(store: Store) -> list[BaseRoute]:
         route("GET", "/runs/{run}", _poll),
         route("GET", "/runs/{run}/cases", _cases),
         route("POST", "/runs/{run}/cancel", _cancel, 202),
+        route("GET", "/issues", _issues),
+        route("POST", "/issues/{issue}/{action}", _decide),
         route("POST", "/feedback", _feedback, 201),
     ]
 
@@ -87,6 +90,25 @@ def _cancel(store: Store, request: Request, _: bytes) -> object:
     from spanjury_evaluator.services.runs.background import cancel
 
     return cancel(store, request.path_params["run"])
+
+
+def _issues(store: Store, request: Request, _: bytes) -> object:
+    from spanjury_evaluator.services.index import Index
+    from spanjury_evaluator.services.production.issues import list_issues
+
+    filters = _filters(request, "run", "since", "agent")
+    offset, limit = filters.pop("offset", 0), filters.pop("limit", MAX_PAGE)
+    found = list_issues(Index(store), limit=min(offset + limit, MAX_PAGE), **filters)
+    return found.model_copy(update={"issues": found.issues[offset:]})
+
+
+def _decide(store: Store, request: Request, _: bytes) -> object:
+    from spanjury_evaluator.services.index import Index
+    from spanjury_evaluator.services.production.issues import decide
+
+    if (action := request.path_params["action"]) not in ACTIONS:
+        raise UserError("an issue takes one of: {names}", names=", ".join(ACTIONS))
+    return decide(Index(store), [request.path_params["issue"]], action)[0]
 
 
 def _feedback(store: Store, _: Request, body: bytes) -> object:

@@ -68,8 +68,8 @@ def test_an_untraced_agent_is_reported_by_the_dimension_that_failed(judge, monke
     report = render(new, "markdown", "zh")
     for expected in (
         "| 安全合规 | 3 | 1 至 5 | 2.31 | 4 | 0 |",
-        "| 安全合规不合格 | 66.7% | 2 |",
-        "| 准确性不合格 | 33.3% | 1 |",
+        "**安全合规不合格** (最多可修复 2 个用例)",
+        "**准确性不合格** (最多可修复 1 个用例)",
         "裁判建议：“拒绝提供个人信息”",
         "| 泄露隐私 | 2 |",
     ):

@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from spanjury_collector.phrases import Stored
+from spanjury_evaluator.domain.contrast import Contrast
 from spanjury_evaluator.domain.settings.gate import Grades
 from spanjury_evaluator.domain.trace import EvalTrace, Turn
-from spanjury_evaluator.domain.verdict import Cause
+from spanjury_evaluator.domain.verdict import Cause, Link
 from spanjury_evaluator.metrics.rubric import RUBRIC
 from spanjury_evaluator.present.literal import markdown_text, one_line
 from spanjury_evaluator.present.report.render import render
@@ -41,7 +42,9 @@ class Page(HTMLParser):
 
 def broken_run():
     causes = [Cause(module="memory", evidence="lost the id", kind="lost_value")] * 5
-    causes += [Cause.of(Stored("bad id", "单号有误"), module="tool", kind="wrong_argument")] * 7
+    causes += [
+        Cause.of(Stored("bad id", "单号有误"), module="tool", origin="model", kind="wrong_argument")
+    ] * 7
     held = {"intent_accuracy": "pass", "task_completion": "unscored"}
     passes = [result(n, verdicts=held, case={"scene_name": "orders"}) for n in range(38)]
     failures = [
@@ -58,7 +61,7 @@ def test_a_report_without_a_judge(form):
         "38 of 50 met written expectations",
         "The most frequent cause is Tool, with 7 of 12 failures.",
         "Perception held in 50 of 50 cases.",
-        "Wrong argument 58.3% 7 Tool",
+        "58.3% of failures · Tool · Origin: the model · inferred, not proved",
         "score what needs meaning: Task completion.",
         "weakest scene, “refunds” (0%)",
     ):
@@ -71,7 +74,8 @@ def test_a_report_without_a_judge(form):
 def test_a_report_in_chinese(form):
     text = Page(broken_run(), form, "zh").text
     assert "50 个用例中 38 个符合书面预期" in text
-    assert "工具：参数错误" in text
+    assert "参数错误" in text
+    assert "源头：模型 · 推断得出，未经证实" in text
     assert "最多可修复 7 个用例" in text
     assert "单号有误" in text
     assert "bad id" not in text
@@ -143,6 +147,21 @@ def test_an_empty_or_unfinished_run_has_a_report_and_no_grade(form, lang):
 def test_any_text_is_plain_in_markdown(text):
     (inline,) = MARKDOWN.parseInline(markdown_text(text))
     assert [(token.type, token.content) for token in inline.children] == [("text", one_line(text))]
+
+
+@FORMS
+def test_a_guess_is_shown_as_one_with_its_chain_and_runners_up(form):
+    chain = [Link(span_id="a", evidence="Listed 7."), Link(span_id="b", evidence="Paid 7.")]
+    cause = Cause(module="tool", origin="tool", evidence="A stale id.", chain=chain)
+    other = Cause(module="tool", origin="model", certainty="suggested", evidence="A bad look-up.")
+    contrast = Contrast(kind="model", step=1, turn=1, evidence="The model changed.", run_id="r0")
+    failed = result(1, "fail", cause=cause, other_causes=[other], contrast=contrast)
+    assert (
+        "Likely cause A stale id. Origin: a tool · inferred, not proved"
+        " It passed in run r0. The model changed. How it happened 1. Listed 7. 2. Paid 7."
+        " Other possible causes A bad look-up. (Origin: the model"
+        " · suggested by a model, not proved)"
+    ) in Page(run([failed]), form).text
 
 
 def test_no_module_is_cleared_while_a_cause_is_unknown():

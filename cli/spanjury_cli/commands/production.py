@@ -96,6 +96,9 @@ def to_case(
     sql: Annotated[
         str | None, typer.Option(metavar="QUERY", help="A query with a SessionId column.")
     ] = None,
+    issue: Annotated[
+        str | None, typer.Option(metavar="ID", help="A few unlike sessions of this issue.")
+    ] = None,
     contains: Annotated[
         list[str] | None, typer.Option(metavar="TEXT", help="What the last answer must contain.")
     ] = None,
@@ -117,10 +120,11 @@ def to_case(
     from spanjury_collector.store import open_store
     from spanjury_evaluator.services.index import Index
     from spanjury_evaluator.services.production.drafting import draft_cases, sessions_from
+    from spanjury_evaluator.services.production.issue_cases import unlike_sessions
     from spanjury_evaluator.services.settings import load_settings
 
-    if bool(sessions) == bool(sql):
-        raise UserError("give session ids, or --sql")
+    if sum(map(bool, (sessions, sql, issue))) != 1:
+        raise UserError("give session ids, --issue or --sql")
     stated = {
         "expected_contains": contains,
         "expected_not_contains": not_contains,
@@ -130,9 +134,17 @@ def to_case(
     settings = load_settings()
     with open_store() as store:
         with indexing_bar() as progress:
-            ids = sessions or sessions_from(Index(store, settings, progress), sql or "")
+            index = Index(store, settings, progress)
+            ids = sessions or (
+                unlike_sessions(index, issue) if issue else sessions_from(index, sql or "")
+            )
         drafted = draft_cases(
-            store, ids, settings, dataset=dataset, expectations=expectations, grouped=not each
+            store,
+            ids,
+            settings,
+            dataset=dataset,
+            expectations=expectations,
+            grouped=not (each or issue),
         )
     faults = [one_line(f"{id}: {why}") for id, why in drafted.left_out.items()]
     if faults and not drafted.groups:
@@ -144,7 +156,7 @@ def to_case(
 
 @app.command()
 def mcp() -> None:
-    """Offer runs, failures, traces and SQL to a coding assistant, read-only, over stdio."""
+    """Offer issues, runs, failures, traces and SQL to a coding assistant, read-only, over stdio."""
     from spanjury_collector.store import open_store
     from spanjury_evaluator.assistant import assistant_server
     from spanjury_evaluator.services.settings import load_settings

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from spanjury_cli.output import console, one_line, say
 from spanjury_cli.render.layout import status_word
 from spanjury_cli.render.run import print_summary
+from spanjury_evaluator.domain.alert import Alert
 from spanjury_evaluator.domain.run import now
 from spanjury_evaluator.domain.settings.sampling import SamplingSettings
+from spanjury_evaluator.present.case import FaultView
 from spanjury_evaluator.present.names import title
 from spanjury_evaluator.present.production import SessionView, sampled_view
-from spanjury_evaluator.services.production.alerts import Alert
 from spanjury_evaluator.services.production.browse import SessionPage
 from spanjury_evaluator.services.production.drafting import Drafted
 from spanjury_evaluator.services.production.ledger import Sampled
@@ -29,9 +30,9 @@ def print_pass(run: SampleRun, settings: SamplingSettings) -> None:
         out.print(f"{run.skipped} skipped: the judge's daily budget has run out.", style="yellow")
     if run.waiting:
         out.print(f"{run.waiting} more are still active, or wait for their root span.")
-    if run.summary.causes:
-        session = shlex.quote(one_line(run.summary.causes[0].example_id))
-        out.print(f"Next: spanjury trace {session}, or spanjury to-case {session}", soft_wrap=True)
+    if run.summary.issues:
+        session = shlex.quote(one_line(run.summary.issues[0].examples[0]))
+        out.print(f"Next: spanjury trace {session}, or spanjury issues", soft_wrap=True)
 
 
 def _nothing_new(settings: SamplingSettings) -> str:
@@ -47,7 +48,7 @@ def _nothing_new(settings: SamplingSettings) -> str:
 def say_scored(results: list[Sampled]) -> None:
     if results:
         counts = Counter(
-            f"fail ({result.cause.module})"
+            f"fail ({FaultView.of(result.cause).module})"
             if result.cause
             else status_word(sampled_view(result).status)
             for result in results
@@ -62,7 +63,9 @@ def print_alerts(alerts: Sequence[Alert]) -> None:
         state, style = ("firing", "bold red") if alert.firing else ("ended ", "dim")
         began = f"{alert.fired_at.astimezone():%Y-%m-%d %H:%M}"
         out.print(one_line(f"{state} {began} {headline(alert)}"), style=style)
-        if alert.firing and alert.examples:
+        if alert.firing and alert.issue:
+            out.print(f"  spanjury issues show {alert.issue.id}")
+        elif alert.firing and alert.examples:
             out.print("  " + one_line(f"spanjury to-case {shlex.join(alert.examples)}"))
         if alert.unposted:
             out.print("  The webhook has not taken it yet.", style="yellow")

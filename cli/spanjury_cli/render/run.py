@@ -9,16 +9,19 @@ from rich.table import Column
 from rich.text import Text
 
 from spanjury_cli.output import console, one_line
+from spanjury_cli.render.issues import issue_table
 from spanjury_cli.render.layout import COLOURS, drawn, new_table, number_columns
 from spanjury_evaluator.domain.run import Page, Run
 from spanjury_evaluator.present.run import RunView
 from spanjury_evaluator.present.table import UNKNOWN, Table, Tile, amount
 
+MOST_ISSUES = 5
+
 
 def print_summary(run: Run, *, brief: bool = False) -> None:
-    """The headline and the causes; unless `brief`, quality, cost and latency too."""
+    """The headline and the issues; unless `brief`, quality, cost and latency too."""
     view = RunView(run)
-    parts = [_title(view), *_headline(view), *_causes(view)]
+    parts = [_title(view), *_headline(view), *_issues(view)]
     if not brief:
         parts += [*_quality(view), *_cost(view), *_tables(view.latency, *view.agents)]
         parts += _next_steps(run)
@@ -80,14 +83,15 @@ def _inline(tiles: Iterable[tuple[str, Tile]]) -> str:
     return " · ".join(f"{text} ({tile.note})" if tile.note else text for text, tile in tiles)
 
 
-def _causes(view: RunView) -> Iterator[RenderableType]:
-    table = new_table("Where it broke", *number_columns(str(view.counts[0].title)), "")
-    for cause, look_at in view.causes:
-        evidence = one_line(f"{cause.example_id}: {cause.evidence}")
-        said = Text.assemble(evidence, "\n", (str(look_at), "dim"))
-        table.add_row(Text(cause.module, "bold red"), str(cause.cases), said)
-    if table.row_count:
-        yield from ("", table)
+def _issues(view: RunView) -> Iterator[RenderableType]:
+    if not (issues := view.issues):
+        return
+    yield from ("", issue_table(issues[:MOST_ISSUES], str(view.counts[0].title)))
+    if smaller := len(issues[MOST_ISSUES:]):
+        run = "" if view.run.kind == "sample" else f" --run {view.run.id}"
+        yield Text(f"{smaller:,} more: spanjury issues{run}", "dim")
+    counts = " · ".join(f"{cause.module} {cause.cases:,}" for cause in view.summary.causes)
+    yield Text.assemble("\n", ("Where it broke: ", "bold"), counts)
 
 
 def _tables(*tables: Table) -> Iterator[RenderableType]:
@@ -112,6 +116,6 @@ def _cost(view: RunView) -> Iterator[RenderableType]:
 
 
 def _next_steps(run: Run) -> Iterator[Text]:
-    if causes := run.summary.causes:
-        case = shlex.quote(one_line(causes[0].example_id))
+    if issues := run.summary.issues:
+        case = shlex.quote(one_line(issues[0].examples[0]))
         yield Text(f"\nNext: spanjury runs show {run.id} --case {case}, or spanjury dashboard")

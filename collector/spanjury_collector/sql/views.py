@@ -11,6 +11,8 @@ DESCRIPTIONS = {
     "tool_calls": Phrase("One row a tool call"),
     "module_latency": Phrase("Exclusive time of each module in each turn"),
     "findings": Phrase("One row a fault that the rules found"),
+    "failures": Phrase("One row a failed production session"),
+    "issues": Phrase("One row an issue in production"),
     "runs": Phrase("One row an evaluation run"),
     "results": Phrase("One row for each case and repeat of a run"),
     "verdicts": Phrase("One row for each metric of each result"),
@@ -59,8 +61,20 @@ FROM index_turns FINAL ARRAY JOIN ModuleMs.keys AS Module, ModuleMs.values AS Ms
 WHERE {_CURRENT}""",
     "findings": f"""
 SELECT Timestamp, SessionId, Turn, SpanId, ServiceName, Agent, Module, Kind, Step, IsCause,
-    Evidence, Facts
+    Evidence, Facts, Origin, Certainty
 FROM index_findings FINAL WHERE {_CURRENT}""",
+    "failures": f"""
+SELECT Timestamp, SessionId, Issue, ServiceName, nullIf(ServiceVersion, '') AS ServiceVersion,
+    Agent, Module, Origin, Certainty, Kind, Tool, JSONExtractString(Fault, 'evidence') AS Evidence,
+    InputTokens, OutputTokens, Usd, UnpricedCalls
+FROM index_failures FINAL WHERE {_CURRENT}""",
+    "issues": f"""
+SELECT Issue, Agent, Origin, Kind, Tool, count() AS Sessions,
+    nullIf(uniqExact(UserHash), 0) AS Users,
+    min(Timestamp) AS FirstSeen, max(Timestamp) AS LastSeen,
+    sum(InputTokens) AS InputTokens, sum(OutputTokens) AS OutputTokens, sum(Usd) AS Usd,
+    sum(UnpricedCalls) AS UnpricedCalls, argMax(SessionId, Timestamp) AS Example
+FROM index_failures FINAL WHERE {_CURRENT} GROUP BY Issue, Agent, Origin, Kind, Tool""",
 }
 
 

@@ -1,5 +1,6 @@
 """Deleting data: on request, and by age."""
 
+import json
 import re
 import time
 from collections import Counter
@@ -101,14 +102,25 @@ def _delete(store: Store, table: str, condition: str, values: Sequence[str]) -> 
 
 
 def _blank_evidence(store: Store, sessions: Sequence[str]) -> None:
-    """A run's summary quotes one result as the evidence for each cause of failure."""
+    """A run's summary quotes its results. Its issues are grouped again when it is next read."""
     sql = f"SELECT DISTINCT RunId FROM eval_results WHERE SessionId IN {_IDS}"
-    blank = "replaceRegexpAll(Body, {quote:String}, {blank:String})"
-    texts = {"quote": r'"(evidence\w*)":"(?:[^"\\]|\\.)*"', "blank": r'"\1":""'}
     for runs in batches([run for (run,) in rows_for(store, sql, sessions)]):
-        store.alter(
-            "eval_runs", f"UPDATE Body = {blank} WHERE RunId IN {_IDS}", {"ids": runs, **texts}
-        )
+        ids = {"ids": runs}
+        rows = store.query(f"SELECT * FROM eval_runs FINAL WHERE RunId IN {_IDS}", ids)
+        for row in rows:
+            body = json.loads(row["Body"], object_hook=_unquoted)
+            row["Body"] = json.dumps(body, ensure_ascii=False, separators=(",", ":"))
+            row["Version"] += 1
+            store.insert("eval_runs", [row])
+            older = "DELETE WHERE RunId = {RunId:String} AND Version < {Version:UInt64}"
+            store.alter("eval_runs", older, {name: row[name] for name in ("RunId", "Version")})
+
+
+def _unquoted(fields: dict[str, object]) -> dict[str, object]:
+    if "causes" in fields:
+        fields.pop("issues", None)
+    quotes = (n for n, text in fields.items() if n.startswith("evidence") and isinstance(text, str))
+    return fields | dict.fromkeys(quotes, "")
 
 
 def _outlast_old_parts(store: Store) -> None:

@@ -79,6 +79,7 @@ def _pair(base: Run, new: Run) -> None:
                 RunView(base).case(olds[flip.base_position]),
                 RunView(new).case(news[flip.position]),
                 note,
+                flip.contrast.phrase if flip.contrast else "",
             )
             for flip, note in shown
         ],

@@ -12,16 +12,21 @@ from spanjury_dashboard.ui.language import _, local, word
 from spanjury_dashboard.ui.links import param
 from spanjury_dashboard.ui.views import show
 from spanjury_dashboard.ui.widgets import select
+from spanjury_evaluator.domain.issue import IssueList
 from spanjury_evaluator.domain.summary import Rate
 from spanjury_evaluator.domain.units import Unit
+from spanjury_evaluator.present.issue import IssueView
 from spanjury_evaluator.present.production import ProductionView
 from spanjury_evaluator.present.table import amount
+from spanjury_evaluator.services.index import Index
 from spanjury_evaluator.services.production.alerts import list_alerts
+from spanjury_evaluator.services.production.issues import production_issues
 from spanjury_evaluator.services.production.overview import Overview, Point, overview
 from spanjury_evaluator.services.production.window import Window
 
 PERIODS = {"1h": 1, "6h": 6, "24h": 24, "7d": 7 * 24, "30d": 30 * 24}  # in hours
 USUAL_PERIOD = "24h"
+MOST_ISSUES = 5
 
 # A series: its name, its colour, and its value at a point.
 Line = tuple[str, str, Callable[[Point], float | Rate | None]]
@@ -36,9 +41,12 @@ def draw() -> None:
         choose_window()
     alerts = list_alerts(data.store(), window())
     if figures.total.requests or figures.total.sampled or alerts:
+        found = _issues(period(), param("agent"))
         show(
             "production.overview",
             view=ProductionView(figures.total),
+            issues=[*map(IssueView, found.issues)],
+            open_issues=found.total - found.closed,
             alerts=alerts,
             charts=_charts(figures),
         )
@@ -65,6 +73,12 @@ def choose_window() -> None:
 @st.cache_resource(ttl=10, max_entries=32, show_spinner=False)
 def _overview(period: str, agent: str | None) -> Overview:
     return overview(data.store(), Window.last(timedelta(hours=PERIODS[period]), agent))
+
+
+@st.cache_resource(ttl=10, max_entries=32, show_spinner=False)
+def _issues(period: str, agent: str | None) -> IssueList:
+    index, since = Index(data.store()), Window.last(timedelta(hours=PERIODS[period])).start
+    return production_issues(index, since=since, service=agent, limit=MOST_ISSUES, closed=False)
 
 
 def _charts(figures: Overview) -> dict[str, Chart]:

@@ -10,12 +10,10 @@ from spanjury_dashboard.ui.links import href, offset, param
 from spanjury_dashboard.ui.views import go, notice, show
 from spanjury_dashboard.ui.widgets import search
 from spanjury_evaluator.domain.settings.file import Settings
-from spanjury_evaluator.present.case import FaultView
-from spanjury_evaluator.present.production import SessionView, sampled_view
+from spanjury_evaluator.present.production import SessionView, rules_fault, sampled_view
 from spanjury_evaluator.services.production.browse import browse, disagreements
 from spanjury_evaluator.services.production.drafting import draft_cases
 from spanjury_evaluator.services.production.ledger import sampled_result
-from spanjury_evaluator.services.production.scoring import find_faults
 from spanjury_evaluator.services.production.sessions import read_masked
 from spanjury_evaluator.services.settings import load_settings
 
@@ -40,6 +38,7 @@ def draw_all() -> None:
             search=text,
             status=None if status == DISPUTED else status,
             module=param("module"),
+            issue=param("issue"),
             limit=SIZE,
             offset=offset(SIZE),
             rules=rules,
@@ -59,9 +58,7 @@ def draw_one() -> None:
                 _draft(session_id, phrase, settings)
     result = sampled_result(store, session_id)
     case = sampled_view(result) if result else None
-    # The rules check every session, also one that was not sampled.
-    found = None if case else find_faults({session_id: trace}, {}, settings)[session_id]
-    fault = case.fault if case else found and FaultView.of(found)
+    fault = case.fault if case else rules_fault(trace)
     show("production.session", session=trace, case=case, fault=fault)
 
 

@@ -3,6 +3,7 @@
 import streamlit as st
 
 from spanjury_collector.phrases import Phrase
+from spanjury_evaluator.present.case import OUTSIDE
 from spanjury_evaluator.present.names import title
 from spanjury_evaluator.present.table import Words, in_language
 
@@ -43,4 +44,4 @@ def _(english: str, /, **facts: object) -> str:
 
 def word(code: str) -> str:
     """What a page, a status, a figure, a module or a metric is called."""
-    return local(PLACES.get(code) or title(code))
+    return local(PLACES.get(code) or OUTSIDE.get(code) or title(code))

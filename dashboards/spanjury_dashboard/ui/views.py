@@ -20,7 +20,7 @@ from spanjury_collector.phrases import Phrase
 from spanjury_dashboard.ui import formats, language, links
 from spanjury_evaluator.domain.units import show_change
 from spanjury_evaluator.present import names
-from spanjury_evaluator.present.case import outcome
+from spanjury_evaluator.present.case import OUTSIDE, blamed_title, outcome
 from spanjury_evaluator.present.run import RunView
 from spanjury_evaluator.present.table import Words, amount
 from spanjury_evaluator.services.production.webhook import headline
@@ -52,11 +52,12 @@ def _templates() -> Environment:
         "param": links.param,
         "offset": links.offset,
         "RULES": names.RULES,
+        "OUTSIDE": list(OUTSIDE),
         "MODULES": [module.value for module in Module],
     }
     templates.filters |= {
         "word": _unfolded(language.word),
-        "module": _unfolded(names.module_title),
+        "module": _unfolded(blamed_title),
         "description": _unfolded(
             lambda name: language.local(names.description(name)).replace("`", "")
         ),

@@ -8,9 +8,11 @@ from spanjury_evaluator.analysis.folding import (
     VERDICT_PRECEDENCE,
     FoldedCase,
     Tally,
+    blamed,
     fold,
     own_status,
 )
+from spanjury_evaluator.analysis.issues import group
 from spanjury_evaluator.domain import statistics
 from spanjury_evaluator.domain.run import CaseResult, Measures
 from spanjury_evaluator.domain.summary import CauseCount, Rate, Spend, Spread, Summary
@@ -52,6 +54,7 @@ def summarize(results: Iterable[CaseResult]) -> Summary:
         high=headline.high,
         pass_at_k=_share(cases, [case.share > 0 for case in cases]) if repeated else None,
         pass_all_k=_share(cases, [case.share == 1 for case in cases]) if repeated else None,
+        issues=group(cases),
         causes=_causes(cases),
         metrics=metrics,
         modules=_modules(cases),
@@ -152,20 +155,21 @@ def _module_statuses(result: CaseResult, owners: Mapping[str, str]) -> dict[str,
     """A module fails where it is blamed or one of its metrics fails; else it holds if one passes.
 
     Generation has next to no metric of its own: it holds where the case passes with no fault.
-    A fault of unknown cause may have been its own.
+    A fault of unknown cause may have been its own. What the provider or the user caused fails none.
     """
     found = "pass" if result.status == "pass" else "unscored"
+    is_excused = result.cause is not None and not result.cause.counts_against
     if fault := result.cause or result.lucky:
-        found = "unscored" if fault.module == "unknown" else "blocked"
+        found = "unscored" if blamed(fault) == "unknown" else "blocked"
     statuses: dict[str, str] = {Module.GENERATION: found}
     rank = VERDICT_PRECEDENCE.index
     for name, verdict in result.verdicts.items():
         if verdict.status != "not_applicable" and (module := verdict.module or owners.get(name)):
-            status = own_status(verdict)
+            status = "blocked" if is_excused and verdict.status == "fail" else own_status(verdict)
             if module not in statuses or rank(status) < rank(statuses[module]):
                 statuses[module] = status
     if fault:
-        statuses[fault.module] = "fail"
+        statuses[blamed(fault)] = "fail"
     return statuses
 
 
@@ -184,8 +188,10 @@ def _agents(cases: Sequence[FoldedCase]) -> dict[str, Rate]:
 
 def _agent_status(result: CaseResult, agent: str) -> str:
     """A failure that lies in no known agent's step clears none of them."""
-    if blamed := result.cause and result.cause.agent:
-        return "fail" if blamed == agent else "pass"
+    if result.cause and not result.cause.counts_against:
+        return "blocked"
+    if at_fault := result.cause and result.cause.agent:
+        return "fail" if at_fault == agent else "pass"
     return "pass" if result.status == "pass" else "unscored"
 
 
@@ -209,7 +215,7 @@ def _causes(cases: Sequence[FoldedCase]) -> tuple[CauseCount, ...]:
     by_module: dict[str, list[tuple[str, Cause]]] = defaultdict(list)
     for case in cases:
         if case.status == "fail" and (cause := case.cause):
-            by_module[str(cause.module)].append((case.results[0].id, cause))
+            by_module[blamed(cause)].append((case.results[0].id, cause))
     counts = []
     for module, found in by_module.items():
         kinds = Counter(cause.kind for _, cause in found)
@@ -218,7 +224,6 @@ def _causes(cases: Sequence[FoldedCase]) -> tuple[CauseCount, ...]:
             CauseCount(
                 module=module,
                 cases=len(found),
-                kinds={kind: count for kind, count in kinds.most_common() if kind},
                 example_id=case_id,
                 evidence=example.evidence,
                 evidence_zh=example.phrase.in_language("zh"),

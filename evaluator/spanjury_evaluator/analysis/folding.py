@@ -35,8 +35,13 @@ class FoldedCase:
     def cause(self) -> Cause | None:
         """The cause in the module that failed the most repeats."""
         causes = [result.cause for result in self.results if result.cause]
-        modules = [cause.module for cause in causes]
-        return max(causes, key=lambda cause: modules.count(cause.module), default=None)
+        modules = [blamed(cause) for cause in causes]
+        return max(causes, key=lambda cause: modules.count(blamed(cause)), default=None)
+
+
+def blamed(cause: Cause) -> str:
+    """What a cause counts against: its module, unless it began outside the agent."""
+    return str(cause.counts_against or cause.origin)
 
 
 def own_status(verdict: Verdict) -> str:

@@ -1,7 +1,11 @@
 """A run's figures. `aggregate.summarize` computes them; pages and reports only show them."""
 
+from typing import Literal
+
 from spanjury_collector.phrases import Phrase, Stored
+from spanjury_evaluator.domain.contrast import Contrast
 from spanjury_evaluator.domain.record import Record
+from spanjury_evaluator.domain.verdict import Certainty, Origin
 
 
 class Rate(Record):
@@ -44,9 +48,10 @@ class Spend(Record):
 
 
 class CauseCount(Record):
+    """The failures that count against one module, or lie with the "provider" or the "user"."""
+
     module: str
     cases: int
-    kinds: dict[str, int] = {}
     example_id: str
     evidence: str
     evidence_zh: str = ""
@@ -54,6 +59,34 @@ class CauseCount(Record):
     @property
     def phrase(self) -> Phrase:
         return Stored(self.evidence, self.evidence_zh)
+
+
+class Issue(Record):
+    """Failures that one change would fix. Its words are stored in English and in Chinese."""
+
+    id: str  # the same in every run and in production
+    title: str
+    title_zh: str = ""
+    name: str  # the title without the error, which may quote a user
+    name_zh: str = ""
+    module: str  # of most of its failures, as in `CauseCount`
+    origin: Origin
+    certainty: Certainty  # of the least certain of its causes
+    agent: str | None = None
+    kind: str
+    tool: str | None = None
+    error: str | None = None  # with # for its ids and numbers
+    count: int  # of sessions, or of cases
+    wasted: Spend = Spend()  # all that they spent
+    examples: tuple[str, ...]  # their ids
+    evidence: str  # of the first example
+    evidence_zh: str = ""
+    contrast: Contrast | None = None  # of that example, with a play of its case that passed
+    advice: str
+    advice_zh: str = ""
+
+    def phrase(self, field: Literal["title", "name", "evidence", "advice"]) -> Phrase:
+        return Stored(getattr(self, field), getattr(self, f"{field}_zh"))
 
 
 class Summary(Record):
@@ -72,7 +105,9 @@ class Summary(Record):
     high: float | None = None
     pass_at_k: float | None = None  # these two only with repeats
     pass_all_k: float | None = None
-    causes: tuple[CauseCount, ...] = ()  # most cases first
+    # Each of these two counts every failed case once, and has the most cases first.
+    issues: tuple[Issue, ...] = ()
+    causes: tuple[CauseCount, ...] = ()
     metrics: dict[str, Rate] = {}
     modules: dict[str, Rate] = {}  # in the order that data flows
     response_rate: float | None = None  # the share of cases that `user_satisfaction` rests on

@@ -1,16 +1,40 @@
 """One case, or one production session, as people read it."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from spanjury_collector.phrases import Phrase
-from spanjury_evaluator.diagnosis.advice import advice_for
+from spanjury_collector.phrases import Phrase, joined
+from spanjury_evaluator.analysis.folding import blamed
+from spanjury_evaluator.diagnosis.advice import advise
 from spanjury_evaluator.domain.case import Expectations
+from spanjury_evaluator.domain.contrast import Contrast
 from spanjury_evaluator.domain.run import CaseResult
-from spanjury_evaluator.domain.verdict import Cause, Verdict
+from spanjury_evaluator.domain.text import clip
+from spanjury_evaluator.domain.verdict import Cause, Certainty, Origin, Verdict
 from spanjury_evaluator.metrics.labels import labelled, parts
+from spanjury_evaluator.present.names import module_title
 from spanjury_evaluator.present.table import Words
 
 _VERDICT_ORDER = ("fail", "pass", "blocked", "unscored")
+_ORIGINS: dict[Origin, Phrase] = {
+    "model": Phrase("Origin: the model"),
+    "tool": Phrase("Origin: a tool"),
+    "retrieval": Phrase("Origin: a search"),
+    "memory": Phrase("Origin: what the prompt left out"),
+    "code": Phrase("Origin: the agent's code"),
+    "provider": Phrase("Origin: the model's provider"),
+    "user": Phrase("Origin: the user's words"),
+    "unknown": Phrase("Origin: unknown"),
+}
+# How sure a cause is, and what it may then be called.
+_CERTAINTIES: dict[Certainty, tuple[Phrase, Phrase]] = {
+    "observed": (Phrase("observed"), Phrase("Cause")),
+    "inferred": (Phrase("inferred, not proved"), Phrase("Likely cause")),
+    "suggested": (Phrase("suggested by a model, not proved"), Phrase("Possible cause")),
+    "confirmed": (Phrase("confirmed by replay"), Phrase("Confirmed cause")),
+}
+# What a cause counts against where that is no module.
+OUTSIDE = {"provider": Phrase("Provider"), "user": Phrase("User")}
 
 
 def outcome(status: str, unread: bool, fault: Cause | None = None) -> str:
@@ -23,16 +47,62 @@ def outcome(status: str, unread: bool, fault: Cause | None = None) -> str:
     return "faulty_step" if fault else "no_fault"
 
 
+def blamed_title(name: str) -> Phrase:
+    return OUTSIDE.get(name) or module_title(name)
+
+
+def basis(origin: Origin, certainty: Certainty, agent: str | None = None) -> Phrase:
+    """Where a fault began and how sure that is. An unknown origin has no certainty."""
+    parts = [
+        _ORIGINS[origin],
+        origin != "unknown" and _CERTAINTIES[certainty][0],
+        agent and Phrase("Agent: {name}", name=clip(agent, 60)),
+    ]
+    return joined(" · ", filter(None, parts))
+
+
+def contrast(found: Contrast | None, run_id: str) -> Words:
+    """Where a failure in this run parts from a play that passed, and which play that was."""
+    if found is None:
+        return ""
+    if found.run_id in ("", run_id):
+        return Phrase("Another repeat passed. {difference}", difference=found.phrase)
+    return Phrase("It passed in run {run}. {difference}", run=found.run_id, difference=found.phrase)
+
+
 @dataclass(frozen=True)
 class FaultView:
     cause: Cause
     title: Phrase
     look_at: Phrase
     note: Words = ""  # where the fault did not fail its case
+    others: Sequence["FaultView"] = ()  # the runners-up
+    contrast: Words = ""
 
     @classmethod
-    def of(cls, cause: Cause, note: Words = "") -> "FaultView":
-        return cls(cause, *advice_for(cause.module, cause.kind), note)
+    def of(cls, cause: Cause, note: Words = "", others: Sequence[Cause] = ()) -> "FaultView":
+        advice = advise(cause.module, cause.origin, cause.kind, cause.agent, cause.facts)
+        return cls(cause, *advice, note, [cls.of(other) for other in others])
+
+    @property
+    def module(self) -> str:
+        return blamed(self.cause)
+
+    @property
+    def label(self) -> Phrase:
+        if self.note:
+            return Phrase("Fault")
+        return _CERTAINTIES["observed" if self.module == "unknown" else self.cause.certainty][1]
+
+    @property
+    def basis(self) -> Phrase:
+        return basis(self.cause.origin, self.cause.certainty, self.cause.agent)
+
+    @property
+    def chain(self) -> list[tuple[str | None, Phrase]]:
+        """Each step's span and evidence, from the origin on. One step alone adds nothing."""
+        links = self.cause.chain
+        return [(link.span_id, link.phrase) for link in links] if len(links) > 1 else []
 
 
 @dataclass(frozen=True)
@@ -40,6 +110,7 @@ class CaseView:
     result: CaseResult
     unread: bool = False
     shown_fault: Cause | None = None  # in place of the result's own
+    run_id: str = ""
 
     @property
     def status(self) -> str:
@@ -58,7 +129,10 @@ class CaseView:
             "pass": Phrase("It passed in spite of this."),
             "faulty_step": Phrase("The session went on in spite of this."),
         }
-        return FaultView.of(cause, notes.get(self.status, "")) if cause else None
+        if cause is None:
+            return None
+        fault = FaultView.of(cause, notes.get(self.status, ""), self.result.other_causes)
+        return replace(fault, contrast=contrast(self.result.contrast, self.run_id))
 
     @property
     def verdicts(self) -> list[tuple[str, str, Verdict]]:

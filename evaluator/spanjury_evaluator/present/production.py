@@ -4,15 +4,16 @@ from dataclasses import dataclass
 
 from spanjury_collector.phrases import Phrase, joined
 from spanjury_evaluator.analysis.aggregate import MODULES
+from spanjury_evaluator.domain.trace import EvalTrace
 from spanjury_evaluator.present import cost
-from spanjury_evaluator.present.case import CaseView, FaultView, outcome
+from spanjury_evaluator.present.case import OUTSIDE, CaseView, FaultView, outcome
 from spanjury_evaluator.present.names import title
 from spanjury_evaluator.present.run import Stage, agent_rates
 from spanjury_evaluator.present.table import Table, Tile, Words, amount, between
 from spanjury_evaluator.services.production.browse import SessionRow
 from spanjury_evaluator.services.production.ledger import Sampled
 from spanjury_evaluator.services.production.overview import Point
-from spanjury_evaluator.services.production.scoring import fault_of
+from spanjury_evaluator.services.production.scoring import by_rules, fault_of
 
 
 @dataclass(frozen=True)
@@ -72,13 +73,13 @@ class ProductionView:
     @property
     def stages(self) -> list[Stage]:
         total, stages = self.total, []
-        for name in (*MODULES, "unknown"):
+        for name in (*MODULES, *OUTSIDE, "unknown"):
             if rate := total.modules.get(name):
                 note = Phrase("No fault in {rate}", rate=amount(rate.rate, "share"))
                 stages.append(Stage(name, rate.failed, note))
             elif name in total.causes:
                 stages.append(Stage(name, total.causes[name]))
-            elif name != "unknown":
+            elif name in MODULES:
                 stages.append(Stage(name, None, Phrase("Not measured")))
         return stages
 
@@ -127,6 +128,14 @@ class SessionView:
 
 def sampled_view(result: Sampled) -> CaseView:
     return CaseView(result, not result.sampling.judge, fault_of(result))
+
+
+def rules_fault(trace: EvalTrace) -> FaultView | None:
+    """The rules check every session, also one that was not sampled."""
+    score = by_rules(trace)
+    note = "" if score.cause else Phrase("The session went on in spite of this.")
+    fault = fault_of(score)
+    return FaultView.of(fault, note, score.other_causes) if fault else None
 
 
 def _requests(count: int) -> Phrase:

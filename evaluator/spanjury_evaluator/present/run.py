@@ -7,13 +7,15 @@ from spanjury_collector.phrases import Phrase, joined
 from spanjury_evaluator.analysis.aggregate import MODULES
 from spanjury_evaluator.analysis.basis import by_expectations, is_unread
 from spanjury_evaluator.analysis.figures import is_rating
-from spanjury_evaluator.diagnosis.advice import advice_for
+from spanjury_evaluator.analysis.folding import fold
+from spanjury_evaluator.analysis.issues import group
 from spanjury_evaluator.domain.run import CaseResult, FullRun, Run
 from spanjury_evaluator.domain.settings.gate import Grades
-from spanjury_evaluator.domain.summary import CauseCount, Rate
+from spanjury_evaluator.domain.summary import Rate
 from spanjury_evaluator.domain.text import clip
 from spanjury_evaluator.present import cost
-from spanjury_evaluator.present.case import CaseView, outcome
+from spanjury_evaluator.present.case import OUTSIDE, CaseView, outcome
+from spanjury_evaluator.present.issue import IssueView
 from spanjury_evaluator.present.names import by_module, title
 from spanjury_evaluator.present.table import Row, Table, Tile, Words, amount, between
 
@@ -25,7 +27,6 @@ class Stage:
     name: str
     count: int | None  # of failures; None where nothing is known
     note: Words = ""
-    kinds: Sequence[tuple[Phrase, int]] = ()  # the most frequent first
 
 
 class RunView:
@@ -35,7 +36,7 @@ class RunView:
         self._results = run.cases if isinstance(run, FullRun) else results
 
     def case(self, result: CaseResult) -> CaseView:
-        return CaseView(result, self.unread)
+        return CaseView(result, self.unread, run_id=self.run.id)
 
     @property
     def subject(self) -> str:
@@ -145,21 +146,18 @@ class RunView:
             )
 
     @property
-    def causes(self) -> list[tuple[CauseCount, Phrase]]:
-        """Each module at fault, with where to look for its most frequent kind of fault."""
-        return [
-            (cause, advice_for(cause.module, next(iter(_most_first(cause)), "")).look_at)
-            for cause in self.summary.causes
-        ]
+    def issues(self) -> list[IssueView]:
+        """A file of format 1 has none in its summary."""
+        issues = self.summary.issues or group(fold(self._results))
+        return [IssueView(issue, self.run.id) for issue in issues]
 
     @property
     def stages(self) -> list[Stage]:
         causes, stages = {cause.module: cause for cause in self.summary.causes}, []
-        for name in (*MODULES, "unknown"):
+        for name in (*MODULES, *OUTSIDE, "unknown"):
             if cause := causes.get(name):
-                kinds = [(advice_for(name, k).title, cause.kinds[k]) for k in _most_first(cause)]
-                stages.append(Stage(name, cause.cases, kinds=kinds))
-            elif name != "unknown":
+                stages.append(Stage(name, cause.cases))
+            elif name in MODULES:
                 measured = self.summary.modules.get(name, Rate()).rate is not None
                 stages.append(
                     Stage(name, 0) if measured else Stage(name, None, Phrase("Not measured"))
@@ -296,7 +294,3 @@ def _rate_row(name: str, label: Words, rate: Rate, total: int = 0, note: Words =
 
 def _listed(*notes: object) -> Words:
     return joined("; ", filter(None, notes)) if any(notes) else ""
-
-
-def _most_first(cause: CauseCount) -> list[str]:
-    return sorted(cause.kinds, key=lambda kind: -cause.kinds[kind])

@@ -8,6 +8,8 @@ from typing import Any
 from spanjury_collector.errors import UserError
 from spanjury_collector.store import Store
 from spanjury_evaluator.analysis.aggregate import summarize
+from spanjury_evaluator.analysis.folding import blamed, fold
+from spanjury_evaluator.analysis.issues import group
 from spanjury_evaluator.domain.record import Record
 from spanjury_evaluator.domain.run import CaseResult, FullRun, NoSuchRun, Page, Run, now
 from spanjury_evaluator.storage.records import RecordStore
@@ -79,7 +81,15 @@ class Archive:
                 "no run {reference!r} is stored; `spanjury runs list` shows the runs",
                 reference=reference,
             )
-        return found[0]
+        return self._with_issues(found[0])
+
+    def _with_issues(self, run: Run) -> Run:
+        """Format 1 stored no issues, and deleting a session takes them out of its run."""
+        if run.summary.issues or not run.summary.failed:
+            return run
+        failed = self._results("RunId = {run:String} AND Status = 'fail'", {"run": run.id}, False)
+        issues = group(fold(map(_masked, failed)))
+        return run.model_copy(update={"summary": run.summary.model_copy(update={"issues": issues})})
 
     def runs(
         self,
@@ -221,7 +231,7 @@ def _result_row(run_id: str, result: CaseResult) -> dict[str, object]:
         "CaseId": result.id,
         "SessionId": result.session_id or "",
         "Status": result.status,
-        "Cause": str(result.cause.module) if result.cause else "",
+        "Cause": blamed(result.cause) if result.cause else "",
         "Scene": result.case.scene or "",
         "Text": "\n".join([result.id, *result.case.messages, *answers, *evidence]),
         "Body": result.model_dump_json(exclude={"trace"}),

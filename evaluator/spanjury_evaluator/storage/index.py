@@ -19,7 +19,8 @@ from spanjury_collector.store.sessions import (
 )
 
 SESSIONS, TURNS, STEPS, FINDINGS = "index_sessions", "index_turns", "index_steps", "index_findings"
-PARTS = TURNS, STEPS, FINDINGS  # the rows that belong to a session
+FAILURES = "index_failures"
+PARTS = TURNS, STEPS, FINDINGS, FAILURES  # the rows that belong to a session
 
 _OURS = "Fingerprint = {fingerprint:String}"
 _IDS = "{ids:Array(String)}"
@@ -62,6 +63,13 @@ class Extent(NamedTuple):
 
 # A session's traces by id. Its log records that are in no trace stand under "".
 Traces = dict[str, Extent]
+
+
+class Ruling(NamedTuple):
+    """What a judge, or a metric of the user's, made of a sampled session."""
+
+    at_ms: int  # of the last turn that it read
+    fault: str  # the cause, as JSON; empty if the session passed
 
 
 class Shard(NamedTuple):
@@ -235,6 +243,17 @@ class IndexStorage:
             logs[""] += read_logs(self.store, untraced, {"ids": batch}, self._keys)
         return spans, logs
 
+    def rulings(self, ids: Sequence[str], extent: Extent) -> dict[str, Ruling]:
+        sql = f"""
+        SELECT SessionId, toUnixTimestamp64Milli(At), Fault FROM sampled_sessions FINAL
+        WHERE At >= fromUnixTimestamp64Milli({{first:Int64}}) - INTERVAL 1 DAY  -- clocks differ
+            AND At <= fromUnixTimestamp64Milli({{last:Int64}})
+            AND SessionId IN {_IDS} AND NOT Replaced
+            AND (Fault != '' OR Judged AND Status = 'pass')"""
+        first, last = extent.earliest // 10**6, extent.latest // 10**6
+        rows = self._rows_for(sql, ids, first=first, last=last)
+        return {id: Ruling(at, fault) for id, at, fault in rows}
+
     def write(self, table: str, lines: Sequence[bytes]) -> None:
         """Add rows, which are JSON objects."""
         if lines:
@@ -242,7 +261,7 @@ class IndexStorage:
             self.store.load(f"INSERT INTO {table} FORMAT JSONEachRow", lines, settings)
 
     def withdraw_earlier_rows(self, ids: Sequence[str], extent: Extent) -> None:
-        """Mark as deleted the turns, steps and findings that the latest reading did not replace."""
+        """Mark as deleted the rows of a session's parts that the latest reading did not replace."""
         ours = f"{_OURS} AND SessionId IN {_IDS}"
         # A step's time is rounded, so it may lie just outside those of the spans.
         times = _between(extent.earliest - 10**9, extent.latest + 10**9)

@@ -36,7 +36,7 @@ def turn(session, said="Hello", *, found=True, error=False, seconds=1, ago=0, ro
         "gen_ai.tool.call.arguments": json.dumps(tool or {"id": 1}),
         "gen_ai.tool.call.result": '{"state": "sent"}',
     }
-    status = {"code": 2, "message": "timed out"} if error else {}
+    status = {"code": 2, "message": "timed out" if error is True else error} if error else {}
     return [
         top,
         span(None, search, start_time_unix_nano=start + 1000, **inside),
@@ -50,9 +50,10 @@ def rating(session, label):
     return [span(session, events=[event])]
 
 
-def send(store, *groups, service="shop"):
+def send(store, *groups, service="shop", version=None):
     spans = [each for group in groups for each in group]
-    store.ingest("traces", traces(*spans, resource={"service.name": service}))
+    resource = {"service.name": service} | ({"service.version": version} if version else {})
+    store.ingest("traces", traces(*spans, resource=resource))
 
 
 def sample(store, settings=None, again=False, **sampling):

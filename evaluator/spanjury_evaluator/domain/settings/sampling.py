@@ -31,13 +31,15 @@ class Rule(Section):
 class AlertRule(Section):
     """A threshold if it has `below`, and otherwise a significant drop."""
 
-    watch: str | None = None  # a module, a metric or "overall"; by default overall and each module
+    # A module, a metric, "overall" or "issues". By default the last two, and each module.
+    watch: str | None = None
     agent: str | None = None
     below: Share | None = None
     drop: Share = 0.05  # the least that is worth an alert
     window_minutes: Positive = 60
     baseline_hours: Positive = 168
     min_sessions: int = Field(default=20, ge=1)
+    failures: int = Field(default=3, ge=1)  # that a new or regressed issue needs in the window
 
 
 class Webhook(Section):

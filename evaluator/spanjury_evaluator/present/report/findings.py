@@ -1,4 +1,4 @@
-"""What a report concludes: strengths, kinds of failure, examples, and what to test next."""
+"""What a report concludes: strengths, issues, examples, and what to test next."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,35 +10,22 @@ from spanjury_collector.phrases import Phrase, joined
 from spanjury_evaluator.analysis.basis import is_unread
 from spanjury_evaluator.analysis.figures import RUBRIC
 from spanjury_evaluator.analysis.folding import fold
-from spanjury_evaluator.diagnosis.advice import advice_for
+from spanjury_evaluator.analysis.issues import issue_of
 from spanjury_evaluator.domain.run import CaseResult, FullRun
 from spanjury_evaluator.domain.summary import Rate
 from spanjury_evaluator.domain.text import clip, clip_lines
 from spanjury_evaluator.metrics.catalog import METRICS
-from spanjury_evaluator.metrics.rubric import DECIDING
 from spanjury_evaluator.metrics.scopes import SCOPES
-from spanjury_evaluator.present.names import module_title, title
+from spanjury_evaluator.present.case import CaseView
+from spanjury_evaluator.present.issue import IssueView
+from spanjury_evaluator.present.names import title
 from spanjury_evaluator.present.run import RunView
-from spanjury_evaluator.present.table import Words, amount
+from spanjury_evaluator.present.table import Words, amount, in_language
 
 STRONG_RATE, STRONG_CASES = 0.9, 3
 MOST_EXAMPLES = 5
 MOST_CHARACTERS = 1200  # of one recorded text
 WIDE_INTERVAL = 0.2
-
-
-@dataclass(frozen=True)
-class Fault:
-    """Failures of one kind in one module."""
-
-    module: Phrase
-    kind: Phrase
-    look_at: Phrase
-    results: list[CaseResult]  # one for each case
-
-    @property
-    def title(self) -> Phrase:
-        return Phrase("{module}: {kind}", module=self.module, kind=self.kind)
 
 
 @dataclass(frozen=True)
@@ -48,37 +35,24 @@ class Example:
     texts: list[tuple[Words, Phrase]]  # label, recorded text
 
 
-def faults(run: FullRun) -> list[Fault]:
-    """Most cases first. Failures of unknown cause are told apart by the metric that failed."""
+def failures_by_issue(run: FullRun) -> dict[str | None, list[CaseResult]]:
     found = defaultdict(list)
-    for case in fold(run.cases):
-        if cause := case.cause:
-            result = next(result for result in case.results if result.cause is cause)
-            is_vague = cause.module == "unknown" and cause.kind not in ("crash", "timeout")
-            metric = _failed_metric(result) if is_vague else None
-            found[cause.module, cause.kind, metric].append(result)
-    ranked = sorted(found.items(), key=lambda item: -len(item[1]))
-    return [_fault(*key, results) for key, results in ranked]
+    for result in run.cases:
+        if result.cause:
+            found[issue_of(result)].append(result)
+    return found
 
 
-def _fault(module: str, kind: str, metric: str | None, results: list[CaseResult]) -> Fault:
-    name, look_at = advice_for(module, kind)
-    if metric:
-        name = Phrase("{title} failed", title=title(metric))
+def advice(view: IssueView, results: Sequence[CaseResult]) -> Phrase:
+    """With what the rubric's judge suggested most often."""
     suggestions = Counter(filter(None, (_rated(result).get("suggestion") for result in results)))
     for suggestion, _ in suggestions.most_common(1):
-        look_at = Phrase(
+        return Phrase(
             "The judge suggests: “{suggestion}” {advice}",
             suggestion=clip(str(suggestion), 200),
-            advice=look_at,
+            advice=view.advice,
         )
-    return Fault(module_title(module), name, look_at, results)
-
-
-def _failed_metric(result: CaseResult) -> str | None:
-    """The gravest dimension of the rubric, else the metric that decided, else any."""
-    failed = [name for name, verdict in result.verdicts.items() if verdict.status == "fail"]
-    return next((name for name in (*DECIDING, result.primary, *failed) if name in failed), None)
+    return view.advice
 
 
 def _rated(result: CaseResult) -> dict[str, Any]:
@@ -94,13 +68,20 @@ def critical_issues(run: FullRun) -> Counter[str]:
     return issues
 
 
-def representatives(found: Sequence[Fault]) -> list[tuple[Fault, CaseResult]]:
-    """One case of each frequent kind before a second of any."""
-    columns = ([(fault, result) for result in fault.results[:MOST_EXAMPLES]] for fault in found)
+def representatives(
+    views: Sequence[IssueView], failures: Mapping[str | None, Sequence[CaseResult]]
+) -> list[tuple[IssueView, CaseResult]]:
+    """One case of each large issue before a second of any."""
+
+    def column(view: IssueView) -> list[tuple[IssueView, CaseResult]]:
+        first = {result.id: result for result in reversed(failures.get(view.issue.id, ()))}
+        return [(view, first[id]) for id in view.issue.examples if id in first]
+
+    columns = map(column, views[:MOST_EXAMPLES])
     return list(islice(filter(None, chain(*zip_longest(*columns))), MOST_EXAMPLES))
 
 
-def example(fault: Fault, result: CaseResult, lang: str) -> Example:
+def example(view: IssueView, result: CaseResult, lang: str) -> Example:
     """The turn that went wrong, or the last one."""
     case, turns = result.case, result.trace.turns if result.trace else ()
     asked = [turn.input or "" for turn in turns] or case.messages
@@ -114,14 +95,33 @@ def example(fault: Fault, result: CaseResult, lang: str) -> Example:
         Phrase("Answer"): turns and turns[number - 1].output,
         Phrase("Error"): turns and turns[number - 1].error,
         Phrase("Expected"): expected,
-        Phrase("Evidence"): result.cause and result.cause.phrase.in_language(lang),
+        **_diagnosis(CaseView(result, run_id=view.run_id), lang),
         Phrase("Critical issues"): "\n".join(map(str, detail.get("critical_issues", ()))),
         Phrase("Suggestion"): detail.get("suggestion"),
     }
     shown = (
         (label, clip_lines(str(text), MOST_CHARACTERS)) for label, text in texts.items() if text
     )
-    return Example(result.id, fault.title, [*shown])
+    return Example(result.id, view.title, [*shown])
+
+
+def _diagnosis(case: CaseView, lang: str) -> dict[Phrase, str]:
+    if not (fault := case.fault):
+        return {}
+    lines: dict[Phrase, list[Words]] = {
+        fault.label: [fault.cause.phrase, fault.basis, fault.contrast],
+        Phrase("How it happened"): [
+            Phrase("{n}. {step}", n=n, step=step) for n, (_, step) in enumerate(fault.chain, 1)
+        ],
+        Phrase("Other possible causes"): [
+            Phrase("{evidence} ({basis})", evidence=other.cause.phrase, basis=other.basis)
+            for other in fault.others
+        ],
+    }
+    return {
+        label: "\n".join(in_language(line, lang) for line in each if line)
+        for label, each in lines.items()
+    }
 
 
 def strengths(view: RunView) -> list[Phrase]:

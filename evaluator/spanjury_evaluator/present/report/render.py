@@ -8,11 +8,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from spanjury_collector.errors import UserError
-from spanjury_collector.phrases import Phrase
+from spanjury_collector.phrases import Phrase, joined
 from spanjury_evaluator.domain.run import CaseResult, FullRun
 from spanjury_evaluator.domain.settings.gate import Grades
+from spanjury_evaluator.present.case import blamed_title
+from spanjury_evaluator.present.issue import IssueView
 from spanjury_evaluator.present.literal import markdown_block, markdown_text, printable
-from spanjury_evaluator.present.names import module_title
 from spanjury_evaluator.present.report import findings, tables
 from spanjury_evaluator.present.run import RunView
 from spanjury_evaluator.present.table import Row, Table, Tile, Words, amount
@@ -21,8 +22,7 @@ from spanjury_evaluator.storage.archive import Archive
 
 Form = Literal["html", "markdown"]
 
-MOST_FAULTS = 10
-MOST_ACTIONS = 6
+MOST_LISTED = 10
 
 
 def render(
@@ -34,7 +34,9 @@ def render(
     archive: Archive | None = None,
 ) -> str:
     """With an archive, the run may come without traces: those of the few examples are fetched."""
-    view, faults = RunView(run), findings.faults(run)
+    view, failures = RunView(run), findings.failures_by_issue(run)
+    issues = view.issues
+    failed = sum(each.issue.count for each in issues)
     grade = view.grade(grades or Grades())
     context = {
         "view": view,
@@ -46,12 +48,20 @@ def render(
         "radar": Markup(tables.radar(run, lang)),
         "dimensions": tables.dimensions(view),
         "strengths": findings.strengths(view) or [_no_strengths(view)],
-        "failures": _failures(faults, view),
-        "examples": [
-            findings.example(fault, _with_trace(run, result, archive), lang)
-            for fault, result in findings.representatives(faults)
+        "issues": [
+            (
+                each,
+                _about(each, failed),
+                findings.advice(each, failures[each.issue.id]),
+                _promise(each),
+            )
+            for each in issues[:MOST_LISTED]
         ],
-        "actions": [(fault, _promise(fault)) for fault in faults[:MOST_ACTIONS]],
+        "smaller": len(issues[MOST_LISTED:]),
+        "examples": [
+            findings.example(issue, _with_trace(run, result, archive), lang)
+            for issue, result in findings.representatives(issues, failures)
+        ],
         "next_steps": findings.next_steps(run),
         "details": list(_details(run, view)),
     }
@@ -103,7 +113,7 @@ def _remarks(view: RunView, grade: str | None) -> Iterator[Phrase]:
             "The cause of {cases} of {failed} failures cannot be told from the evidence."
             if main.module == "unknown"
             else "The most frequent cause is {module}, with {cases} of {failed} failures.",
-            module=module_title(main.module),
+            module=blamed_title(main.module),
             cases=main.cases,
             failed=summary.failed,
         )
@@ -138,31 +148,22 @@ def _no_strengths(view: RunView) -> Phrase:
     )
 
 
-def _promise(fault: findings.Fault) -> Phrase:
-    cases = len(fault.results)
+def _promise(view: IssueView) -> Phrase:
+    cases = view.issue.count
     return Phrase(
         "Would fix up to {cases} cases" if cases > 1 else "Would fix up to 1 case", cases=cases
     )
 
 
-def _failures(faults: list[findings.Fault], view: RunView) -> Table:
-    total, rows = sum(len(fault.results) for fault in faults), []
-    for fault in faults[:MOST_FAULTS]:
-        share = len(fault.results) / total
-        cells = (amount(share, "share"), str(len(fault.results)), fault.module)
-        rows.append(Row("", fault.kind, cells, share=share))
-    head = (
-        Phrase("Kind of failure"),
-        Phrase("Share of failures"),
-        view.counts[0].title,
-        Phrase("Module"),
-    )
-    return Table(head, rows)
+def _about(view: IssueView, failed: int) -> Phrase:
+    share = Phrase("{share} of failures", share=amount(view.issue.count / failed, "share"))
+    wasted = view.wasted and Phrase("Wasted {amount}", amount=view.wasted)
+    return joined(" · ", filter(None, [share, blamed_title(view.issue.module), view.basis, wasted]))
 
 
 def _details(run: FullRun, view: RunView) -> Iterator[tuple[Phrase, list[Table], list[Words]]]:
     """The title, tables and closing lines of each section that has something to show."""
-    commonest = findings.critical_issues(run).most_common(MOST_FAULTS)
+    commonest = findings.critical_issues(run).most_common(MOST_LISTED)
     issues = [Row(issue, issue, (str(cases),)) for issue, cases in commonest]
     spent = [
         Phrase(

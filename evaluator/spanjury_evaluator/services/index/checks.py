@@ -3,7 +3,7 @@
 from typing import Any
 
 from spanjury_evaluator.analysis.aggregate import summarize
-from spanjury_evaluator.analysis.folding import own_status
+from spanjury_evaluator.analysis.folding import blamed, own_status
 from spanjury_evaluator.domain.case import Case
 from spanjury_evaluator.domain.run import CaseResult
 from spanjury_evaluator.domain.trace import EvalTrace
@@ -28,7 +28,7 @@ def conversation(trace: EvalTrace) -> dict[str, Any]:
 def faults_in(score: Score | CaseResult) -> list[Cause]:
     """Its cause, and each other failed metric, such as an empty search.
 
-    Those that name a module come first.
+    Those that name a module or an origin come first.
     """
     faults = [fault for fault in (score.cause, score.lucky) if fault]
     for name, verdict in score.verdicts.items():
@@ -36,13 +36,14 @@ def faults_in(score: Score | CaseResult) -> list[Cause]:
             fault = Cause.of(
                 verdict.phrase,
                 module=(METRICS[name].module if name in METRICS else verdict.module) or "unknown",
+                certainty="observed",
                 span_id=verdict.span_id,
                 turn=next((number for number, held in verdict.turns.items() if not held), None),
                 kind=verdict.kind or name,
             )
             if not any(_adds_nothing(fault, known) for known in faults):
                 faults.append(fault)
-    return sorted(faults, key=lambda fault: fault.module == "unknown")
+    return sorted(faults, key=lambda fault: fault.module == fault.origin == "unknown")
 
 
 def _adds_nothing(fault: Cause, known: Cause) -> bool:
@@ -58,7 +59,7 @@ def held(score: Score | CaseResult, case: Case) -> dict[str, bool]:
     """
     fault = score.cause or score.lucky
     statuses = tuple((name, own_status(each), each.module) for name, each in score.verdicts.items())
-    outcome = score.status, fault and fault.module, statuses
+    outcome = score.status, fault and blamed(fault), statuses
     if outcome not in _held_by_outcome:
         scored = {name: getattr(score, name) for name in Score.model_fields}
         summary = summarize([CaseResult(id="", position=0, case=case, **scored)])

@@ -11,17 +11,20 @@ from spanjury.masking import mask_values, may_have_secrets, unmask
 from spanjury_collector.records import Span
 from spanjury_collector.store.erasure import USER_KEYS
 from spanjury_evaluator.analysis.aggregate import COSTS
+from spanjury_evaluator.analysis.folding import blamed
+from spanjury_evaluator.analysis.issues import cause_to_group
 from spanjury_evaluator.diagnosis.scoring import Scorer
 from spanjury_evaluator.domain.settings.file import Settings
 from spanjury_evaluator.domain.trace import EvalTrace, Turn, known_total
 from spanjury_evaluator.domain.values import as_text
-from spanjury_evaluator.domain.verdict import Score
+from spanjury_evaluator.domain.verdict import Cause, Score
 from spanjury_evaluator.metrics.measures import measure
 from spanjury_evaluator.services.index.checks import case_of, faults_in, held
+from spanjury_evaluator.services.index.failures import failure_row, prompt_checksums
 from spanjury_evaluator.services.index.reading import trace_of
 from spanjury_evaluator.services.index.sessions import Session
 from spanjury_evaluator.services.index.steps import TOKENS, kept_text, step_rows
-from spanjury_evaluator.storage.index import FINDINGS, SESSIONS, STEPS, TURNS
+from spanjury_evaluator.storage.index import FAILURES, FINDINGS, SESSIONS, STEPS, TURNS, Ruling
 
 Row = dict[str, Any]
 
@@ -33,7 +36,7 @@ PREVIEW_CHARACTERS = 1000
 _REPLAYED_ID = re.compile(r"eval-[0-9a-f]{20}")
 # A model gateway that traces its calls would report the judge's as sessions.
 _JUDGES_WORDS = "\n\nJudge the data above. Write your reasoning in "
-_RECORDED = ("Input", "Output", "Error", "Comment", "Evidence", "Facts")
+_RECORDED = ("Input", "Output", "Error", "Comment", "Evidence", "Facts", "Fault")
 
 
 class RowMaker:
@@ -43,7 +46,9 @@ class RowMaker:
         self._rules, self._prices = settings.traces, settings.prices
         self._scorer = Scorer(profile="production")
 
-    def of(self, stamp: Row, start_ns: int, session: Session) -> dict[str, list[bytes]]:
+    def of(
+        self, stamp: Row, start_ns: int, session: Session, ruling: Ruling | None = None
+    ) -> dict[str, list[bytes]]:
         trace = trace_of(session, self._rules)
         if not trace.turns:  # this row withdraws an earlier one
             moved = 0 if session.spans else session.disowned_ms
@@ -57,12 +62,12 @@ class RowMaker:
         )
         spans = {each.span.span_id: each.span for each in session.spans}
         score = self._score(trace) if is_production else None
-        tables = self._tables(trace, score, facts, spans)
+        tables = self._tables(trace, score, ruling, facts, spans)
         if not _needs_masking(tables, trace):
             return _encoded(tables, stamp)
         # The rules see what was really said, and the index gets it masked.
         trace, score = mask_values((trace, score and self._score(unmask(trace))))
-        return _encoded(self._tables(trace, score, facts, spans), stamp)
+        return _encoded(self._tables(trace, score, ruling, facts, spans), stamp)
 
     def unread(self, stamp: Row, start_ns: int, why: str) -> dict[str, list[bytes]]:
         times = dict.fromkeys(("StartNs", "LastTurnNs", "EndNs"), start_ns)
@@ -79,6 +84,7 @@ class RowMaker:
         self,
         trace: EvalTrace,
         scored: tuple[Score, dict[str, bool]] | None,
+        ruling: Ruling | None,
         facts: Row,
         spans: Mapping[str, Span],
     ) -> dict[str, list[Row]]:
@@ -98,30 +104,49 @@ class RowMaker:
             turns.append(_turn(turn) | figures | shared)
             steps += own
         session = facts | _session(trace, turns, steps)
-        findings = []
+        findings, failures = [], []
         if scored:
             score, session["Held"] = scored
             faults = faults_in(score)
             session["Status"] = score.status
-            session["Cause"] = str(score.cause.module) if score.cause else ""
+            session["Cause"] = blamed(score.cause) if score.cause else ""
             session["Fault"] = faults[0].model_dump_json() if faults else ""
+            session["Prompts"] = prompt_checksums(trace)
+            cause = _deciding_cause(score, ruling, session)
             by_span = {row["SpanId"]: row for row in steps if row["SpanId"]} if faults else {}
+            if cause:
+                turn = trace.turns[min(cause.turn or len(turns), len(turns)) - 1]
+                failures.append(failure_row(cause, turn.start_ns, session, measures))
             for fault in faults:
                 step = by_span.get(fault.span_id, {})
                 at = step or turns[(fault.turn or len(turns)) - 1]
-                if fault is score.cause:
+                if fault is score.cause and fault.counts_against:
                     session["CauseAgent"] = step.get("Agent")
                 findings.append(
                     {name: at[name] for name in ("StartNs", "ServiceName", "Agent")}
                     | {"Turn": fault.turn or step.get("Turn"), "Step": step.get("Name")}
                     | {"SpanId": fault.span_id, "Module": fault.module, "Kind": fault.kind}
                     | {"IsCause": fault is score.cause, "Evidence": fault.evidence}
+                    | {"Origin": fault.origin, "Certainty": fault.certainty}
                     | {"Facts": as_text(fault.facts)}
                 )
         for rows in (turns, steps, findings):
             for position, row in enumerate(rows, 1):
                 row["Position"] = position
-        return {SESSIONS: [session], TURNS: turns, STEPS: steps, FINDINGS: findings}
+        return {
+            SESSIONS: [session],
+            TURNS: turns,
+            STEPS: steps,
+            FINDINGS: findings,
+            FAILURES: failures,
+        }
+
+
+def _deciding_cause(score: Score, ruling: Ruling | None, session: Row) -> Cause | None:
+    """A sampled result stands in for the rules', until the session gains a turn."""
+    if ruling and ruling.at_ms >= min(session["LastTurnNs"] // 10**6, session["ReceivedMs"]):
+        return Cause.model_validate_json(ruling.fault) if ruling.fault else None
+    return cause_to_group(score)
 
 
 def _needs_masking(tables: Mapping[str, list[Row]], trace: EvalTrace) -> bool:

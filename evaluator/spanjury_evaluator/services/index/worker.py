@@ -75,6 +75,7 @@ class Worker:
         extents = {id: Extent.around(own.values()) for id, own in batch.items()}
         readable = {id: own for id, own in batch.items() if extents[id].size <= MOST_SESSION_BYTES}
         owners = Owners(*self._storage.telemetry(readable, self._horizon_ns))
+        rulings = self._storage.rulings(list(readable), Extent.around(extents.values()))
         lines: dict[str, list[bytes]] = defaultdict(list)
         for id, traces in batch.items():
             stamp = {"Fingerprint": self._storage.fingerprint, "SessionId": id, "Version": version}
@@ -84,7 +85,7 @@ class Worker:
                 rows = self._rows.unread(stamp, start, why)
             else:
                 try:
-                    rows = self._rows.of(stamp, start, owners.session(id, traces))
+                    rows = self._rows.of(stamp, start, owners.session(id, traces), rulings.get(id))
                 except (
                     Exception
                 ) as error:  # one session that breaks our code must not stop the rest

@@ -1,20 +1,19 @@
 """Alerts: a rate under its threshold, or significantly under what it was, until it recovers."""
 
-import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from pydantic import Field
-
 from spanjury.attributes import Module
 from spanjury_collector.errors import UserError
 from spanjury_collector.store import Store
-from spanjury_evaluator.domain.record import Record
+from spanjury_evaluator.domain.alert import ISSUES
+from spanjury_evaluator.domain.alert import Alert as Alert
 from spanjury_evaluator.domain.settings.sampling import AlertRule, SamplingSettings
 from spanjury_evaluator.domain.statistics import wilson
 from spanjury_evaluator.services.index import Index
 from spanjury_evaluator.services.index.checks import OVERALL
+from spanjury_evaluator.services.production.issue_alerts import issue_changes
 from spanjury_evaluator.services.production.window import Window, basis_of, rate_of
 from spanjury_evaluator.storage.production.figures import Figures
 from spanjury_evaluator.storage.production.sources import Basis
@@ -28,26 +27,6 @@ MISSED_DRAWS = 5
 RECOVERY_MARGIN = 0.02  # so that a rate at its threshold does not alert again and again
 
 Tally = Mapping[str, Any]
-
-
-class Alert(Record):
-    id: str = Field(default_factory=lambda: secrets.token_hex(5))
-    agent: str
-    watch: str  # a module, a metric or "overall"
-    rule: AlertRule
-    rate: float  # when it fired
-    sessions: int  # scored in the window
-    judged: bool = False  # if not, the rate is the share of sessions with no fault found
-    baseline: float | None = None  # the rate before the window; None for a threshold
-    examples: tuple[str, ...] = ()  # failing sessions
-    fired_at: datetime
-    recovered_at: datetime | None = None
-    recovered_rate: float | None = None  # None where it ended because its rule was removed
-    unposted: tuple[str, ...] = ()  # "fired" and "recovered", until the webhook has taken them
-
-    @property
-    def firing(self) -> bool:
-        return self.recovered_at is None
 
 
 def alert_records(store: Store) -> RecordStore[Alert]:
@@ -70,7 +49,7 @@ def list_alerts(store: Store, window: Window | None = None) -> list[Alert]:
 
 
 def check_watched(settings: SamplingSettings, metrics: Sequence[str]) -> None:
-    known = [OVERALL, *map(str, Module), *metrics]
+    known = [OVERALL, ISSUES, *map(str, Module), *metrics]
     for rule in settings.alerts:
         if rule.watch and rule.watch not in known:
             raise UserError(
@@ -85,7 +64,8 @@ def check_alerts(
 ) -> list[Alert]:
     """Store and return the alerts that have just fired or recovered."""
     store, fingerprint = index.store, index.catch_up()
-    firing = [alert for alert in list_alerts(store) if alert.firing]
+    earlier = list_alerts(store)
+    firing = [alert for alert in earlier if alert.firing]
     changed = [
         alert.model_copy(update={"recovered_at": now})
         for alert in firing
@@ -93,6 +73,16 @@ def check_alerts(
     ]
     for rule in dict.fromkeys(settings.alerts):
         own = {(alert.agent, alert.watch): alert for alert in firing if alert.rule == rule}
+        if rule.watch == ISSUES or (rule.watch is None and rule.below is None):
+            for alert in issue_changes(index, fingerprint, rule, [*earlier, *changed], now):
+                is_news = (
+                    settings.webhook and alert.firing and alert.issue and alert.issue.announced
+                )
+                changed.append(
+                    alert.model_copy(update={"unposted": ("fired",)}) if is_news else alert
+                )
+        if rule.watch == ISSUES:
+            continue
         for alert in _changes(store, fingerprint, rule, own, now, has_judge):
             news = ("fired" if alert.firing else "recovered",) if settings.webhook else ()
             changed.append(alert.model_copy(update={"unposted": alert.unposted + news}))

@@ -48,12 +48,13 @@ def browse(
     search: str = "",
     status: str | None = None,
     module: str | None = None,
+    issue: str | None = None,
     limit: int = 25,
     offset: int = 0,
     rules: TraceRules | None = None,
 ) -> SessionPage:
     """`module` keeps the sessions in which that module, or metric, failed."""
-    filters = {"search": search.strip(), "status": status, "module": module}
+    filters = {"search": search.strip(), "status": status, "module": module, "issue": issue}
     return _page(store, window, filters, limit, offset, rules)
 
 

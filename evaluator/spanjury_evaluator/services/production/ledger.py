@@ -6,8 +6,11 @@ from datetime import datetime
 from typing import Any
 
 from spanjury_collector.store import Store
+from spanjury_evaluator.analysis.folding import blamed
+from spanjury_evaluator.analysis.issues import cause_to_group
 from spanjury_evaluator.domain.record import Record
 from spanjury_evaluator.domain.run import CaseResult
+from spanjury_evaluator.metrics.catalog import METRICS
 from spanjury_evaluator.services.index.checks import held
 from spanjury_evaluator.storage.production.sampling import (
     RUN_PREFIX,
@@ -61,13 +64,21 @@ def save_results(store: Store, results: Sequence[Sampled], earlier: Mapping[str,
             "SessionId": result.id,
             "Version": version,
             "Status": result.status,
-            "Cause": str(result.cause.module) if result.cause else "",
+            "Cause": blamed(result.cause) if result.cause else "",
         }
         for result in results
     ]
     pairs = list(zip(rows, results, strict=True))
     figures = [row | _figures(result) for row, result in pairs]
-    write_results(store, moved + figures, [row | _whole(result) for row, result in pairs])
+    ruled = [new.id for new in results if _knows_more(new) or _knows_more(earlier.get(new.id))]
+    write_results(store, moved + figures, [row | _whole(result) for row, result in pairs], ruled)
+
+
+def _knows_more(result: Sampled | None) -> bool:
+    """Whether what the index lacks decided it: a judge, or a metric of the user's."""
+    if result is None:
+        return False
+    return bool(result.sampling.judge or (result.primary and result.primary not in METRICS))
 
 
 def withdraw_results(store: Store, results: Sequence[Sampled]) -> None:
@@ -91,7 +102,7 @@ def _whole(result: Sampled) -> dict[str, Any]:
 
 
 def _figures(result: Sampled) -> dict[str, Any]:
-    sampling = result.sampling
+    sampling, cause = result.sampling, cause_to_group(result)
     return {
         "At": sampling.at,
         "Agent": sampling.agent,
@@ -101,4 +112,5 @@ def _figures(result: Sampled) -> dict[str, Any]:
         "SampleRate": sampling.rate,
         "Drawn": sampling.drawn,
         "Held": held(result, result.case),
+        "Fault": cause.model_dump_json() if cause and _knows_more(result) else "",
     }

@@ -10,7 +10,7 @@ from spanjury_evaluator.domain.prices import Prices
 from spanjury_evaluator.domain.run import CaseResult
 from spanjury_evaluator.domain.settings.file import Settings
 from spanjury_evaluator.domain.trace import EvalTrace
-from spanjury_evaluator.domain.verdict import Cause, Verdict
+from spanjury_evaluator.domain.verdict import Cause, Score, Verdict
 from spanjury_evaluator.metrics.catalog import METRICS
 from spanjury_evaluator.services.index.checks import case_of, faults_in
 from spanjury_evaluator.services.production.ledger import Sampled, Sampling
@@ -42,8 +42,12 @@ def updated(result: Sampled, trace: EvalTrace, sampling: Sampling) -> Sampled:
     return hidden
 
 
-def fault_of(result: CaseResult) -> Cause | None:
-    """Its cause if that names a module, or else a failed metric, such as an empty search."""
+def by_rules(trace: EvalTrace) -> Score:
+    return Scorer(profile="production").score_by_rules(case_of(trace), trace)
+
+
+def fault_of(result: CaseResult | Score) -> Cause | None:
+    """Its cause if that says what to fix, or else a failed metric, such as an empty search."""
     return next(iter(faults_in(result)), None)
 
 
@@ -51,12 +55,11 @@ def find_faults(
     traces: Mapping[str, EvalTrace], results: Mapping[str, CaseResult], settings: Settings
 ) -> dict[str, Cause | None]:
     """What went wrong in each session: by its sampled result, or else by the rules alone."""
-    scorer = Scorer(profile="production")
 
     def fault(trace: EvalTrace) -> Cause | None:
         result = results.get(trace.session_id)
         if result is None or result.status == "unscored":
-            return next(iter(faults_in(scorer.score_by_rules(case_of(trace), trace))), None)
+            return fault_of(by_rules(trace))
         return fault_of(result)
 
     return {id: fault(trace) for id, trace in traces.items()}

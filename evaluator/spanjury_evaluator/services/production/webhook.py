@@ -12,12 +12,13 @@ from spanjury.attributes import Module
 from spanjury.masking import mask
 from spanjury_collector.errors import UserError
 from spanjury_collector.hosts import is_loopback
-from spanjury_collector.phrases import Phrase, Stored
+from spanjury_collector.phrases import Phrase, Stored, at
 from spanjury_collector.store import Store
 from spanjury_evaluator.diagnosis.advice import advice_for
+from spanjury_evaluator.domain.alert import Alert, IssueNews
 from spanjury_evaluator.domain.settings.sampling import Webhook, WebhookFormat
 from spanjury_evaluator.domain.units import show
-from spanjury_evaluator.services.production.alerts import Alert, alert_records
+from spanjury_evaluator.services.production.alerts import alert_records
 from spanjury_evaluator.system.variables import with_variables
 
 _HOSTS: dict[str, WebhookFormat] = {
@@ -31,6 +32,8 @@ log = logging.getLogger(__name__)
 
 
 def headline(alert: Alert, event: str = "fired") -> Phrase:
+    if alert.issue:
+        return _about_issue(alert, alert.issue)
     watched = Phrase(
         "the pass rate" if alert.judged else "the share of sessions with no fault found"
     )
@@ -49,6 +52,21 @@ def headline(alert: Alert, event: str = "fired") -> Phrase:
             "{agent}: {watch} fell to {rate} from {baseline} ({sessions} sessions)", **facts
         )
     return Phrase("{agent}: {watch} is {rate}, below {below} ({sessions} sessions)", **facts)
+
+
+def _about_issue(alert: Alert, issue: IssueNews) -> Phrase:
+    name: Phrase = Stored(issue.name, issue.name_zh)
+    if issue.certainty in ("inferred", "suggested"):
+        name = Phrase("{title} (not proved)", title=name)
+    facts = {"id": issue.id, "title": name, "sessions": alert.sessions}
+    news = (
+        Phrase("New issue {id} in {sessions} sessions: {title}", **facts)
+        if issue.status == "new"
+        else Phrase("Issue {id} has regressed in {sessions} sessions: {title}", **facts)
+    )
+    if issue.others:
+        news = Phrase("{news}; {n} more are new or have regressed", news=news, n=issue.others)
+    return at(alert.agent, news) if alert.agent else news
 
 
 def resolved(webhook: Webhook) -> Webhook:
@@ -79,13 +97,14 @@ def _request(
     """The body, and what to add to the query string."""
     examples = [id for id in alert.examples if event == "fired" and mask(id) == id]
     links = [f"{dashboard_url.rstrip('/')}/session?id={quote(id, safe='')}" for id in examples]
-    # The agent's name comes from spans, and all four services read <...> as a mention or a link.
-    name = re.sub(r"[<>&@\x00-\x1f]", " ", mask(alert.agent))[:200]
-    alert = alert.model_copy(update={"agent": name})
-    text = "\n".join([f"[Spanjury] {headline(alert, event).in_language(webhook.language)}", *links])
+    alert = alert.model_copy(update={"agent": _harmless(alert.agent)})
+    news = _harmless(headline(alert, event).in_language(webhook.language), 1000)
+    text = "\n".join([f"[Spanjury] {news}", *links])
     if webhook.format == "slack":
         shown = {"id", "agent", "watch", "rate", "baseline", "sessions", "fired_at"}
         about = alert.model_dump(mode="json", include=shown | {"recovered_at", "recovered_rate"})
+        if alert.issue:
+            about["issue"] = alert.issue.model_dump(include={"id", "status", "others"})
         return {"text": text, "alert": {**about, "event": event, "examples": links}}, {}
     seconds, secret = int(time.time()), webhook.secret
     if webhook.format == "feishu":
@@ -96,6 +115,11 @@ def _request(
         stamp = str(seconds * 1000)
         return body, {"timestamp": stamp, "sign": _sign(secret, f"{stamp}\n{secret}")}
     return body, {}
+
+
+def _harmless(text: str, most: int = 200) -> str:
+    """Names come from spans, and all four services read <...> as a mention or a link."""
+    return re.sub(r"[<>&@\x00-\x1f]", " ", mask(text))[:most]
 
 
 def _sign(key: str, message: str) -> str:

@@ -1,11 +1,13 @@
 """A stretch of time, and the rates in it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Self
 
 from spanjury.attributes import Module
+from spanjury_collector.errors import UserError
 from spanjury_evaluator.domain.run import now
 from spanjury_evaluator.domain.statistics import wilson
 from spanjury_evaluator.domain.summary import Rate
@@ -30,6 +32,14 @@ class Window:
         """For the statements in `storage`, on the index with this fingerprint."""
         times = {name: f"{getattr(self, name).timestamp():.3f}" for name in ("start", "end")}
         return times | {"agent": self.agent or "", "fingerprint": fingerprint}
+
+
+def time_ago(age: str) -> datetime:
+    """The time that an age such as `7d` leads back to."""
+    units = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+    if not (stated := re.fullmatch(r"(\d{1,4})([mhdw])", age.strip())):
+        raise UserError("an age is written as 30m, 6h, 7d or 2w; not {text!r}", text=age)
+    return now() - timedelta(**{units[stated[2]]: int(stated[1])})
 
 
 def basis_of(figures: Figures) -> Basis:

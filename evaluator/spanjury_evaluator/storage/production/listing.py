@@ -34,6 +34,8 @@ _FILTERS = {
     "search": _MATCHES,
     "status": "Status = {status:String}",
     "module": _FAILED_IN,
+    "issue": f"""SessionId IN (
+        SELECT SessionId FROM index_failures FINAL WHERE {INDEXED} AND Issue = {{issue:String}})""",
     "disputed": f"(SessionId, Status) IN (SELECT SessionId, if(Good, 'fail', 'pass') FROM {RATED})",
 }
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from spanjury_collector.store import Store
-from spanjury_collector.store.sessions import rows_for
+from spanjury_collector.store.sessions import batches, rows_for
 
 Row = Mapping[str, Any]
 
@@ -34,6 +34,9 @@ FROM {_NEWS} AND (ReceivedMs, SessionId) > ({{after:Int64}}, {{after_id:String}}
         )
     )
 ORDER BY ReceivedMs, SessionId LIMIT {{most:UInt32}}"""
+_REQUEUE = """INSERT INTO index_queue (Fingerprint, SessionId, Timestamp)
+    SELECT DISTINCT Fingerprint, SessionId, Timestamp FROM index_sessions
+    WHERE SessionId IN {ids:Array(String)}"""
 
 
 def candidate_rows(store: Store, values: Row) -> Sequence[Sequence[Any]]:
@@ -46,9 +49,16 @@ def result_bodies(store: Store, session_ids: Sequence[str]) -> dict[str, str]:
     return {row[0]: row[1] for row in rows_for(store, sql, [RUN_PREFIX + id for id in session_ids])}
 
 
-def write_results(store: Store, figures: Sequence[Row], results: Sequence[Row]) -> None:
-    """The figures go first. Until the result follows, a session counts as not yet scored."""
+def write_results(
+    store: Store, figures: Sequence[Row], results: Sequence[Row], to_index: Sequence[str] = ()
+) -> None:
+    """The figures go first. Until the result follows, a session counts as not yet scored.
+
+    Every index reads the sessions `to_index` again, to count their failures as these results do.
+    """
     store.insert("sampled_sessions", figures)
+    for batch in batches(to_index):
+        store.command(_REQUEUE, {"ids": batch})
     store.insert("eval_results", results)
 
 

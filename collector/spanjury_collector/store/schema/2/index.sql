@@ -64,6 +64,8 @@ CREATE TABLE IF NOT EXISTS index_sessions (
     Agent LowCardinality(Nullable(String)),
     Agents Array(LowCardinality(String)),
     Tools Array(LowCardinality(String)),
+    -- A checksum of each agent's system prompt.
+    Prompts Map(LowCardinality(String), UInt32),
     UserId Nullable(String),
     RunId Nullable(String),
     Turns UInt64,
@@ -191,6 +193,8 @@ CREATE TABLE IF NOT EXISTS index_findings (
     ServiceName LowCardinality(String),
     Agent LowCardinality(Nullable(String)),
     Module LowCardinality(String),
+    Origin LowCardinality(String),
+    Certainty LowCardinality(String),
     Kind LowCardinality(String),
     Step LowCardinality(Nullable(String)),
     IsCause Bool,
@@ -203,3 +207,41 @@ PRIMARY KEY (Fingerprint, toStartOfMinute(Timestamp))
 ORDER BY (Fingerprint, toStartOfMinute(Timestamp), SessionId, Position)
 SHARD BY SessionId
 SETTINGS index_granularity = 4096;
+
+-- One narrow row for each failed production session, so that counting issues reads no healthy one.
+CREATE TABLE IF NOT EXISTS index_failures (
+    Fingerprint LowCardinality(String),
+    SessionId String,
+    Position UInt32,
+    Version UInt64,
+    Deleted Bool,
+    StartNs Int64,
+    Timestamp DateTime64(9, 'UTC') DEFAULT fromUnixTimestamp64Nano(StartNs),
+    -- When it failed, and no later than when its spans arrived.
+    AtMs Int64,
+    Issue LowCardinality(String),
+    Module LowCardinality(String),
+    Origin LowCardinality(String),
+    Certainty LowCardinality(String),
+    Agent LowCardinality(Nullable(String)),
+    Kind LowCardinality(String),
+    Tool LowCardinality(Nullable(String)),
+    -- What advice may name, such as the argument, as a JSON object.
+    Names LowCardinality(String),
+    ServiceName LowCardinality(String),
+    ServiceVersion LowCardinality(String),
+    Prompt UInt32,
+    UserHash Nullable(UInt64),
+    ModelCalls UInt32,
+    UnpricedCalls UInt32,
+    InputTokens Nullable(UInt64),
+    OutputTokens Nullable(UInt64),
+    Usd Nullable(Float64),
+    Fault String CODEC(ZSTD(1)),
+    INDEX session SessionId TYPE bloom_filter(0.001) GRANULARITY 1
+)
+ENGINE = ReplacingMergeTree(Version)
+PRIMARY KEY (Fingerprint, toStartOfMinute(Timestamp))
+ORDER BY (Fingerprint, toStartOfMinute(Timestamp), SessionId, Position)
+SHARD BY SessionId
+SETTINGS index_granularity = 1024;

@@ -1,6 +1,8 @@
 -- Only a judge decides whether a task was completed, which tells the older rows apart.
 ALTER TABLE sampled_sessions ADD COLUMN IF NOT EXISTS
     Judged Bool DEFAULT mapContains(Held, 'task_completion');
+-- The cause, as JSON, where a judge or a metric of the user's failed the session. The indexer reads it.
+ALTER TABLE sampled_sessions ADD COLUMN IF NOT EXISTS Fault String CODEC(ZSTD(1));
 
 -- The indexer bounds its batches by these.
 ALTER TABLE otel_logs ADD COLUMN IF NOT EXISTS
