@@ -6,6 +6,7 @@ Run `python -m tests.traces.record [NAME...]` in an environment of its own that 
     langchain-openai  opentelemetry-sdk  opentelemetry-exporter-otlp-proto-common
     opentelemetry-instrumentation-genai-openai 1.3b0  openinference-instrumentation-openai 0.1.81
     openinference-instrumentation-openai-agents 2.6  openinference-instrumentation-langchain
+    litellm 1.116 (it needs opentelemetry-sdk 1.37)  openinference-instrumentation-litellm
 """
 
 import asyncio
@@ -309,7 +310,64 @@ def graph():
                 agent.invoke({"question": question})
 
 
+def litellm_calls(tracing):
+    """Three turns: a plain call and an async one, two streamed ones, and one from the cache."""
+    os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
+    os.environ["USE_OTEL_LITELLM_REQUEST_SPAN"] = "true"
+    import litellm
+
+    litellm.telemetry = False
+    if tracing == "openinference":
+        from openinference.instrumentation.litellm import LiteLLMInstrumentor
+
+        LiteLLMInstrumentor().instrument()
+    else:
+        from litellm.integrations.opentelemetry import OpenTelemetry
+        from litellm.integrations.otel.logger import OpenTelemetryV2
+
+        logger = OpenTelemetryV2 if tracing == "v2" else OpenTelemetry
+        litellm.callbacks = [logger(tracer_provider=trace.get_tracer_provider())]
+    litellm.cache = litellm.Cache()
+    script = (
+        Reply(tool_calls=[STOCK], input_tokens=100, output_tokens=11),
+        Reply("还有 4 件。", input_tokens=200, output_tokens=12, cached_tokens=64),
+        Reply(tool_calls=[RESERVE], input_tokens=300, output_tokens=13),
+        Reply("Only 4 are left.", input_tokens=400, output_tokens=14),
+    )
+
+    def answered(call, result):
+        asked = {"role": "assistant", "tool_calls": [call.model_dump()]}
+        return [asked, {"role": "tool", "tool_call_id": call.id, "content": result}]
+
+    async def talk(url):
+        to = {"model": "openai/gpt-4o", "api_base": url, "api_key": "none"}
+        streamed = {"stream": True, "stream_options": {"include_usage": True}, **to}
+        messages = [{"role": "user", "content": "K-7 还有货吗？"}]
+        with request():
+            reply = litellm.completion(messages=messages, **to).choices[0].message
+            first = messages = messages + answered(reply.tool_calls[0], "4")
+            reply = (await litellm.acompletion(messages=messages, **to)).choices[0].message
+            await asyncio.sleep(1)  # LiteLLM writes its spans in the background.
+        said = {"role": "assistant", "content": reply.content}
+        messages = [*messages, said, {"role": "user", "content": "Reserve 9."}]
+        with request() as span:
+            # A sync stream is logged on another thread, which does not know the current span.
+            parent = {"litellm_parent_otel_span": span} if tracing == "v1" else {}
+            chunks = list(litellm.completion(messages=messages, metadata=parent, **streamed))
+            call = litellm.stream_chunk_builder(chunks).choices[0].message.tool_calls[0]
+            messages = messages + answered(call, "refused")
+            _ = [chunk async for chunk in await litellm.acompletion(messages=messages, **streamed)]
+            await asyncio.sleep(1)
+        with request():
+            await litellm.acompletion(messages=first, **to)
+            await asyncio.sleep(1)
+
+    with replies(*script) as model:
+        asyncio.run(talk(model.url))
+
+
 RECORDINGS = {
+    **{f"litellm-{way}": partial(litellm_calls, way) for way in ("v1", "v2", "openinference")},
     "responses-otel": partial(responses, otel),
     "responses-openinference": partial(responses, openinference),
     "failures-otel": partial(failures, otel),

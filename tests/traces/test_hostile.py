@@ -64,7 +64,9 @@ VALUES = st.recursive(
     max_leaves=8,
 ).map(json.dumps)
 CONTENT_KEYS = [
-    *keys.TOOL_ARGUMENTS, *keys.TOOL_RESULT, *keys.FIRST_TOKEN_WAITS, *keys.TOKENS["input_tokens"],
+    keys.USAGE_OBJECT, keys.LITELLM_USAGE, "gen_ai.usage.input_tokens", "gen_ai.usage.total_tokens",
+    "gcp.vertex.agent.llm_request", "gcp.vertex.agent.llm_response", "span.type", "tool_input",
+    *keys.TOOL_ARGUMENTS, *keys.TOOL_RESULT, *keys.FIRST_TOKEN_WAITS, *keys.MODEL_CALL_SIGNS,
     *keys.TOOL_DEFINITIONS, *keys.FINISH_REASON, *keys.AGENT_NAME, keys.HANDOFF_TARGET,
     keys.STATUS_MESSAGE, "llm.tools.0.tool.json_schema", "gen_ai.request.stop",
     keys.INPUT_MESSAGES, keys.OUTPUT_MESSAGES, keys.FIRST_TOKEN_TIME, keys.REQUEST_PARAMETERS,

@@ -138,3 +138,57 @@ def test_sessions_under_a_parent_that_was_never_sent_stay_apart():
     ours = agent(1, 2, gateway, "Mine", "a", {"session.id": "s"})
     theirs = agent(3, 4, gateway, "Theirs", "b", {"session.id": "other"})
     assert [turn.input for turn in read(ours, theirs).turns] == ["Mine"]
+
+
+@pytest.mark.parametrize(
+    ("messages", "question"),
+    [
+        (["Is it ready?", "<system-reminder>Be brief.</system-reminder>"], "Is it ready?"),
+        (["Old", "For context: [desk] said: no", "Is it ready?"], "Is it ready?"),
+        (["Hello", "Is it ready?"], "Hello\nIs it ready?"),
+        (["<task-notification>done</task-notification>"], None),
+    ],
+)
+def test_the_question_is_what_the_user_last_sent(messages, question):
+    prompt = [says("user", "Hi"), says("assistant", "Hi"), *(says("user", m) for m in messages)]
+    assert turn_of(agent(0, 9, question=prompt)).input == (question or messages[0])
+
+
+def test_a_message_that_got_no_reply_is_not_part_of_the_next():
+    again = agent(20, 29, question=[says("user", "One"), says("user", "Two")], answer="Yes")
+    trace = read(agent(0, 9, question="One", status="Error"), again)
+    assert [turn.input for turn in trace.turns] == ["One", "Two"]
+
+
+def behind_gateway(start, end, caller, **fields):
+    link = {"trace_id": caller.trace_id, "parent_id": f"{start:016x}"[::-1], "kind": "Server"}
+    return agent(start, end, **link, **fields)
+
+
+def test_an_agent_behind_a_gateway_is_part_of_the_call_that_reached_it():
+    root = agent(0, 90, question="q", answer="a")
+    asking = tool("ask_expert", 10, 50, root)
+    expert = behind_gateway(20, 40, root, question="sub", name="expert")
+    turn = turn_of(root, asking, expert, chat(21, 39, expert, "sub", "b"))
+    assert (turn.input, turn.output, turn.find("model")[0].in_tool) == ("q", "a", True)
+
+
+def test_a_front_that_only_queues_the_request_makes_no_turn():
+    front = agent(0, 5, name="front")
+    assert turn_of(front, behind_gateway(20, 40, front, question="q", answer="a")).input == "q"
+
+
+def test_requests_that_share_a_trace_stay_apart():
+    caller = span("unsent", 0, 1)
+    spans = behind_gateway(1, 40, caller, question="a"), behind_gateway(2, 9, caller, question="b")
+    assert [turn.input for turn in read(*spans).turns] == ["a", "b"]
+
+
+def test_a_turn_names_the_nodes_and_agents_that_it_went_through():
+    root = agent(0, 90, name="invoke_agent desk")
+    names = "execute_task classify", "RunnableSequence", "spring.ai.alibaba.graph.node.退款"
+    nodes = [span(name, at, at + 1, root) for at, name in enumerate(names, 1)]
+    router = step("planning", 9, 10, root, {"spanjury.route": "refunds"})
+    assert turn_of(root, *nodes, router).route_names == (
+        *("desk", "classify", "退款", "planning", "refunds"),
+    )

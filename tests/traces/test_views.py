@@ -64,7 +64,7 @@ def check_model_calls(rows, trace):
     assert len(rows) == len(trace.calls)
     for call in trace.calls:
         row = by_span[call.span_id]
-        for field, value in call.model_dump(exclude={"prompt", "reply", "finish_reason"}).items():
+        for field, value in call.model_dump(exclude={"prompt", "reply", "summed"}).items():
             assert row[field.title().replace("_", "")] == value, (trace.session_id, field)
         asked = call.reply.tool_calls if call.reply else ()
         assert [each["Tool"] for each in row["Requests"]] == [each.name for each in asked]

@@ -45,10 +45,12 @@ def print_trace(trace: EvalTrace) -> None:
 def _totals(trace: EvalTrace) -> str:
     parts = [f"Turns: {len(trace.turns)}"]
     if trace.model_calls is not None:
-        parts += [f"Model calls: {trace.model_calls}", f"Tool calls: {len(trace.tool_calls)}"]
-    if trace.model_calls:
+        parts.append(f"Model calls: {trace.model_calls}")
+    if (trace.model_calls is not None or trace.calls) and all(t.shows_tools for t in trace.turns):
+        parts.append(f"Tool calls: {len(trace.tool_calls)}")
+    if trace.calls:
         tokens = _tokens(trace.input_tokens, trace.output_tokens, trace.cached_input_tokens)
-        some = 0 < trace.calls_with_usage < trace.model_calls
+        some = 0 < trace.calls_with_usage < len(trace.calls)
         parts.append(tokens + (f" in {trace.calls_with_usage} of the calls" if some else ""))
     return "   ".join(parts)
 
@@ -71,6 +73,8 @@ def _turn(turn: Turn) -> Iterator[Line]:
     yield from _work(turn)
     if not turn.traced:
         yield "Steps", Text("not recorded: the agent emitted no spans", "yellow")
+    if not turn.shows_tools:
+        yield "Tool", Text("some ran that the spans do not name", "yellow")
     if turn.error:
         yield "Failed", Text(one_line(turn.error, _MOST_TEXT), "red")
     if turn.output is not None or not turn.error:
@@ -112,7 +116,7 @@ def _model_call(call: ModelStep) -> Text:
     role = "" if call.module == "generation" else f" for {call.module}"
     usage = call.usage or Usage()
     tokens = _tokens(usage.input_tokens, usage.output_tokens, usage.cached_tokens)
-    times = _times(call.duration_ms, call.first_token_ms)
+    times = "in all its calls" if call.summed else _times(call.duration_ms, call.first_token_ms)
     text = Text.assemble(one_line(call.model or "unknown"), role, (f"   {tokens}   {times}", "dim"))
     return _with_error(text, call)
 

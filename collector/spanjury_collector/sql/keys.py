@@ -20,10 +20,12 @@ SESSION_KEYS = (
 
 _MEMORY_VERBS = ("search", "create", "update", "upsert", "delete")
 _VERCEL_RUNS = ("generateText", "streamText", "generateObject", "streamObject")
+# LiteLLM names the operation after the function that was called, with an `a` before an async one.
+_LITELLM_CALLS = ("completion", "text_completion", "responses", "generate_content")
 
 ROLES: dict[str, dict[str, Role]] = {
     "gen_ai.operation.name": {
-        **dict.fromkeys(("chat", "text_completion", "generate_content"), "model"),
+        **dict.fromkeys(("chat", *_LITELLM_CALLS, *(f"a{c}" for c in _LITELLM_CALLS)), "model"),
         **dict.fromkeys(("invoke_agent", "invoke_workflow"), "agent"),
         **dict.fromkeys(("retrieval", "vector_db_retrieve"), "retrieval"),
         **{f"{verb}_memory": "memory" for verb in _MEMORY_VERBS},

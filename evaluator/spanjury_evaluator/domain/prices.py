@@ -17,6 +17,20 @@ if TYPE_CHECKING:
 
 PerMillion = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
+# Ollama's models, which no maker sells: by its prefix, or its tag for a size.
+_LOCAL = re.compile(r"^ollama|:[\d.]+b\b|:latest$")
+_CLIENT_PREFIX = re.compile(r"^(?!arn:|ft:)([a-z_-]+):(?=[a-z])")  # as in `openai:gpt-4o`
+# A region, the maker, the model and a version: `us.anthropic.claude-sonnet-4-5-20250929-v1:0`.
+_BEDROCK = re.compile(r"(?:[a-z-]{2,6}\.)??([a-z0-9]{2,}\.([a-z].+?)(?:-v\d+)?(?::\d+)?)")
+# Lists that genai-prices does not try by itself: (start of a name, its prefix there, the list).
+_OTHER_LISTS = (
+    ("qwen", "qwen/", "openrouter"),
+    ("qwq", "qwen/", "openrouter"),
+    ("deepseek-v", "deepseek/", "openrouter"),
+    ("glm", "", "zai"),
+    ("glm", "", "zhipuai"),
+)
+
 
 class Price(Section):
     """US dollars for a million tokens. Cache reads and writes default to the input price."""
@@ -43,6 +57,8 @@ class Prices(RootModel[dict[str, Price]]):
         cache_write_tokens: int | None = None,
     ) -> float | None:
         """The cost of one call; None where its model has no price or its usage is unknown."""
+        if input_tokens == output_tokens == 0:  # a reply from a local cache, whatever its model
+            return 0.0
         if not model or input_tokens is None or output_tokens is None:
             return None
         read, written = cached_tokens or 0, cache_write_tokens or 0
@@ -118,13 +134,19 @@ def _listed(model: str) -> "ModelInfo | None":
     """Found by name alone: spans say `openai` for any model behind an OpenAI-compatible client."""
     from genai_prices import Usage, calc_price
 
-    if re.search(r":[\d.]+b\b", model):  # Ollama's tag for a size: no maker sells that model
+    if _LOCAL.search(model):
         return None
+    model = _CLIENT_PREFIX.sub(r"\1/", model)
     prefix, _, rest = model.partition("/")
     name = model.rpartition("/")[2]
     places = [(model, None), (rest, prefix), (name, None)]
-    if name.startswith(("qwen", "qwq")):  # genai-prices has no list of Alibaba's own
-        places.append((f"qwen/{name.removesuffix('-latest')}", "openrouter"))
+    if found := _BEDROCK.fullmatch(name):
+        places = [(name, "aws"), (found[1], "aws"), *places, (found[2], None)]
+    places += [
+        (maker + name.removesuffix("-latest"), provider)
+        for start, maker, provider in _OTHER_LISTS
+        if name.startswith(start)
+    ]
     for reference, provider in places:
         with suppress(LookupError):
             return calc_price(Usage(), reference, provider_id=provider).model

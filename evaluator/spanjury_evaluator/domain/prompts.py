@@ -11,6 +11,8 @@ from spanjury_evaluator.domain.values import as_list, as_text, decoded, dig, fir
 
 T = TypeVar("T")
 
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
+
 
 class ToolDefinition(Record):
     name: str
@@ -139,7 +141,7 @@ def _definition(tool: Any) -> ToolDefinition | None:
     tool = dig(tool, "function") or dig(tool, "toolSpec") or tool
     if not isinstance(tool, dict) or not (name := as_text(first(tool, ("name", "type")))):
         return None
-    schema = decoded(first(tool, ("parameters", "input_schema", "inputSchema")))
+    schema = decoded(first(tool, _SCHEMA_KEYS))
     return ToolDefinition(
         name=name,
         description=as_text(tool.get("description")),

@@ -83,6 +83,7 @@ class ModelStep(CallStep):
     finish_reason: str | None = None  # stop, tool_calls, length, content_filter, or the vendor's
     first_token_ms: float | None = None
     in_tool: bool = False  # a tool made the call, so its reply is not the turn's answer
+    summed: bool = False  # it stands for all of an agent's calls, of which only the usage is known
 
 
 class ToolStep(CallStep):

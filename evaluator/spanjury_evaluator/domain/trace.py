@@ -78,6 +78,7 @@ class Turn(Record):
     first_token_ms: float | None = None  # from the start of the turn
     # False where the agent emitted no span of its own: what it called is then unknown, not nothing.
     traced: bool = True
+    shows_tools: bool = True  # False where tools ran that the spans do not name
     steps: tuple[AnyStep, ...] = ()  # parents first, siblings by start time
     inferred_route: Route | None = None  # where no step states one and what ran leaves no doubt
     format_1: Totals | None = None
@@ -124,6 +125,11 @@ class Turn(Record):
     @cached_property
     def handoffs(self) -> tuple[Handoff, ...]:
         return views.handoffs(self.steps)
+
+    @cached_property
+    def route_names(self) -> tuple[str, ...]:
+        """The graph nodes, agents and stated routes that the turn went through, in order."""
+        return views.route_names(self.steps)
 
     @computed_field  # type: ignore[prop-decorator]
     @cached_property
@@ -252,6 +258,8 @@ class EvalTrace(Record):
     @property
     def model_calls(self) -> int | None:
         """Tools may be traced on their own, so their spans do not show that no model ran."""
+        if any(call.summed for call in self.calls):
+            return None
         modules = {step.module for turn in self.turns for step in turn.steps}
         return len(self.calls) if self.calls or modules - {None, Module.TOOL} else None
 
@@ -288,7 +296,10 @@ class EvalTrace(Record):
 
     @field_serializer("tool_calls")
     def _known_tool_calls(self, calls: list[ToolCall]) -> list[ToolCall] | None:
-        return calls if calls or any(turn.traced for turn in self.turns) else None
+        is_known = any(turn.traced for turn in self.turns) and all(
+            t.shows_tools for t in self.turns
+        )
+        return calls if calls or is_known else None
 
     @field_serializer("retrieved")
     def _known_chunks(self, chunks: list[Chunk]) -> list[Chunk] | None:

@@ -1,5 +1,6 @@
 """A turn's steps as most metrics want them: its intent, its route, its calls of each kind."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -22,6 +23,13 @@ from spanjury_evaluator.domain.values import as_text
 
 # A longer history counts as unknown.
 MAX_HISTORY = 100_000
+
+_OPERATION = re.compile(r"^(?:execute_task|invoke_\w+|run node) ")
+# Spans that libraries open around a graph's nodes and inside them.
+_PLUMBING = re.compile(
+    r"Runnable[A-Z]|Channel[A-Z]|LangGraph|__\w+__$|(?:GET|POST|invocation|agent_run|call_llm)\b"
+    r"|execute_tool|invoke_agent|raw_gen_ai|claude_code\.|spring_ai |.*graph-execution$"
+)
 
 C = TypeVar("C", bound=CallStep)
 
@@ -76,6 +84,7 @@ class ModelCall(Record):
     first_token_ms: float | None = None
     duration_ms: float | None = None
     ok: bool = True
+    summed: bool = False  # the usage of all of an agent's calls, which have no spans
     agent: str | None = None
     prompt: Prompt | None = Field(default=None, exclude=True)
     reply: Message | None = None
@@ -103,6 +112,7 @@ def model_calls(steps: Sequence[Step]) -> tuple[ModelCall, ...]:
             # LlamaIndex can end the span before its stream begins.
             duration_ms=None if _streams_late(step) else step.duration_ms,
             ok=step.outcome != "error",
+            summed=step.summed,
             agent=step.agent,
             prompt=step.input,
             reply=step.output,
@@ -153,6 +163,26 @@ def handoffs(steps: Sequence[Step]) -> tuple[Handoff, ...]:
     made = [step for step in steps if step.kind == "handoff" and step.outcome != "error"]
     made.sort(key=lambda step: step.start_ms)
     return tuple(Handoff(from_agent=step.agent, to_agent=step.output) for step in made)
+
+
+def route_names(steps: Sequence[Step]) -> tuple[str, ...]:
+    names: list[str | None] = []
+    for step in sorted(steps, key=lambda step: step.start_ms):
+        names.append(step.agent)
+        if step.kind in ("code", "agent", "retrieval") and step.has_span:
+            names.append(_node_name(step.name))
+        elif step.kind == "handoff" and step.outcome != "error":
+            names.append(step.output)
+        names.append(step.decision.route if step.decision else None)
+    return tuple(dict.fromkeys(filter(None, names)))
+
+
+def _node_name(span: str) -> str | None:
+    """`classify`, from `execute_task classify`, `classify.task` or `Flow.classify`."""
+    if _PLUMBING.match(span):
+        return None
+    name = _OPERATION.sub("", span).removesuffix(".task").removesuffix(".workflow")
+    return name if " " in name else name.rpartition(".")[2]
 
 
 def perception(steps: Sequence[Step]) -> Perception | None:

@@ -27,7 +27,7 @@ def measure(trace: EvalTrace, prices: Prices) -> Measures:
             spend = _spend(call, usd)
             add_to(by_module.setdefault(call.module.value, {}), spend)
             add_to(by_agent.setdefault(call.agent or OTHER, {}), spend)
-    if trace.model_calls is None:  # only its tools are traced
+    if trace.model_calls is None:  # only its tools, or only its totals, are traced
         for request in cost:
             request.pop("model_calls", None)
     # A turn that crashed or timed out may have left its model's span open.
@@ -65,6 +65,8 @@ def _usd(call: ModelCall, prices: Prices) -> float | None:
 
 def _cost(turn: Turn, money: list[float | None]) -> dict[str, float]:
     counts: dict[str, float] = {"model_calls": len(turn.calls), "tool_calls": len(turn.tool_calls)}
+    if not turn.shows_tools:
+        del counts["tool_calls"]
     priced = [usd for usd in money if usd is not None]
     usage = {
         "input_tokens": known_total(call.input_tokens for call in turn.calls),

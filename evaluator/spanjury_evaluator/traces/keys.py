@@ -22,12 +22,20 @@ MODEL = (
     "gen_ai.request.model",
     "ai.model.id",
 )
+# A span that names a model and no operation is a model call if it also has one of these.
+MODEL_CALL_SIGNS = (
+    *("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion"),
+    *("gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.prompt", "gen_ai.completion"),
+    *("gen_ai.prompt.0.role", "gen_ai.completion.0.content", "llm.input_messages.0.message.role"),
+    *("gen_ai.response.finish_reasons", "langfuse.observation.usage_details"),
+)
 REQUEST_PARAMETERS = "llm.invocation_parameters"  # JSON; all that names a failed call's model
 PARAMETER_OBJECTS = (REQUEST_PARAMETERS, "langfuse.observation.model.parameters")
 TOOL_DEFINITIONS = ("gen_ai.tool.definitions", "ai.prompt.tools")
 FINISH_REASON = (
     "gen_ai.response.finish_reasons",
     "llm.finish_reason",
+    "stop_reason",
     "ai.response.finishReason",
     "gen_ai.completion.0.finish_reason",
     "langfuse.observation.metadata.finish_reason",
@@ -42,58 +50,8 @@ AGENT_NAME = (
 )
 HANDOFF_TARGET = "gen_ai.handoff.to_agent"
 
-TOKENS = {
-    "input_tokens": (
-        "gen_ai.usage.input_tokens",
-        "llm.token_count.prompt",
-        "gen_ai.usage.prompt_tokens",
-        "ai.usage.inputTokens",
-        "ai.usage.promptTokens",
-    ),
-    "output_tokens": (
-        "gen_ai.usage.output_tokens",
-        "llm.token_count.completion",
-        "gen_ai.usage.completion_tokens",
-        "ai.usage.outputTokens",
-        "ai.usage.completionTokens",
-    ),
-    "cached_tokens": (
-        "gen_ai.usage.cache_read.input_tokens",
-        "llm.token_count.prompt_details.cache_read",
-        "gen_ai.usage.cache_read_input_tokens",
-        "ai.usage.cachedInputTokens",
-    ),
-    "cache_write_tokens": (
-        "gen_ai.usage.cache_creation.input_tokens",
-        "gen_ai.usage.cache_write.input_tokens",
-        "gen_ai.usage.cache_write_input_tokens",
-        "llm.token_count.prompt_details.cache_write",
-        "ai.usage.inputTokenDetails.cacheWriteTokens",
-    ),
-    "reasoning_tokens": (
-        "gen_ai.usage.reasoning.output_tokens",
-        "llm.token_count.completion_details.reasoning",
-        "gen_ai.usage.reasoning_tokens",
-        "gen_ai.usage.details.reasoning_tokens",
-        "ai.usage.reasoningTokens",
-    ),
-}
-
-# For a span with no token attribute: (key, path) of a usage object in JSON, and the paths in it.
-USAGE_OBJECTS = (("langfuse.observation.usage_details", ()), ("output.value", ("usage",)))
-USAGE_PATHS = {
-    "input_tokens": (("prompt_tokens",), ("input_tokens",), ("input",)),
-    "output_tokens": (("completion_tokens",), ("output_tokens",), ("output",)),
-    "cached_tokens": (
-        ("prompt_tokens_details", "cached_tokens"),
-        ("input_tokens_details", "cached_tokens"),
-    ),
-    "cache_write_tokens": (("prompt_tokens_details", "cache_write_tokens"),),
-    "reasoning_tokens": (
-        ("completion_tokens_details", "reasoning_tokens"),
-        ("output_tokens_details", "reasoning_tokens"),
-    ),
-}
+USAGE_OBJECT = "langfuse.observation.usage_details"
+LITELLM_USAGE = "metadata.usage_object"  # the only place where it has the cached tokens
 
 # The wait for a model's first token: keys with their unit in milliseconds, an ISO time, or events.
 FIRST_TOKEN_WAITS = {
@@ -101,6 +59,7 @@ FIRST_TOKEN_WAITS = {
     "gen_ai.client.operation.time_to_first_chunk": 1000,
     "gen_ai.server.time_to_first_token": 1,
     "ai.response.msToFirstChunk": 1,
+    "ttft_ms": 1,
 }
 FIRST_TOKEN_TIME = "langfuse.observation.completion_start_time"
 FIRST_TOKEN_EVENTS = (

@@ -1,5 +1,6 @@
 """Chat messages in one shape, from those of OpenTelemetry, the model vendors and frameworks."""
 
+import re
 from typing import Any
 
 from spanjury_evaluator.domain.messages import Attachment, Message, Request
@@ -19,7 +20,16 @@ _ROLES = {
 _TEXTS = ("text", "input_text", "output_text", "refusal", None)
 _REQUESTS = ("tool_call", "tool-call", "tool_use", "function_call", "function")
 _RESULTS = ("tool_call_response", "tool-result", "tool_result", "function_call_output")
+# Bedrock's and Gemini's parts have no type, only a key that is named after it.
+_REQUEST_KEYS = ("toolUse", "function_call", "functionCall")
+_RESULT_KEYS = ("toolResult", "function_response", "functionResponse")
 _IDS = ("call_id", "tool_call_id", "toolCallId", "toolUseId", "tool_use_id", "id")
+_HOLDERS = ("messages", "choices", "output", "input", "contents", "new_message", "candidates")
+# Frameworks send these in the user's role: `<system-reminder>`, `[System: ...]`, ADK's context.
+_NOTICE = re.compile(
+    r"\s*(?:[<\[【](?:system|task-|environment|runtime|notif|remind|hint|系统)|For context:)",
+    re.IGNORECASE,
+)
 
 
 class PromptCache:
@@ -46,7 +56,7 @@ def read_messages(value: Any, role: str = "user") -> list[Message]:
     for item in as_list(value):
         if not isinstance(item, dict):
             continue
-        if "role" in item or not (held := first(item, ("messages", "choices", "output", "input"))):
+        if "role" in item or not (held := first(item, _HOLDERS)):
             messages += _read_message(item, role)
         elif isinstance(held, str):
             messages.append(Message(role=role, content=held))
@@ -63,14 +73,25 @@ def last_text(messages: list[Message] | None, role: str) -> str | None:
 
 
 def newest_from_user(messages: list[Message] | None) -> list[Message]:
-    """The last of the user's messages, with those that came right before it."""
+    """What the user last sent, in one message or several, without the framework's notices."""
     found: list[Message] = []
+    notices: list[Message] = []
     for message in reversed(messages or ()):
-        if message.role == "user":
+        is_users = message.role == "user"
+        if is_users and not _NOTICE.match(message.content or ""):
             found.append(message)
-        elif found and message.role != "system":
+        elif found or (notices and message.role == "assistant"):
             break
-    return found[::-1]
+        elif is_users:
+            notices.append(message)
+    return found[::-1] or notices[:1]
+
+
+def users_words(messages: list[Message] | None) -> str | None:
+    newest = newest_from_user(messages)
+    if len(newest) < 2:
+        return newest[0].content if newest else None
+    return "\n".join(dict.fromkeys(message.content for message in newest if message.content))
 
 
 def result_text(value: Any) -> str | None:
@@ -93,7 +114,9 @@ def _read_message(item: dict[str, Any], role: str) -> list[Message]:
             item = {"role": "assistant", "parts": [item]}
         elif isinstance(inner := first(item, ("message", "data", "kwargs")), dict):
             item = inner  # a choice, or one of LangChain's two envelopes
-        elif "content" not in item or item.get("type") == "reasoning":
+        elif dig(item, "content", "parts") is not None:
+            item = item["content"]  # Gemini's response, or an event of ADK
+        elif not item.keys() & {"content", "parts"} or item.get("type") == "reasoning":
             return []
     stated = item.get("role") or item.get("type") or role
     role = stated if isinstance(stated, str) else str(stated)
@@ -110,12 +133,14 @@ def _read_message(item: dict[str, Any], role: str) -> list[Message]:
         kind = part.get("type")
         if kind == "text" and isinstance(text := part.get("content"), str) and text:
             texts.append(text)  # the usual case, without the search for its key
+        elif part.get("thought"):  # Gemini's reasoning
+            continue
         elif kind in _TEXTS and (text := as_text(first(part, ("content", "text", "refusal")))):
             texts.append(text)
-        elif kind in _REQUESTS or "toolUse" in part:
-            calls.append(part.get("toolUse", part))
-        elif kind in _RESULTS or "toolResult" in part:
-            results += _result(part.get("toolResult", part))
+        elif call := (part if kind in _REQUESTS else first(part, _REQUEST_KEYS)):
+            calls.append(call)
+        elif given := (part if kind in _RESULTS else first(part, _RESULT_KEYS)):
+            results += _result(given)
         elif file := attachment(part):
             attachments.append(file)
     text = "\n".join(texts)

@@ -42,7 +42,7 @@ def find_pauses(nodes: list[Node]) -> list[Pause]:
 
 def link_resumed_calls(nodes: list[Node]) -> None:
     """A paused tool call and the next with the same name and arguments are one call."""
-    if not any(node.pause for node in nodes):
+    if not [node for node in nodes if node.pause]:
         return
     waiting: dict[tuple[str | None, ...], deque[Node]] = defaultdict(deque)
     for node in sorted((node for node in nodes if node.role == "tool"), key=in_order):

@@ -9,8 +9,9 @@ from spanjury_collector.sql.keys import SESSION_KEYS
 from spanjury_collector.store.sessions import batches
 from spanjury_evaluator.domain.prompts import PromptWriter
 from spanjury_evaluator.domain.settings.traces import TraceRules
-from spanjury_evaluator.domain.trace import EvalTrace, Feedback, Load
+from spanjury_evaluator.domain.trace import EvalTrace, Feedback, Load, Turn
 from spanjury_evaluator.domain.values import as_number
+from spanjury_evaluator.traces.orphans import adopt_orphans
 from spanjury_evaluator.traces.pauses import link_resumed_calls
 from spanjury_evaluator.traces.split import is_replayed, is_whole, own_spans, split_turns
 from spanjury_evaluator.traces.tree import Node, build_trees, logged_events, walk
@@ -31,11 +32,13 @@ def rebuild(session_id: str, telemetry: Telemetry, rules: TraceRules | None = No
     rules = rules or _NO_RULES
     logged = logged_events(telemetry.logs)
     arrived = build_trees(telemetry, logged, rules)
-    tops = own_spans(arrived, session_id, (*rules.session_keys, *SESSION_KEYS))
+    tops = adopt_orphans(own_spans(arrived, session_id, (*rules.session_keys, *SESSION_KEYS)))
     nodes = list(walk(tops))
     link_resumed_calls(nodes)
-    turns = split_turns(tops)
     prompts = PromptWriter()
+    turns: list[Turn] = []
+    for spans in split_turns(tops):
+        turns.append(assemble(spans, rules, prompts, turns[-1] if turns else None))
     events = [event for node in nodes for event in node.read.events]
     if logged:
         stored = {(span.trace_id, span.span_id) for span in telemetry.spans}
@@ -44,7 +47,7 @@ def rebuild(session_id: str, telemetry: Telemetry, rules: TraceRules | None = No
         session_id=session_id,
         complete=bool(nodes) and all(is_whole(top) for top in tops if top.parent is None),
         agent=_agent(nodes),
-        turns=tuple(assemble(turn, rules, prompts, is_first=not i) for i, turn in enumerate(turns)),
+        turns=tuple(turns),
         loads=_loads(nodes),
         feedback=_feedback(events),
     )

@@ -67,6 +67,7 @@ def is_whole(top: Node) -> bool:
 def split_turns(tops: list[Node]) -> list[TurnSpans]:
     """Where the evaluator or our SDK marks turns there are no others: they adopt all the rest."""
     marked = outermost(tops, is_replayed) or outermost(tops, _is_marked)
+    tops = tops if marked or len(tops) < 2 else _without_relays(tops)
     roots = sorted(marked or [root for top in tops for root in _turn_roots(top)], key=in_order)
     turns = [TurnSpans(root, [root]) for root in roots]
     starts = [root.start for root in roots]
@@ -80,6 +81,19 @@ def split_turns(tops: list[Node]) -> list[TurnSpans]:
     turns += _turns_without_root(homeless)
     turns.sort(key=lambda turn: in_order(turn.tops[0]))
     return turns if marked else _join_resumed(turns)
+
+
+def _without_relays(tops: list[Node]) -> list[Node]:
+    """Leave out an agent that only passed the request on, and ended before the work began."""
+    last = {top.span.trace_id: top for top in tops}
+
+    def is_relay(top: Node) -> bool:
+        if last[top.span.trace_id] is top or top.span.parent_id or not _is_agent(top):
+            return False
+        is_idle = not any(node.module or node.error for node in walk([top]))
+        return is_idle and top.read.input() is None and top.read.output() is None
+
+    return [top for top in tops if not is_relay(top)]
 
 
 def _join_resumed(turns: list[TurnSpans]) -> list[TurnSpans]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import TypeVar
 
 from spanjury.attributes import LOAD_KIND, MODULE, Module
@@ -31,6 +32,7 @@ class Node:
     end: int
     parent: "Node | None" = None
     children: list["Node"] = field(default_factory=list)
+    has_span: bool = True  # False for a call that only its parent's span records
     agent: str | None = None  # its own, or else that of the span around it
     pause: str | None = None  # set if the span ended in order to wait for a person
     resumed_by: "Node | None" = None  # the span that ran this paused tool call again
@@ -119,8 +121,42 @@ def build_trees(
         _break_cycles(ordered, set(reached))
         tops = [node for node in ordered if node.parent is None]
         reached = list(walk(tops))
-    _inherit(reached)
+    _find_unlabelled_calls(reached)
+    if [node for node in reached if node.read.needs_neighbours]:
+        _meet_neighbours(tops, reached, rules)
+        reached = list(walk(tops))
+    inherit(reached)
     return tops
+
+
+def _find_unlabelled_calls(nodes: list[Node]) -> None:
+    """An agent's span may carry a model's name and totals too, but it holds the calls."""
+    found = [node for node in nodes if not node.role and node.read.looks_like_model_call()]
+    if not found:
+        return
+    holders: set[Node | None] = set()
+    candidates = set(found)
+    for node in reversed(nodes):
+        if node in candidates and node not in holders:
+            node.role, node.module = "model", node.module or Module.GENERATION
+        if node.role or node in holders:
+            holders.add(node.parent)
+
+
+def _meet_neighbours(tops: list[Node], nodes: list[Node], rules: TraceRules) -> None:
+    """Some libraries spread the facts of one call over several spans."""
+    families = [(None, tops), *((node, list(node.children)) for node in nodes)]
+    for parent, siblings in families:
+        for earlier, node in pairwise([None, *siblings]):
+            if not node or not node.read.needs_neighbours:
+                continue
+            read, children = node.read, [child.read for child in node.children]
+            around = parent.read if parent else None, earlier.read if earlier else None
+            for span in read.meet(*around, children):
+                implied = _node(read_span(span, (), read.cache), rules)
+                implied.parent, implied.has_span = node, False
+                node.children.append(implied)
+            node.error = read.error()
 
 
 def _node(read: GenAI, rules: TraceRules) -> Node:
@@ -133,7 +169,8 @@ def _node(read: GenAI, rules: TraceRules) -> Node:
     if LOAD_KIND in span.attributes:
         node.role = None
         return node
-    node.module = _MODULES.get(span.attributes.get(MODULE, ""))
+    if MODULE in span.attributes:
+        node.module = _MODULES.get(span.attributes[MODULE])
     if node.module is None and rules.modules:
         node.module = rules.module_of(node.step_name, span.attributes)
     if node.module is None:
@@ -157,7 +194,7 @@ def _break_cycles(nodes: list[Node], reached: set[Node]) -> None:
                 node = node.parent
 
 
-def _inherit(nodes: list[Node]) -> None:
+def inherit(nodes: list[Node]) -> None:
     """Give each span its agent, and a model call to the deciding step that it is part of."""
     deciding: dict[Node | None, Module | None] = {None: None}
     for node in nodes:

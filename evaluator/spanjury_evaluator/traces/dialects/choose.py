@@ -1,8 +1,11 @@
 """Which dialect a span is written in."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from spanjury_collector.records import Event, Span
+from spanjury_evaluator.traces.dialects.adk import Adk
+from spanjury_evaluator.traces.dialects.claude_code import ClaudeCode
 from spanjury_evaluator.traces.dialects.genai import GenAI
 from spanjury_evaluator.traces.dialects.langfuse import Langfuse
 from spanjury_evaluator.traces.dialects.openinference import OpenInference
@@ -21,6 +24,16 @@ _BY_KEY: dict[str, type[GenAI]] = {
     "spring.ai.kind": Spring,
     "gen_ai.prompt": Spring,
     "langfuse.observation.type": Langfuse,
+    "gcp.vertex.agent.llm_request": Adk,
+    "gcp.vertex.agent.tool_call_args": Adk,
+    "span.type": ClaudeCode,
+}
+# For a span with none of those keys, by the start of its instrumentation scope.
+_BY_SCOPE: dict[str, type[GenAI]] = {
+    "strands": Strands,
+    "gcp.vertex.agent": Adk,
+    "com.anthropic.claude_code": ClaudeCode,
+    "org.springframework": Spring,
 }
 
 
@@ -28,4 +41,9 @@ def read_span(span: Span, logged: Sequence[Event], cache: PromptCache) -> GenAI:
     for key, dialect in _BY_KEY.items():
         if key in span.attributes:
             return dialect(span, logged, cache)
-    return (Strands if span.scope.startswith("strands") else GenAI)(span, logged, cache)
+    return _of_scope(span.scope)(span, logged, cache)
+
+
+@lru_cache(maxsize=256)
+def _of_scope(scope: str) -> type[GenAI]:
+    return next((each for start, each in _BY_SCOPE.items() if scope.startswith(start)), GenAI)

@@ -16,9 +16,10 @@ from spanjury_evaluator.domain.values import (
     dig,
     shallow,
 )
-from spanjury_evaluator.traces import keys
+from spanjury_evaluator.traces import keys, usage
 from spanjury_evaluator.traces.dialects.payloads import structure
-from spanjury_evaluator.traces.messages import PromptCache, last_text, read_messages
+from spanjury_evaluator.traces.messages import PromptCache, last_text, read_messages, users_words
+from spanjury_evaluator.traces.usage import Counts
 
 UNEXPLAINED = "failed"
 
@@ -40,20 +41,26 @@ _PARAMETERS = (
     *("seed", "stop", "stop_sequences", "frequency_penalty", "presence_penalty"),
     *("reasoning_effort", "tool_choice", "parallel_tool_calls", "response_format"),
 )
-# In reverse, so that the first of several keys for one count wins.
-_TOKEN_KEYS = [(key, name) for name, some in keys.TOKENS.items() for key in reversed(some)]
 _PARAMETER_KEYS = [(f"gen_ai.request.{name}", name) for name in _PARAMETERS]
 # Frameworks raise these to wait for a person, or to go to another agent. They are not failures.
 _PAUSES = re.compile(
     r"(?:\w+\.)*(?:GraphInterrupt|NodeInterrupt|ApprovalRequired)\b|[(\[]Interrupt\("
 )
 _JUMPS = re.compile(r"(?:\w+\.)*ParentCommand\b|Command\(graph=")
+_AGENTSCOPE_CACHE = {f"agentscope.usage.cache{kind}_input_tokens" for kind in ("", "_creation")}
+_RAISED_KEYS = {keys.STATUS_MESSAGE, keys.ERROR_TYPE}
+_FAILURES = keys.FAILURE_VALUES.items()
+_MODEL_KEYS = frozenset(keys.MODEL)
+# In a span's operation, name or model: what is no call to a language model.
+_NO_CHAT = re.compile("embed|rerank|agent|framework|image|speech|transcri|moderat", re.IGNORECASE)
 
 
 class GenAI:
     """What one span says. A fact that it does not state is None."""
 
     name = "OpenTelemetry GenAI"
+    needs_neighbours = False  # whether `meet` has to be called
+    hides_tools = False  # the span ran tools, and does not say which
 
     def __init__(self, span: Span, logged: Sequence[Event], cache: PromptCache) -> None:
         self.cache = cache
@@ -84,6 +91,24 @@ class GenAI:
                 return None if is_summary else role
         return None
 
+    def looks_like_model_call(self) -> bool:
+        """For a span with no role: it names a model, and has what only a call to one would have."""
+        if _MODEL_KEYS.isdisjoint(self.attributes) or self.get(*keys.MODEL_CALL_SIGNS) is None:
+            return False
+        operation = self.get("gen_ai.operation.name", "llm.request.type")
+        is_other = _NO_CHAT.search(operation or "") or "embed" in f"{self.span.name} {self.model()}"
+        kind = self.get("openinference.span.kind", "langfuse.observation.type", "ai.operationId")
+        return not is_other and kind in (None, "UNKNOWN")
+
+    def meet(
+        self, parent: "GenAI | None", earlier: "GenAI | None", children: Sequence["GenAI"]
+    ) -> Sequence[Span]:
+        """Take what the spans around it record. Returns spans for calls that it made untraced.
+
+        Parents meet first, and siblings in order: `earlier` is the sibling before this one.
+        """
+        return ()
+
     def agent(self) -> str | None:
         """The agent that the span says it belongs to."""
         for key in keys.AGENT_NAME:
@@ -94,7 +119,10 @@ class GenAI:
 
     def pause(self) -> str | None:
         """The exception's text, if the span ended in order to wait for a person."""
-        return self._raised(_PAUSES)
+        is_quiet = not (self.span.status_message or self.events)
+        return (
+            None if is_quiet and _RAISED_KEYS.isdisjoint(self.attributes) else self._raised(_PAUSES)
+        )
 
     def _raised(self, pattern: re.Pattern[str]) -> str | None:
         stated = self.span.status_message or self.attributes.get(keys.STATUS_MESSAGE)
@@ -109,8 +137,8 @@ class GenAI:
     def error(self) -> str | None:
         span, attributes = self.span, self.attributes
         if span.status != "Error" and keys.ERROR_TYPE not in attributes:
-            for key, value in keys.FAILURE_VALUES.items():
-                if attributes.get(key) == value:
+            for key, value in _FAILURES:
+                if key in attributes and attributes[key] == value:
                     break
             else:
                 return None
@@ -128,7 +156,7 @@ class GenAI:
         messages = self.prompt
         if not messages and (whole := self.get("pydantic_ai.all_messages")):
             messages = read_messages(decoded(whole))
-        text = last_text(messages, "user")
+        text = users_words(messages)
         # LangChain's instrumentor passes a chain's variables off as a message.
         return structure(text) if self.span.scope.endswith("genai.langchain") else text
 
@@ -213,6 +241,10 @@ class GenAI:
                 return found[1]
         return None
 
+    def is_partial(self, *, is_first_turn: bool) -> bool:
+        """Whether the model may have been given messages that the prompt does not show."""
+        return not is_first_turn and self.keeps_history()
+
     def keeps_history(self) -> bool:
         """Whether the server may hold earlier messages that the prompt does not show."""
         is_responses_api = self.get("openai.api.type") == "responses"
@@ -220,21 +252,34 @@ class GenAI:
 
     def model(self) -> str | None:
         for key in keys.MODEL:
-            if named := self.attributes.get(key):
+            if key in self.attributes and (named := self.attributes[key]):
                 return named
         return as_text(dig(decoded(self.get(keys.REQUEST_PARAMETERS)), "model"))
 
     @property
-    def usage(self) -> dict[str, int]:
-        stated = self.attributes
-        counts: dict[str, Any] = {name: stated[key] for key, name in _TOKEN_KEYS if key in stated}
-        if "input_tokens" not in counts and "output_tokens" not in counts:
-            objects = (dig(decoded(self.get(key)), *path) for key, path in keys.USAGE_OBJECTS)
-            usage = next(filter(None, objects), None)
-            for name, paths in keys.USAGE_PATHS.items():
-                found = (dig(usage, *path) for path in paths)
-                counts[name] = next((count for count in found if count is not None), None)
-        return {name: n for name, count in counts.items() if (n := as_count(count)) is not None}
+    def usage(self) -> Counts:
+        if self.is_from_local_cache():
+            return {usage.INPUT: 0, usage.OUTPUT: 0}
+        counts = self.read_usage()
+        return counts and usage.reconciled(counts, self.model())
+
+    def read_usage(self) -> Counts:
+        """The counts as the span states them."""
+        counts = usage.in_attributes(self.attributes)
+        if usage.INPUT not in counts and usage.OUTPUT not in counts:
+            reply = decoded(self.get("output.value"))
+            in_reply = dig(reply, "usage") or dig(reply, "usage_metadata")
+            return usage.in_object(decoded(self.get(keys.USAGE_OBJECT)) or in_reply)
+        is_agentscope = not _AGENTSCOPE_CACHE.isdisjoint(self.attributes)
+        if is_agentscope and usage.counts_cache_apart(self.model()):
+            return usage.with_cache(counts)
+        if usage.CACHED not in counts and (text := self.attributes.get(keys.LITELLM_USAGE)):
+            return usage.in_object(decoded(_as_json(text))) | counts
+        return counts
+
+    def is_from_local_cache(self) -> bool:
+        """Whether the library answered from its own cache, and repeats the first call's usage."""
+        return self.attributes.get("litellm.cache_hit") == "true"
 
     def first_token_ns(self) -> int | None:
         for key, unit_ms in keys.FIRST_TOKEN_WAITS.items():
@@ -275,3 +320,8 @@ class GenAI:
         if (records := decoded(self.get("gen_ai.memory.records"))) is None:
             return None
         return "\n".join(as_text(dig(each, "content") or each) or "" for each in as_list(records))
+
+
+def _as_json(python: str) -> str:
+    """For the repr of a dict that holds only counts."""
+    return python.replace("'", '"').replace("None", "null")

@@ -8,6 +8,7 @@ from spanjury_evaluator.domain.values import as_list, as_text, decoded, dig
 from spanjury_evaluator.traces import keys
 from spanjury_evaluator.traces.dialects.genai import GenAI
 from spanjury_evaluator.traces.dialects.payloads import (
+    LANGCHAIN_CACHE_HIT,
     call_arguments,
     handled_error,
     structure,
@@ -44,6 +45,9 @@ class Langfuse(GenAI):
     def tool_definitions(self) -> tuple[str, ...] | None:
         tools = as_text(dig(self.input(), "tools"))
         return (tools,) if tools else None
+
+    def is_from_local_cache(self) -> bool:
+        return bool(LANGCHAIN_CACHE_HIT.search(self.attributes.get(keys.USAGE_OBJECT, "")))
 
     def first_token_ns(self) -> int | None:
         try:

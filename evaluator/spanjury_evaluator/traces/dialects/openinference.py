@@ -6,8 +6,10 @@ from typing import Any
 from spanjury_evaluator.domain.messages import Message
 from spanjury_evaluator.domain.values import as_list, as_text, decoded, dig, indexed
 from spanjury_evaluator.traces import keys
+from spanjury_evaluator.traces.dialects.adk import ADK_AGENT
 from spanjury_evaluator.traces.dialects.genai import GenAI
 from spanjury_evaluator.traces.dialects.payloads import (
+    LANGCHAIN_CACHE_HIT,
     call_arguments,
     handled_error,
     structure,
@@ -40,6 +42,8 @@ class OpenInference(GenAI):
             return as_text(decoded(named[1]))
         if path := _GRAPH_PATH.search(metadata):
             return subgraph(as_text(decoded(path[1])))
+        if self.span.name.startswith(ADK_AGENT):
+            return self.span.name.removeprefix(ADK_AGENT).removesuffix("]")
         # smolagents names the span after the agent. LangChain's "agent" spans are mere nodes.
         is_run = self.span.name.endswith(".run") and self.role() == "agent"
         return self.span.name.removesuffix(".run") if is_run else None
@@ -88,6 +92,9 @@ class OpenInference(GenAI):
         request = decoded(self.get(keys.REQUEST_PARAMETERS))
         return bool(dig(request, "previous_response_id") or dig(request, "conversation"))
 
+    def is_from_local_cache(self) -> bool:
+        return bool(LANGCHAIN_CACHE_HIT.search(self.attributes.get("output.value", "")))
+
     def tool_call_id(self) -> str | None:
         in_metadata = dig(decoded(self.get("metadata")), "lc_tool_call_id")
         return super().tool_call_id() or as_text(in_metadata)
@@ -108,6 +115,8 @@ class OpenInference(GenAI):
             return result_text(message["content"])
         if isinstance(value, dict) and {"blocks", "tool_name"} <= value.keys():  # LlamaIndex
             return result_text(value["blocks"])
+        if isinstance(value, dict) and self.span.scope.endswith("google_adk"):
+            return as_text(value.get("response", value))
         return text
 
     def query(self) -> str | None:

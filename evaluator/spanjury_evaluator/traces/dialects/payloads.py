@@ -1,9 +1,13 @@
 """The envelopes in which libraries record a function's input and output."""
 
+import re
 from typing import Any
 
 from spanjury_evaluator.domain.values import as_list, decoded, dig
 from spanjury_evaluator.traces.messages import result_text
+
+# LangChain puts this in the usage of a reply that it took from its own cache.
+LANGCHAIN_CACHE_HIT = re.compile(r'"total_cost": ?0(?:\.0)?[,}]')
 
 
 def structure(text: str | None) -> Any:

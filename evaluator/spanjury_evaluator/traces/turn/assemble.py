@@ -1,5 +1,6 @@
 """Put a turn's record together."""
 
+from bisect import bisect_left, bisect_right
 from itertools import pairwise
 
 from spanjury.attributes import Module
@@ -7,6 +8,7 @@ from spanjury_evaluator.domain.prompts import PromptWriter
 from spanjury_evaluator.domain.settings.traces import TraceRules
 from spanjury_evaluator.domain.trace import Turn
 from spanjury_evaluator.domain.values import as_text
+from spanjury_evaluator.traces.keys import CLOCK_SLACK_NS
 from spanjury_evaluator.traces.messages import last_text
 from spanjury_evaluator.traces.pauses import Pause, find_pauses
 from spanjury_evaluator.traces.split import TurnSpans, asks_for_tools, is_entry, is_replayed
@@ -19,11 +21,14 @@ from spanjury_evaluator.traces.turn.handoffs import split_handoffs
 from spanjury_evaluator.traces.turn.intents import mark_classifiers
 from spanjury_evaluator.traces.turn.timing import exclusive_ns
 from spanjury_evaluator.traces.turn.tools import ToolRun, tool_runs
+from spanjury_evaluator.traces.usage import OUTPUT
 
 _MOST_ENCLOSING = 4
 
 
-def assemble(spans: TurnSpans, rules: TraceRules, prompts: PromptWriter, *, is_first: bool) -> Turn:
+def assemble(
+    spans: TurnSpans, rules: TraceRules, prompts: PromptWriter, earlier: Turn | None
+) -> Turn:
     root, head = spans.root, spans.tops[0]
     nodes = list(walk(spans.tops))
     runs = [root, *spans.resumes] if root else []
@@ -43,7 +48,9 @@ def assemble(spans: TurnSpans, rules: TraceRules, prompts: PromptWriter, *, is_f
 
     graph = Graph(nodes, start)
     for position, call in enumerate(models):
-        graph.add_model_call(call, position, prompts, in_tool=in_tool[call], is_first=is_first)
+        graph.add_model_call(call, position, prompts, in_tool=in_tool[call], is_first=not earlier)
+    for position, node in enumerate(_summed_agents(nodes, models), len(models)):
+        graph.add_summed_usage(node, position)
     for position, search in enumerate(searches):
         graph.add_search(search, position)
     # A tool is a search if it holds one, or else if the rules say so.
@@ -69,10 +76,20 @@ def assemble(spans: TurnSpans, rules: TraceRules, prompts: PromptWriter, *, is_f
 
     answering = [call for call in direct if call.module is Module.GENERATION]
     said, answered, error = _exchange(spans, nodes, direct, answering, tools, pauses)
+    if (
+        said
+        and earlier
+        and earlier.input
+        and not earlier.output
+        and not (root and is_replayed(root))
+    ):
+        # A message that got no reply stands right before this one in the conversation.
+        said = said.rpartition(f"{earlier.input}\n")[2] or said
+    hiding = [node for node in nodes if node.read.hides_tools]
     first_token = _first_token_ns(root, answering)
     return Turn(
         input=said,
-        attachments=exchange.attachments([root] if root else [], direct),
+        attachments=exchange.attachments([*direct[:1], *runs[:1]]),
         output=answered,
         error=error,
         trace_id=head.span.trace_id,
@@ -84,6 +101,8 @@ def assemble(spans: TurnSpans, rules: TraceRules, prompts: PromptWriter, *, is_f
         if waited and root and (first_token or 0) > root.end
         else wait_ms(start, first_token),
         traced=len(nodes) > 1 or root is None,
+        # A call with no span was read from the messages, which then show the others too.
+        shows_tools=not hiding or not all(run.span for run in tools),
         steps=graph.steps(),
         inferred_route=inferred_route(
             nodes, acting, list(decided.values()), rules, searched=bool(searched)
@@ -144,6 +163,24 @@ def _enclosing_spans(root: Node | None, end: int) -> list[Node]:
             break
         enclosing.append(entries[end])
     return enclosing
+
+
+def _summed_agents(nodes: list[Node], models: list[Node]) -> list[Node]:
+    """The outermost spans that state their tokens, and in whose time no model call is traced."""
+    starts = [call.start for call in models]
+    found: list[Node] = []
+    inside: set[Node | None] = set()
+    for node in nodes:
+        if node.parent in inside:
+            inside.add(node)
+        elif node.role == "agent" or not (models or node.role):
+            is_bare = bisect_left(starts, node.start - CLOCK_SLACK_NS) == bisect_right(
+                starts, node.end
+            )
+            if is_bare and node.read.usage.get(OUTPUT):
+                found.append(node)
+                inside.add(node)
+    return found
 
 
 def _tool_around(nodes: list[Node]) -> dict[Node | None, Node | None]:

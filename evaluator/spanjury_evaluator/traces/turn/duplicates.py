@@ -18,7 +18,9 @@ def distinct_calls(nodes: list[Node]) -> dict[Role, list[Node]]:
         around = nearest.get(node.parent)
         if around and node.role == around.role:
             inner[around].append(node)
-        nearest[node] = node if node.role in _CALLS else around
+        # ADK runs the agent that takes over inside the span of the model call that chose it.
+        is_taken_over = node.role == "agent" and around and around.role == "model"
+        nearest[node] = node if node.role in _CALLS else None if is_taken_over else around
     dropped: set[Node] = set()
     standing_for: dict[Node, list[Node]] = {}
     for node in reversed(nodes) if inner else ():

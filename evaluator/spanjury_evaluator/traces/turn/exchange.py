@@ -6,7 +6,12 @@ from spanjury_evaluator.domain.messages import Attachment, Message
 from spanjury_evaluator.domain.values import as_list, as_text, dig
 from spanjury_evaluator.traces.attachments import kept
 from spanjury_evaluator.traces.dialects.payloads import call_arguments
-from spanjury_evaluator.traces.messages import last_text, newest_from_user, read_messages
+from spanjury_evaluator.traces.messages import (
+    last_text,
+    newest_from_user,
+    read_messages,
+    users_words,
+)
 from spanjury_evaluator.traces.tree import Node
 from spanjury_evaluator.traces.turn.tools import ToolRun
 
@@ -24,17 +29,21 @@ def question(enclosing: list[Node], calls: list[Node]) -> str | None:
         values = value.values() if isinstance(value, dict) else as_list(value)
         held = [_text_in(each, "user", _QUESTION_KEYS) for each in values]
         unread = unread or [text for text in held if text]
-    sent = last_text(_prompt(calls[0]), "user") if calls else None
+    sent = users_words(_prompt(calls[0])) if calls else None
+    if sent is None and calls and isinstance(given := calls[0].read.input(), str):
+        sent = given
     if sent is None:
         return unread[0] if len(unread) == 1 else None
     # A template may wrap the user's text, which is then the argument that shows in it.
     return max((text for text in unread if text in sent), key=len, default=sent)
 
 
-def attachments(enclosing: list[Node], calls: list[Node]) -> tuple[Attachment, ...]:
+def attachments(spans: list[Node]) -> tuple[Attachment, ...]:
     """The files in the user's newest messages. Of several records, one with the bytes wins."""
     found: list[Attachment] = []
-    for prompt in (*map(_prompt, calls[:1]), *map(_prompt, enclosing)):
+    for prompt in map(_prompt, spans):
+        if not [message for message in prompt or () if message.attachments]:
+            continue
         files = [file for message in newest_from_user(prompt) for file in message.attachments]
         if files and not any(file.data for file in found):
             found = [*map(kept, files)]
@@ -53,7 +62,7 @@ def answer(enclosing: list[Node], calls: list[Node], tools: list[ToolRun]) -> st
             return text
         if (structured := dig(value, "structured_response")) is not None:  # LangChain
             return as_text(structured)
-        unread = unread or (None if dig(value, "messages") else value)
+        unread = unread or (value if dig(value, "messages") is None else None)
     reply = calls[-1].known(lambda read: read.reply) if calls else None
     return last_text(reply, "assistant") or as_text(unread) or _structured(reply, tools)
 
@@ -77,5 +86,8 @@ def _text_in(value: Any, role: str, keys: tuple[str, ...]) -> str | None:
     for key in keys:
         if isinstance(text := dig(value, key), str):
             return text
-    said = [message for message in read_messages(value, role) if message.role == role]
+    messages = read_messages(value, role)
+    if role == "user":
+        return users_words(messages)
+    said = [message for message in messages if message.role == role]
     return said[-1].content if said and not said[-1].tool_calls else None

@@ -1,6 +1,6 @@
 """Write a turn's spans, and what they show, as steps."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Any
 
 from spanjury.attributes import Module
@@ -29,11 +29,13 @@ class Graph:
     def __init__(self, nodes: list[Node], start: int) -> None:
         self._start = start
         self._shown: dict[Node, list[Fields]] = defaultdict(list)  # steps with no span
+        self._implied = Counter([node.parent for node in nodes if not node.has_span])
         self.fields: dict[Node, Fields] = {}
         for node in nodes:
             parent = self.fields.get(node.parent) if node.parent else None
             self.fields[node] = {
                 "span_id": node.span.span_id,
+                "has_span": node.has_span,
                 "parent_id": parent["span_id"] if parent else None,
                 "depth": parent["depth"] + 1 if parent else 0,
                 "name": node.span.name,
@@ -53,7 +55,7 @@ class Graph:
         for each in (*reversed(node.copies), node):
             usage |= each.read.usage
             agent = each.agent or agent
-            partial = partial or (not is_first and each.read.keeps_history())
+            partial = partial or each.read.is_partial(is_first_turn=is_first)
         self.fields[node].update(
             kind="model",
             position=position,
@@ -71,6 +73,11 @@ class Graph:
             first_token_ms=wait_ms(node.start, node.known(lambda read: read.first_token_ns())),
             in_tool=in_tool,
         )
+
+    def add_summed_usage(self, node: Node, position: int) -> None:
+        step = self._add_inside(node, self.fields[node], "usage", node.start, Module.GENERATION)
+        step.update(kind="model", position=position, summed=True)
+        step.update(usage=node.read.usage, model=node.read.model())
 
     def add_tool_call(self, run: ToolRun, position: int, search_position: int | None) -> None:
         """A tool that is a search gets a retrieval step inside it."""
@@ -123,14 +130,15 @@ class Graph:
                     fields["input"] = _brief(node.read.input())
                     fields["output"] = _brief(node.read.output())
             steps.append(fields)
-            steps += self._shown.get(node, ())
+            if node in self._shown:
+                steps += self._shown[node]
         return steps
 
     def _add_inside(
         self, node: Node, parent: Fields, name: str, start: int, module: Module | None
     ) -> Fields:
         step = {
-            "span_id": f"{node.span.span_id}.{len(self._shown[node]) + 1}",
+            "span_id": f"{node.span.span_id}.{len(self._shown[node]) + self._implied[node] + 1}",
             "has_span": False,
             "parent_id": parent["span_id"],
             "depth": parent["depth"] + 1,

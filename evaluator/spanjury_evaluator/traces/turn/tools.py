@@ -108,7 +108,8 @@ def _in_order(runs: list[ToolRun]) -> list[ToolRun]:
 def _from_span(span: Node) -> ToolRun:
     call_id = span.known(lambda read: read.tool_call_id())
     result = span.known(lambda read: read.result())
-    run = ToolRun(span.step_name, call_id, None, result, span=span, outcome="ok")
+    outcome: Outcome = "ok" if span.has_span or result is not None else "unknown"
+    run = ToolRun(span.step_name, call_id, None, result, span=span, outcome=outcome)
     for node in (span, *span.copies):
         if not isinstance(run.arguments, dict):  # another span may have kept their names
             given = node.read.arguments()
