@@ -192,3 +192,10 @@ def test_a_turn_names_the_nodes_and_agents_that_it_went_through():
     assert turn_of(root, *nodes, router).route_names == (
         *("desk", "classify", "退款", "planning", "refunds"),
     )
+
+
+@pytest.mark.parametrize("last", [["user", "Now?"], ["human", "Now?"], "Now?"])
+def test_langgraphs_short_forms_of_a_message(last):
+    given = {"messages": [["user", "Earlier"], {"role": "assistant", "content": "Yes"}, last]}
+    graph = {"openinference.span.kind": "AGENT", "input.value": given}
+    assert turn_of(span("LangGraph", 0, 9, None, graph)).input == "Now?"

@@ -15,7 +15,7 @@ VIEWS = ("sessions", "turns", "steps", "model_calls", "tool_calls", "module_late
 def sessions(request):
     if request.param == "captures":
         return [each["session_id"] for each in request.getfixturevalue("captures").values()]
-    return [file.name.partition(".")[0] for file in RECORDINGS.iterdir()]
+    return list({file.name.partition(".")[0] for file in RECORDINGS.iterdir()})
 
 
 def test_views_agree_with_the_trace(recorded, sessions):

@@ -17,6 +17,7 @@ _ROLES = {
     "function": "tool",
     "developer": "system",
 }
+_SPEAKERS = ("system", "user", "assistant")  # in a pair of LangChain's: ("user", "Hello")
 _TEXTS = ("text", "input_text", "output_text", "refusal", None)
 _REQUESTS = ("tool_call", "tool-call", "tool_use", "function_call", "function")
 _RESULTS = ("tool_call_response", "tool-result", "tool_result", "function_call_output")
@@ -55,11 +56,18 @@ def read_messages(value: Any, role: str = "user") -> list[Message]:
     messages: list[Message] = []
     for item in as_list(value):
         if not isinstance(item, dict):
+            match item:
+                case [str(named), content] if _ROLES.get(named, named) in _SPEAKERS:
+                    messages += _read_message({"role": named, "content": content}, role)
             continue
         if "role" in item or not (held := first(item, _HOLDERS)):
             messages += _read_message(item, role)
         elif isinstance(held, str):
             messages.append(Message(role=role, content=held))
+        elif isinstance(held, list) and held is item.get("messages"):
+            # LangGraph takes bare text in its list as the user's.
+            said = [{"content": each} if isinstance(each, str) else each for each in held]
+            messages += read_messages(said, role)
         else:
             messages += read_messages(held, role)
     return messages

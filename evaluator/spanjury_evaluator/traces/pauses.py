@@ -1,4 +1,4 @@
-"""Pauses for a person's approval. LangGraph raises an exception, and later runs the step again."""
+"""Pauses for a person's approval. The step ends with an exception or a mark, and runs again."""
 
 import ast
 import re
@@ -8,7 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from spanjury_evaluator.domain.values import as_text, dig
+from spanjury.attributes import PAUSE, RESUME
+from spanjury_evaluator.domain.values import as_text, decoded, dig
 from spanjury_evaluator.traces.tree import Node, in_order
 
 _QUESTION = re.compile(r"Interrupt\(value=(.{0,4000}?)(?:, (?:id|resumable)=|\),?[)\]])", re.DOTALL)
@@ -32,7 +33,7 @@ def find_pauses(nodes: list[Node]) -> list[Pause]:
     pauses = []
     for node in sorted((node for node in paused if node not in outer), key=in_order):
         asked = _QUESTION.search((node.pause or "")[:5000])
-        pause = Pause(node, asked and _unquoted(asked[1]))
+        pause = Pause(node, node.read.get(PAUSE) or (asked and _unquoted(asked[1])))
         at = bisect_left(resumes, node.end, key=lambda resume: resume.start)
         if at < len(resumes):
             pause.answer, pause.end = _resume_answer(resumes[at]), resumes[at].start
@@ -59,6 +60,8 @@ def is_resume(node: Node) -> bool:
 
 def _resume_answer(node: Node) -> str | None:
     """The person's answer, if it is the input of this span."""
+    if (stated := node.read.get(RESUME)) is not None:
+        return as_text(decoded(stated)) or stated
     given = node.read.input()
     if isinstance(given, str):
         found = _RESUME.fullmatch(given)

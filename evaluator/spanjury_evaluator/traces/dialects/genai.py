@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from spanjury.attributes import PAUSE
 from spanjury_collector.records import Event, Span
 from spanjury_collector.sql.keys import NAMED_ROLES, ROLES, Role
 from spanjury_evaluator.domain.messages import Message
@@ -118,7 +119,9 @@ class GenAI:
         return self.span.name.removeprefix("invoke_agent ") if is_named else None
 
     def pause(self) -> str | None:
-        """The exception's text, if the span ended in order to wait for a person."""
+        """The question or the exception's text, if the span ended to wait for a person."""
+        if PAUSE in self.attributes:
+            return self.attributes[PAUSE] or "paused"
         is_quiet = not (self.span.status_message or self.events)
         return (
             None if is_quiet and _RAISED_KEYS.isdisjoint(self.attributes) else self._raised(_PAUSES)
