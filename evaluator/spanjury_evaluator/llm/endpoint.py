@@ -17,9 +17,10 @@ from spanjury_collector.hosts import is_loopback
 from spanjury_collector.phrases import Phrase, at
 from spanjury_evaluator.domain.settings.judge import JudgeSettings, variable
 from spanjury_evaluator.domain.text import clip
+from spanjury_evaluator.domain.values import as_list, dig
 from spanjury_evaluator.llm.completions import Completion
 from spanjury_evaluator.llm.errors import JudgeError, JudgeStopped
-from spanjury_evaluator.llm.refusals import classify, retry_after
+from spanjury_evaluator.llm.refusals import classify, is_unsupported, named_option, retry_after
 from spanjury_evaluator.llm.throttle import Throttle
 
 RETRY_DELAYS = (0.5, 1.5)  # after a time-out, a lost connection or a server error
@@ -29,6 +30,8 @@ MOST_REFUSED, MOST_UNANSWERED = 30, 5  # questions in a row, before the run is s
 _PATH = "/chat/completions"
 _KEYS = ("SPANJURY_JUDGE_API_KEY", "OPENAI_API_KEY")
 _SIMPLER = {"json_schema": "json_object", "json_object": "text"}
+# OpenAI's reasoning models take only the second name, and many other servers only the first.
+_OTHER_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
 # The client describes the machine in these. No endpoint needs them, and its work on a request
 # grows with the square of the number of headers.
 _NO_TELEMETRY = {
@@ -52,8 +55,9 @@ class _RateLimited(Exception):
 class Endpoint:
     def __init__(self, model: str, settings: JudgeSettings) -> None:
         self.model, self._settings = model, settings
-        # What requests carry. It steps down as the endpoint refuses things.
-        self.accepted = settings.model_dump(include={"temperature", "response_format"})
+        # What requests carry. It steps down as the endpoint refuses things. None is not sent.
+        ours = settings.model_dump(include={"temperature", "response_format"})
+        self.accepted: dict[str, Any] = settings.options | ours
         base = _base_url(settings)
         self.address = base._replace(path=base.path + _PATH).geturl()
         self._shown = f"{base.scheme}://{base.netloc.rpartition('@')[2]}{base.path}"  # no secret
@@ -68,10 +72,9 @@ class Endpoint:
 
     def request(self, system: str, user: str, schema: dict[str, Any]) -> bytes:
         messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
-        body: dict[str, Any] = {"model": self.model, "messages": messages, **self._settings.options}
-        if self.accepted["temperature"] is not None:
-            body["temperature"] = self.accepted["temperature"]
-        if (form := self.accepted["response_format"]) != "text":
+        body: dict[str, Any] = {"model": self.model, "messages": messages}
+        body |= {name: value for name, value in self.accepted.items() if value is not None}
+        if (form := body.pop("response_format")) != "text":
             body["response_format"] = {"type": form}
         if form == "json_schema":
             body["response_format"][form] = {"name": "reply", "strict": True, "schema": schema}
@@ -150,16 +153,23 @@ class Endpoint:
     def _handle(self, error: openai.APIStatusError, sent: dict[str, Any]) -> None:
         """Returns only where the request should be sent again at once, in a simpler form."""
         self._heard = True
-        said = error.body.get("message") if isinstance(error.body, dict) else None
-        why = at(f"HTTP {error.status_code}", self._safe(str(said or error.response.text)))
-        refusal = classify(error.status_code, error.response.text)
+        text = error.response.text
+        body = next(iter(as_list(error.body)), None)  # Gemini puts its error in a list
+        said = dig(body, "message") or dig(body, "error", "message")
+        why = at(f"HTTP {error.status_code}", self._safe(str(said or text)))
+        refusal = classify(error.status_code, text)
+        options = [
+            n for n in sent.keys() - {"temperature", "response_format"} if sent[n] is not None
+        ]
         if refusal == "format" and sent["response_format"] in _SIMPLER:
             if self.accepted["response_format"] == sent["response_format"]:
                 self.accepted["response_format"] = _SIMPLER[sent["response_format"]]
         elif refusal == "temperature" and sent["temperature"] is not None:
             self.accepted["temperature"] = None
         elif refusal == "rate":
-            self._wait(retry_after(error.response.headers), why)
+            self._wait(retry_after(error.response.headers, text), why)
+        elif refusal == "daily":
+            self._stop(Phrase("has used up its quota for the day ({reason})", reason=why))
         elif refusal == "quota":
             self._stop(Phrase("has used up its quota ({reason})", reason=why))
         elif refusal == "key" or (error.status_code == 403 and not self._worked):
@@ -179,8 +189,27 @@ class Endpoint:
             )
         elif refusal == "passing":
             raise _Again(why, answered=True)
+        elif option := named_option(str(said or text), sorted(options)):
+            self._refuse_option(option, why, may_rename=is_unsupported(text))
         else:
             self._give_up(why, answered=True)
+
+    def _refuse_option(self, name: str, why: Phrase, *, may_rename: bool) -> None:
+        """An option is never just left out, since it may cap the cost or keep data private."""
+        other = _OTHER_NAME.get(name, "")
+        is_first_name = name in self._settings.options and self.accepted.get(other, 0) is not None
+        if other and may_rename and is_first_name:
+            self.accepted |= {name: None, other: self._settings.options[name]}
+        elif self._worked and not may_rename:  # the fault is this question's, as others passed
+            self._give_up(why, answered=True)
+        else:
+            self._stop(
+                Phrase(
+                    "refuses `{name}`; change `judge.options` in spanjury.yaml ({reason})",
+                    name=name,
+                    reason=why,
+                )
+            )
 
     def _wait(self, asked: float | None, why: Phrase) -> NoReturn:
         now = time.monotonic()

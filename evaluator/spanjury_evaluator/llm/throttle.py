@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 
 
 class Throttle:
-    """The first call goes alone, so that what it learns of the endpoint is learnt once."""
+    """Calls go alone until one gets past rate limits, so that what it learns is learnt once."""
 
     def __init__(self, most: int) -> None:
         self.limit = self._most = most
@@ -15,6 +15,7 @@ class Throttle:
         self._permits = 1  # free and held
         self._resume_at = 0.0
         self._successes = 0
+        self._has_learnt = False
 
     @asynccontextmanager
     async def slot(self) -> AsyncIterator[None]:
@@ -24,8 +25,9 @@ class Throttle:
                 await asyncio.sleep(wait)
             yield
         finally:
+            self._has_learnt = self._has_learnt or time.monotonic() >= self._resume_at
             self._permits -= 1
-            while self._permits < self.limit:
+            while self._permits < (self.limit if self._has_learnt else 1):
                 self._permits += 1
                 self._free.release()
 
