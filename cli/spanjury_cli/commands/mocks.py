@@ -18,7 +18,7 @@ def mcp_proxy(
     ] = None,
     port: Annotated[
         int | None,
-        typer.Option(min=0, max=65535, help="Serve HTTP on this loopback port, at /mcp."),
+        typer.Option(min=0, max=65535, help="Serve HTTP on this loopback port: /mcp and /sse."),
     ] = None,
     stdio: Annotated[
         bool, typer.Option("--stdio", help="Serve standard input too. The default without --port.")

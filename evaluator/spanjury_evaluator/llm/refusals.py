@@ -9,7 +9,8 @@ from email.utils import parsedate_to_datetime
 from typing import Literal
 
 Refusal = Literal[
-    "key", "quota", "daily", "rate", "model", "too_long", "format", "temperature", "passing", "other"
+    "key", "quota", "daily", "rate", "model", "too_long", "format", "temperature",
+    "passing", "other",
 ]  # fmt: skip
 
 _QUOTA = re.compile(

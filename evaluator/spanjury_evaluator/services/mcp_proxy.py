@@ -4,34 +4,37 @@ import asyncio
 import os
 import socket
 import sys
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import httpx2
 import uvicorn
-from mcp import Client, StdioServerParameters
-from mcp.client.streamable_http import streamable_http_client
 from mcp.server import Server
+from mcp.server.sse import SseServerTransport
 from mcp.server.stdio import stdio_server
+from mcp.server.transport_security import TransportSecuritySettings
+from mcp.shared.exceptions import MCPError
 from mcp.types import Tool
 from opentelemetry import trace
 from pydantic import ValidationError
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 import spanjury
-from spanjury.masking import mask
 from spanjury.middleware import AsgiMiddleware
 from spanjury.mock_wire import SECRET_VARIABLE
 from spanjury_collector.errors import UserError
-from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.datasets.mock_files import TOOL_DEFINITIONS, load_mocks, read_entries
 from spanjury_evaluator.domain.text import listing
-from spanjury_evaluator.replay.mocks.proxy import UNTRACED, Proxy
+from spanjury_evaluator.replay.mocks.proxy import Proxy
 from spanjury_evaluator.replay.mocks.recording import Recording
-from spanjury_evaluator.system.http_client import client_for
-from spanjury_evaluator.system.targets import is_url
+from spanjury_evaluator.replay.mocks.upstream import UNTRACED, Unreachable, Upstream
+
+_HOSTS = ["127.0.0.1:*", "localhost:*"]
+_LOOPBACK_ONLY = TransportSecuritySettings(
+    allowed_hosts=_HOSTS, allowed_origins=[f"http://{host}" for host in _HOSTS]
+)
 
 
 @dataclass(frozen=True)
@@ -105,71 +108,57 @@ def _listen(port: int) -> socket.socket:
 
 
 async def _serve(proxy: Proxy, options: ProxyOptions, listener: socket.socket | None) -> None:
-    async with _upstream(options) as proxy.upstream, asyncio.TaskGroup() as tasks:
-        await proxy.refresh_tools()
-        server = proxy.server()
+    async with AsyncExitStack() as stack:
+        greeted = None
+        if options.upstream:
+            proxy.upstream = Upstream(options.upstream, _headers(options.headers))
+            stack.push_async_callback(proxy.upstream.close)
+            try:
+                greeted = await proxy.upstream.connect()
+                await proxy.refresh_tools()
+            except Unreachable as error:
+                # The server wants a key, and an agent that calls over HTTP may bring its own.
+                if error.status not in (401, 403) or listener is None or options.headers:
+                    raise
+            except MCPError as error:
+                raise UserError("the MCP server lists no tools: {error}", error=error) from None
+        server = proxy.server(greeted)
+        tasks = await stack.enter_async_context(asyncio.TaskGroup())
         web = None
         if listener:
-            app = AsgiMiddleware(server.streamable_http_app(), host=proxy.host)
-            config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1)
+            app = AsgiMiddleware(_web_app(server), host=proxy.host)
+            # Java's HTTP client may ask for an upgrade, and httptools then drops the body.
+            config = uvicorn.Config(app, http="h11", log_level="error", timeout_graceful_shutdown=1)
             web = uvicorn.Server(config)
             tasks.create_task(web.serve([listener]))
-            url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
-            print(f"MCP proxy at {url}", file=sys.stderr, flush=True)
+            url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+            said = [f"MCP proxy at {url}/mcp", f"Over SSE at {url}/sse"]
+            if proxy.upstream and not greeted:
+                said.append("The server needs a key: each agent's Authorization is passed on.")
+            print("\n".join(said), file=sys.stderr, flush=True)
         if options.stdio or web is None:
-            await _serve_stdio(server)
+            async with stdio_server() as streams:
+                await server.run(*streams, server.create_initialization_options())
             if web:
                 web.should_exit = True
 
 
-async def _serve_stdio(server: Server[Any]) -> None:
-    async with stdio_server() as (reader, writer):
-        await server.run(reader, writer, server.create_initialization_options())
+def _web_app(server: Server[Any]) -> ASGIApp:
+    """Streamable HTTP at /mcp, and the older SSE transport at /sse."""
+    streamable = server.streamable_http_app(transport_security=_LOOPBACK_ONLY)
+    sse = SseServerTransport("/messages/", _LOOPBACK_ONLY)
 
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("path") == "/messages/":
+            await sse.handle_post_message(scope, receive, send)
+        elif scope.get("path") == "/sse" and scope.get("method") == "GET":
+            with suppress(ValueError):  # a request from a web page, which was refused
+                async with sse.connect_sse(scope, receive, send) as streams:
+                    await server.run(*streams, server.create_initialization_options())
+        else:
+            await streamable(scope, receive, send)
 
-@asynccontextmanager
-async def _upstream(options: ProxyOptions) -> AsyncIterator[Client | None]:
-    if not options.upstream:
-        yield None
-        return
-    first, *rest = options.upstream
-    connected, status = False, 200
-
-    async def note_status(response: httpx2.Response) -> None:
-        nonlocal status
-        status = response.status_code  # the MCP client's error leaves it out
-
-    try:
-        async with AsyncExitStack() as stack:
-            target: Any = StdioServerParameters(command=first, args=rest, env=dict(os.environ))
-            if is_url(first):
-                timeout = httpx2.Timeout(30, read=None)
-                http = client_for(first, headers=_headers(options.headers), timeout=timeout)
-                http.event_hooks["response"].append(note_status)
-                await stack.enter_async_context(http)
-                target = streamable_http_client(first, http_client=http)
-            client = Client(target, cache=None, validate_tool_results=False)
-            await stack.enter_async_context(client)
-            connected = True
-            yield client
-    except Exception as error:
-        cause = _innermost(error)
-        if isinstance(cause, UserError):
-            raise cause from None
-        reason: Phrase | str = str(cause) or type(cause).__name__
-        if status >= 400:
-            reason = Phrase(
-                "{reason} (HTTP {status}; check the URL, and --header for a key)",
-                reason=reason,
-                status=status,
-            )
-        raise UserError(
-            "lost the MCP server {server}: {reason}"
-            if connected
-            else "cannot connect to the MCP server {server}: {reason}",
-            server=mask(first),
-            reason=reason,
-        ) from None
+    return app
 
 
 def _headers(lines: Sequence[str]) -> dict[str, str]:

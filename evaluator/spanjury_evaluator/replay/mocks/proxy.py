@@ -1,6 +1,7 @@
 """An MCP server that stands before another: it traces its tools, and records or mocks them."""
 
-from collections.abc import Awaitable, Callable
+import json
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,16 +19,17 @@ from spanjury.values import to_json
 from spanjury_evaluator.datasets.mock_files import Spec
 from spanjury_evaluator.replay.mocks.mcp_results import as_outcome, as_result, failure, text_of
 from spanjury_evaluator.replay.mocks.recording import Recording
+from spanjury_evaluator.replay.mocks.upstream import UNTRACED, Upstream
 
 Request = ServerRequestContext[Any]
 _tracer = trace.get_tracer("spanjury")
-# Under this unsampled parent, handshakes and listings do not become sessions of their own.
-UNTRACED = trace.NonRecordingSpan(trace.SpanContext(1, 1, is_remote=False))
+# These keys of `_meta` describe the caller's own connection, and ours is another.
+_OWN_META = ("io.modelcontextprotocol/", "progressToken", "progress_token")
 
 
 @dataclass
 class Proxy:
-    upstream: Client | None
+    upstream: Upstream | None
     secret: str | None = None
     recording: Recording | None = None
     replaying: bool = False  # if so, the upstream server is never asked to run a tool
@@ -38,34 +40,35 @@ class Proxy:
         self.host = Host(self.secret, lambda: self.tools)
         self._replays: dict[str, Mocks] = {}
 
-    def server(self) -> Server[Any]:
-        upstream = self.upstream
+    def server(self, greeted: Client | None) -> Server[Any]:
+        """It offers what the real server offered in its handshake with `greeted`."""
         server = Server(
             "spanjury-mcp-proxy",
-            instructions=upstream.instructions if upstream else None,
+            instructions=greeted.instructions if greeted else None,
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
-            **(_passed_through(upstream) if upstream else {}),
+            **(_passed_through(self.upstream, greeted) if self.upstream and greeted else {}),
         )
         server.middleware.clear()  # its spans would lack the session, arguments and result
         return server
 
-    async def refresh_tools(self) -> None:
+    async def refresh_tools(self, request: Request | None = None) -> None:
         if self.upstream is None:
             return
-        page = await self.upstream.list_tools()
-        tools = list(page.tools)
-        while page.next_cursor:
-            page = await self.upstream.list_tools(cursor=page.next_cursor)
-            tools += page.tools
+        async with self.upstream.client(_authorization(request)) as client:
+            page = await client.list_tools(meta=_meta(request))
+            tools = list(page.tools)
+            while page.next_cursor:
+                page = await client.list_tools(cursor=page.next_cursor, meta=_meta(request))
+                tools += page.tools
         self.tools = {tool.name: tool for tool in tools}
         if self.recording:
             dumps = [t.model_dump(mode="json", by_alias=True, exclude_none=True) for t in tools]
             self.recording.define(dumps)
 
-    async def _list_tools(self, _: Request, __: object) -> types.ListToolsResult:
+    async def _list_tools(self, request: Request, _: object) -> types.ListToolsResult:
         with trace.use_span(UNTRACED):
-            await self.refresh_tools()
+            await self.refresh_tools(request)
         return types.ListToolsResult(tools=list(self.tools.values()))
 
     async def _call_tool(
@@ -89,14 +92,18 @@ class Proxy:
                     span.set_attribute(MOCKED, True)
                     result = as_result(mocks.answer(tool, arguments), self.tools.get(tool))
                 else:
-                    result = await self._forward(tool, arguments, ticket, case)
+                    result = await self._forward(request, tool, arguments, ticket, case)
             except (MockedError, NoMock) as error:
                 span.set_attributes({MOCKED: True, "error.type": type(error).__name__})
                 result = failure(str(error))
+            except Exception as error:
+                span.set_status(trace.StatusCode.ERROR, _without_key(str(error), request))
+                raise
+            text = _without_key(text_of(result), request)
             if result.is_error:
-                span.set_status(trace.StatusCode.ERROR, text_of(result))
+                span.set_status(trace.StatusCode.ERROR, text)
             else:
-                span.set_attribute("gen_ai.tool.call.result", text_of(result))
+                span.set_attribute("gen_ai.tool.call.result", text)
             return result
 
     def _case(self) -> tuple[str, HeldCase | None]:
@@ -125,12 +132,18 @@ class Proxy:
         return self._replays.setdefault(ticket, Mocks(self.default))
 
     async def _forward(
-        self, tool: str, arguments: dict[str, Any], ticket: str, case: HeldCase | None
+        self,
+        request: Request,
+        tool: str,
+        arguments: dict[str, Any],
+        ticket: str,
+        case: HeldCase | None,
     ) -> types.CallToolResult:
         assert self.upstream is not None
         outcome = None
         try:
-            result = await self.upstream.call_tool(tool, arguments)
+            async with self.upstream.client(_authorization(request)) as client:
+                result = await client.call_tool(tool, arguments, meta=_meta(request))
             outcome = as_outcome(result)
             return result
         except MCPError as error:
@@ -139,7 +152,24 @@ class Proxy:
         finally:
             if self.recording and outcome:
                 name = case.name if case else ticket or "recorded"
+                outcome = json.loads(_without_key(json.dumps(outcome), request))
                 self.recording.add(name, ticket, tool, arguments, outcome)
+
+
+def _authorization(request: Request | None) -> str | None:
+    headers: Mapping[str, str] = getattr(request and request.request, "headers", {})
+    return headers.get("authorization")
+
+
+def _without_key(text: str, request: Request) -> str:
+    """Servers echo a key in their errors, and what they return is stored."""
+    key = (_authorization(request) or "").rpartition(" ")[2]
+    return text.replace(key, "***") if len(key) >= 8 else text
+
+
+def _meta(request: Request | None) -> Any:
+    given = (request.meta if request else None) or {}
+    return {key: value for key, value in given.items() if not key.startswith(_OWN_META)} or None
 
 
 def _callers_context(request: Request) -> context.Context:
@@ -157,21 +187,32 @@ def _tool_span(tool: str, arguments: dict[str, Any]) -> Any:
         "gen_ai.tool.call.arguments": to_json(arguments),
     }
     name = f"tools/call {tool}"
-    return _tracer.start_as_current_span(name, kind=trace.SpanKind.SERVER, attributes=attributes)
+    return _tracer.start_as_current_span(
+        name,
+        kind=trace.SpanKind.SERVER,
+        attributes=attributes,
+        record_exception=False,  # its message may hold the caller's key
+        set_status_on_exception=False,
+    )
 
 
-def _passed_through(upstream: Client) -> dict[str, Any]:
+def _passed_through(upstream: Upstream, greeted: Client) -> dict[str, Any]:
     """Prompts and resources are not tools. They go upstream in every mode."""
 
-    def paged(fetch: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
-        return lambda _, page: fetch(cursor=page.cursor if page else None)
+    def handler(fetch: Callable[..., Awaitable[Any]], *fields: str) -> Callable[..., Any]:
+        async def handle(request: Request, asked: object) -> Any:
+            given = {name: getattr(asked, name, None) for name in fields}
+            async with upstream.client(_authorization(request)) as client:
+                return await fetch(client, **given, meta=_meta(request))
 
-    handlers: dict[str, Any] = {}
-    if upstream.server_capabilities.prompts:
-        handlers["on_list_prompts"] = paged(upstream.list_prompts)
-        handlers["on_get_prompt"] = lambda _, ask: upstream.get_prompt(ask.name, ask.arguments)
-    if upstream.server_capabilities.resources:
-        handlers["on_list_resources"] = paged(upstream.list_resources)
-        handlers["on_list_resource_templates"] = paged(upstream.list_resource_templates)
-        handlers["on_read_resource"] = lambda _, ask: upstream.read_resource(str(ask.uri))
+        return handle
+
+    handlers = {}
+    if greeted.server_capabilities.prompts:
+        handlers["on_list_prompts"] = handler(Client.list_prompts, "cursor")
+        handlers["on_get_prompt"] = handler(Client.get_prompt, "name", "arguments")
+    if greeted.server_capabilities.resources:
+        handlers["on_list_resources"] = handler(Client.list_resources, "cursor")
+        handlers["on_list_resource_templates"] = handler(Client.list_resource_templates, "cursor")
+        handlers["on_read_resource"] = handler(Client.read_resource, "uri")
     return handlers
