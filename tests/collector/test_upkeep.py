@@ -30,9 +30,9 @@ def test_import_as_people_save_files(store, cli):
     Path("shell.txt").write_text(f"[{named('三')}]", "utf-16")
     for _ in range(2):
         done = cli("import", "in", "lines.jsonl", "shell.txt")
-    assert done.stdout.startswith("Imported 4 spans and 1 log records.\nSessions: s1 ")
+    assert done.stdout.startswith("Imported 4 spans and 1 log records.\nSessions: s1, ")
     assert "1 with a trace id" in done.stderr
-    assert "notes.json: holds no OTLP" in done.stderr
+    assert "notes.json: found nothing to import" in done.stderr
     assert {row["SpanName"] for row in store.query("SELECT SpanName FROM spans")} == {
         "pb",
         *"一二三",

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from spanjury_cli.commands.dashboard import ConfigFile, NoBrowser
-from spanjury_cli.output import one_line, say
+from spanjury_cli.output import JsonFlag, one_line, print_json, say
 from spanjury_collector.errors import UserError
-from spanjury_collector.phrases import Phrase
+from spanjury_collector.phrases import Phrase, lines
 
 app = typer.Typer()
 
@@ -84,29 +84,35 @@ def serve(
 def import_(
     files: Annotated[
         list[Path],
-        typer.Argument(metavar="FILE...", help="Files or folders. `*.logs.pb` is logs."),
+        typer.Argument(metavar="FILE...", help="Files or folders. Their format is recognised."),
     ],
+    as_json: JsonFlag = False,
 ) -> None:
-    """Load OTLP traces and logs from protobuf or JSON files."""
+    """Load OTLP files, exports of Tempo, Jaeger, Langfuse or Phoenix, or chat transcripts."""
+    from spanjury_collector.formats.reading import WHAT_IS_READ
     from spanjury_collector.store import open_store
     from spanjury_collector.store.importing import import_files
 
     with open_store() as store:
         done = import_files(store, files)
     if not done.stored.total():
-        raise UserError(
-            "; ".join(done.faults + done.warnings) or Phrase("found no .pb or .json files")
-        )
+        nothing = Phrase("found nothing to import. {formats}", formats=WHAT_IS_READ)
+        raise UserError(lines(done.faults + done.warnings or [nothing]))
     for warning in done.warnings:
         say(f"warning: {warning}")
-    print(f"Imported {done.stored['traces']:,} spans and {done.stored['logs']:,} log records.")
-    if done.sessions:
-        names = [one_line(name) for name in done.sessions[:5]]
-        more = ", ..." if len(done.sessions) > 5 else ""
-        print(f"Sessions: {', '.join(names)}{more} (`spanjury trace SESSION_ID` shows one)")
-    print("Next: spanjury sample --once --rate 1 --quiet-seconds 0")
+    spans, logs = done.stored["traces"], done.stored["logs"]
+    if as_json:
+        warnings, errors = list(map(str, done.warnings)), list(map(str, done.faults))
+        print_json({"spans": spans, "logs": logs, "warnings": warnings, "errors": errors})
+    else:
+        print(f"Imported {spans:,} spans and {logs:,} log records.")
+        if done.sessions:
+            names = [one_line(name) for name in done.sessions[:5]]
+            more = ", ..." if len(done.sessions) > 5 else ""
+            print(f"Sessions: {', '.join(names)}{more} (`spanjury trace SESSION_ID` shows one)")
+        print("Next: spanjury issues")
     if done.faults:
-        raise UserError("; ".join(done.faults))
+        raise UserError(lines(done.faults))
 
 
 @app.command()

@@ -8,11 +8,13 @@ import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import accumulate, count
 from typing import Any
 
 from spanjury.attributes import SESSION_ID
-from spanjury_collector.errors import BadRequest
-from spanjury_collector.formats.values import as_attributes, as_json, decoded, first
+from spanjury_collector.errors import BadValue
+from spanjury_collector.formats.spans import ImportedSpan
+from spanjury_collector.formats.values import Record, as_attributes, as_json, decoded, first
 from spanjury_collector.records import Span
 
 SCOPE = "spanjury.transcript"
@@ -27,13 +29,103 @@ _ROLES = {
     **dict.fromkeys(("tool", "function"), "tool"),
 }
 _SESSION_KEYS = ("session_id", "sessionId", "conversation_id", "conversationId", "thread_id")
+_OPERATION, _INPUT = "gen_ai.operation.name", "gen_ai.input.messages"
 
-Message = dict[str, Any]
+Message = Record
 
 
-def transcript_spans(transcript: dict[str, Any]) -> list[Span]:
+def recognises(record: Record) -> bool:
+    return isinstance(record.get("messages"), list | str)
+
+
+def transcript_spans(transcript: Record) -> list[Span]:
     """The spans of one transcript. `MESSAGE_INDEX` says which message each came from."""
     return list(Transcripts().spans(transcript))
+
+
+class Transcripts:
+    """Reads the transcripts of one file.
+
+    A span's id is a hash of the session and the messages so far, so it is the same in each import.
+    The spans have no duration. They start one nanosecond apart from the time of reading, which
+    keeps their order.
+    """
+
+    def __init__(self) -> None:
+        self.without_prompt = 0  # model calls past `MAX_PROMPTS`
+        self._clock = count(time.time_ns())
+        self._unnamed = Counter[str]()
+        self._parts = Counter[str]()  # a session's lines that did not repeat the one before
+        self._said: dict[str, list[int]] = {}  # hashes of the messages of its latest part
+
+    def spans(self, transcript: Record) -> Iterator[ImportedSpan]:
+        listed = decoded(transcript["messages"])
+        if not isinstance(listed, list) or not listed:
+            raise BadValue("`messages` is not a list of messages")
+        numbered = [(i, each) for i, item in enumerate(listed) for each in _normalised(item, i)]
+        texts = [as_json(message) for _, message in numbered]
+        session = self._session(transcript, texts)
+        # A system prompt may change from one request to the next, as with today's date in it.
+        said = [at for at, (_, message) in enumerate(numbered) if message["role"] != "system"]
+        known = self._already_read(session, [hash(texts[at]) for at in said])
+        history = hashlib.sha256(as_json([session, self._parts[session]]).encode())
+        tools = decoded(first(transcript, "tools", "functions"))
+        definitions = as_json(tools) if tools else None
+        sizes = list(accumulate(map(len, texts), initial=len(definitions or "")))
+        shared = {SESSION_ID: session, "user.id": first(transcript, "user_id", "userId")}
+        waiting, spent, trace_id, root_id = _Waiting(), 0, "", ""
+
+        for place, at in enumerate(said):
+            index, message = numbered[at]
+            history.update(texts[at].encode())
+            digest, role, alone = history.hexdigest(), message["role"], f"[{texts[at]}]"
+            steps: list[tuple[str, str, Record]] = []
+            if role == "user" or not place:
+                trace_id, root_id = digest[:32], digest[32:48]
+                turn = {_OPERATION: "invoke_agent", _INPUT: alone if role == "user" else None}
+                steps.append((root_id, "turn", turn))
+            if role == "assistant":
+                waiting.add(message)
+                call = {
+                    _OPERATION: "chat",
+                    "gen_ai.agent.name": first(message, "name"),
+                    "gen_ai.request.model": message.get("model") or first(transcript, "model"),
+                    "gen_ai.output.messages": alone,
+                }
+                spent += sizes[at]
+                if place >= known and spent <= MAX_PROMPTS:
+                    call[_INPUT] = f"[{','.join(texts[:at])}]"
+                    call["gen_ai.tool.definitions"] = definitions
+                self.without_prompt += place >= known and spent > MAX_PROMPTS
+                steps.append((digest[48:], "chat", call))
+            elif role == "tool":
+                request = waiting.take(message)
+                name = f"execute_tool {request.name}"
+                steps.append((digest[48:], name, _tool_call(request, message)))
+            for id, name, stated in steps if place >= known else ():
+                attributes = as_attributes(shared | stated | {MESSAGE_INDEX: index})
+                parent = "" if id == root_id else root_id
+                start = next(self._clock)
+                yield ImportedSpan(trace_id, id, parent, name, start, None, attributes, scope=SCOPE)
+
+    def _session(self, transcript: Record, texts: list[str]) -> str:
+        if (named := first(transcript, *_SESSION_KEYS)) is not None:
+            return str(named)
+        # A row's number is no name, since the next file has the same numbers.
+        if isinstance(id := transcript.get("id"), str) and id and not id.isdigit():
+            return id
+        name = "chat-" + hashlib.sha256("".join(texts).encode()).hexdigest()[:12]
+        self._unnamed[name] += 1  # two people may have the very same conversation
+        return name if self._unnamed[name] == 1 else f"{name}-{self._unnamed[name]}"
+
+    def _already_read(self, session: str, said: list[int]) -> int:
+        """How many messages an earlier line gave: a log of requests repeats the history in each."""
+        earlier = self._said.get(session, [])
+        if any(one != other for one, other in zip(earlier, said, strict=False)):
+            self._parts[session] += 1
+            earlier = []
+        self._said[session] = max(earlier, said, key=len)
+        return len(earlier)
 
 
 @dataclass(eq=False)
@@ -43,94 +135,6 @@ class _Request:
     arguments: Any
     agent: Any
     is_answered: bool = False
-
-
-class Transcripts:
-    """Reads the transcripts of one file.
-
-    A span's id is a hash of the session and the messages so far. So a conversation that is logged
-    again as it grows gives only its new spans. The spans have no duration, and start one
-    nanosecond apart from the time of reading, which keeps their order.
-    """
-
-    def __init__(self) -> None:
-        self.without_prompt = 0  # model calls past `MAX_PROMPTS`
-        self._clock = time.time_ns()
-        self._seen: set[str] = set()
-        self._unnamed = Counter[str]()
-
-    def spans(self, transcript: dict[str, Any]) -> Iterator[Span]:
-        messages = [
-            (index, message)
-            for index, item in enumerate(decoded(transcript["messages"]))
-            for message in _normalised(item, index)
-        ]
-        texts = [as_json(message) for _, message in messages]
-        session = self._session(transcript, texts)
-        shared = {SESSION_ID: session, "user.id": first(transcript, "user_id", "userId")}
-        tools = first(transcript, "tools", "functions")
-        tools = as_json(decoded(tools)) if tools else ""
-        history = hashlib.sha256(as_json(session).encode())
-        waiting = _Waiting()
-        trace_id = root_id = ""
-        size, spent = len(tools), 0
-
-        def span(id: str, index: int, name: str, attributes: dict[str, Any]) -> Iterator[Span]:
-            if id not in self._seen:
-                self._seen.add(id)
-                self._clock += 1
-                stated = as_attributes({**shared, **attributes, MESSAGE_INDEX: index})
-                parent = "" if id == root_id else root_id
-                yield Span(trace_id, id, parent, name, self._clock, None, stated, scope=SCOPE)
-
-        for place, (index, message) in enumerate(messages):
-            history.update(texts[place].encode())
-            digest, role = history.hexdigest(), message["role"]
-            if role == "user" or (role != "system" and not root_id):
-                trace_id, root_id = digest[:32], digest[32:48]
-                turn = {
-                    "gen_ai.operation.name": "invoke_agent",
-                    "gen_ai.input.messages": f"[{texts[place]}]" if role == "user" else None,
-                }
-                yield from span(root_id, index, "turn", turn)
-            if role == "assistant":
-                waiting.add(message)
-                spent += size
-                call = {
-                    "gen_ai.operation.name": "chat",
-                    "gen_ai.agent.name": message.get("name") or None,
-                    "gen_ai.request.model": message.get("model") or transcript.get("model"),
-                    "gen_ai.output.messages": f"[{texts[place]}]",
-                }
-                if digest[48:] not in self._seen and spent <= MAX_PROMPTS:
-                    call["gen_ai.input.messages"] = f"[{','.join(texts[:place])}]"
-                    call["gen_ai.tool.definitions"] = tools or None
-                elif digest[48:] not in self._seen:
-                    self.without_prompt += 1
-                yield from span(digest[48:], index, "chat", call)
-            elif role == "tool":
-                request = waiting.take(message)
-                run = {
-                    "gen_ai.operation.name": "execute_tool",
-                    "gen_ai.agent.name": request.agent or None,
-                    "gen_ai.tool.name": request.name,
-                    "gen_ai.tool.call.id": request.id or None,
-                    "gen_ai.tool.call.arguments": request.arguments,
-                    "gen_ai.tool.call.result": _result(message.get("content")),
-                    "gen_ai.tool.status": "error" if _is_error(message) else None,
-                }
-                yield from span(digest[48:], index, f"execute_tool {request.name}", run)
-            size += len(texts[place])
-
-    def _session(self, transcript: dict[str, Any], texts: list[str]) -> str:
-        if (named := first(transcript, *_SESSION_KEYS)) is not None:
-            return str(named)
-        # A row's number is no name, since the next file has the same numbers.
-        if isinstance(id := transcript.get("id"), str) and id and not id.isdigit():
-            return id
-        name = "chat-" + hashlib.sha256("".join(texts).encode()).hexdigest()[:12]
-        self._unnamed[name] += 1  # two people may have the very same conversation
-        return name if self._unnamed[name] == 1 else f"{name}-{self._unnamed[name]}"
 
 
 class _Waiting:
@@ -166,7 +170,7 @@ def _normalised(message: Any, index: int) -> Iterator[Message]:
     """In today's OpenAI shape, also from its older `function_call` and Anthropic's blocks."""
     stated = message.get("role") if isinstance(message, dict) else None
     if not (role := _ROLES.get(str(stated).strip().lower())):
-        raise BadRequest(
+        raise BadValue(
             "message {number} has the role {role}, and not system, user, assistant or tool",
             number=index + 1,
             role=as_json(stated)[:50],
@@ -191,12 +195,18 @@ def _normalised(message: Any, index: int) -> Iterator[Message]:
         yield message | {"tool_calls": calls} if calls else message
 
 
-def _result(content: Any) -> Any:
+def _tool_call(request: _Request, result: Message) -> Record:
+    content = result.get("content", "")
     blocks = content if isinstance(content, list) else ()
     if blocks and all(isinstance(each, dict) and each.get("type") == "text" for each in blocks):
-        return "\n".join(block["text"] for block in blocks)
-    return "" if content is None else content
-
-
-def _is_error(result: Message) -> bool:
-    return result.get("is_error") is True or result.get("status") == "error"
+        content = "\n".join(block["text"] for block in blocks)
+    is_error = result.get("is_error") is True or result.get("status") == "error"
+    return {
+        _OPERATION: "execute_tool",
+        "gen_ai.agent.name": request.agent or None,
+        "gen_ai.tool.name": request.name,
+        "gen_ai.tool.call.id": request.id or None,
+        "gen_ai.tool.call.arguments": request.arguments,
+        "gen_ai.tool.call.result": content,
+        "gen_ai.tool.status": "error" if is_error else None,
+    }

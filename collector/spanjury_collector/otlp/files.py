@@ -1,7 +1,6 @@
-"""OTLP requests from files: protobuf, JSON or JSON lines, each optionally gzipped."""
+"""OTLP requests from a file in any format that can be imported, gzipped or not."""
 
 import gzip
-import json
 import re
 import zlib
 from collections.abc import Iterable, Iterator
@@ -9,52 +8,57 @@ from pathlib import Path
 
 from google.protobuf.message import DecodeError, Message
 
-from spanjury_collector.errors import BadRequest
-from spanjury_collector.otlp import from_json, messages
+from spanjury_collector.errors import BadRequest, BadValue
+from spanjury_collector.formats.reading import Reading
+from spanjury_collector.formats.records import read_records
+from spanjury_collector.otlp import messages
 from spanjury_collector.records import Signal
 
 PROTOBUF = (".pb", ".binpb", ".bin", ".protobuf")
-JSON = (".json", ".jsonl", ".ndjson")
+RECORDS = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet")
 _PIECE_BYTES = 8 << 20
-_NOT_SPACE = re.compile(r"\S")
 
 
 def suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def read_requests(path: Path) -> Iterator[tuple[Signal, bytes]]:
-    """Protobuf does not say which signal it holds, so a file of logs is named `*.logs.pb`."""
+def read_requests(path: Path, reading: Reading | None = None) -> Iterator[tuple[Signal, bytes]]:
+    """A broken record is noted in `reading`. With none, it is an error once the rest is read.
+
+    Protobuf does not say which signal it holds, so a file of logs is named `*.logs.pb`.
+    """
     try:
         data = path.read_bytes()
         if data.startswith(b"\x1f\x8b"):
             data = gzip.decompress(data)
     except (OSError, EOFError, zlib.error) as error:
         raise BadRequest(getattr(error, "strerror", None) or str(error)) from None
-    if suffix(path) not in JSON and (suffix(path) in PROTOBUF or data.startswith(b"\n")):
+    is_protobuf = suffix(path) in PROTOBUF or (data.startswith(b"\n") and b"\x12" in data)
+    if is_protobuf and suffix(path) not in RECORDS:
         name = path.name.lower().removesuffix(".gz").removesuffix(suffix(path))
         yield from _pieces("logs" if re.search(r"(^|[^a-z])logs$", name) else "traces", data)
         return
-    for document in _documents(data):
-        for signal in messages.LEVELS:
-            if request := from_json.to_protobuf(signal, document):
-                yield from _pieces(signal, request)
-
-
-def _documents(data: bytes) -> Iterator[object]:
-    """Each JSON value of a file that holds one, an array of them, or one after another."""
     try:
-        text = data.decode(json.detect_encoding(data))
-        decoder, position = json.JSONDecoder(), 0
-        while start := _NOT_SPACE.search(text, position):
-            document, position = decoder.raw_decode(text, start.start())
-            yield from document if isinstance(document, list) else [document]
-    except UnicodeDecodeError as error:
-        raise BadRequest(
-            "not {encoding} text, which OTLP/JSON must be", encoding=error.encoding.upper()
-        ) from None
-    except (ValueError, RecursionError) as error:
-        raise BadRequest("not valid JSON: {error}", error=error) from None
+        records = read_records(data, suffix(path))
+    except BadValue as error:
+        raise BadRequest(error.phrase) from None
+    used = reading or Reading()
+    for signal, request in _joined(used.requests(records)):
+        yield from _pieces(signal, request)
+    if used.errors and not reading:
+        raise BadRequest(used.errors[0])
+
+
+def _joined(requests: Iterable[tuple[Signal, bytes]]) -> Iterator[tuple[Signal, bytes]]:
+    """Small requests as fewer large ones, since each commit has a cost of its own."""
+    held = {signal: bytearray() for signal in messages.LEVELS}
+    for signal, request in requests:
+        held[signal] += request
+        if len(held[signal]) >= _PIECE_BYTES // 2:
+            yield signal, bytes(held[signal])
+            held[signal].clear()
+    yield from ((signal, bytes(rest)) for signal, rest in held.items() if rest)
 
 
 def _pieces(signal: Signal, request: bytes) -> Iterator[tuple[Signal, bytes]]:
