@@ -137,8 +137,8 @@ async def _serve(proxy: Proxy, options: ProxyOptions, listener: socket.socket | 
                 said.append("The server needs a key: each agent's Authorization is passed on.")
             print("\n".join(said), file=sys.stderr, flush=True)
         if options.stdio or web is None:
-            async with stdio_server() as streams:
-                await server.run(*streams, server.create_initialization_options())
+            async with stdio_server() as (reader, writer):
+                await server.run(reader, writer, server.create_initialization_options())
             if web:
                 web.should_exit = True
 
@@ -153,8 +153,8 @@ def _web_app(server: Server[Any]) -> ASGIApp:
             await sse.handle_post_message(scope, receive, send)
         elif scope.get("path") == "/sse" and scope.get("method") == "GET":
             with suppress(ValueError):  # a request from a web page, which was refused
-                async with sse.connect_sse(scope, receive, send) as streams:
-                    await server.run(*streams, server.create_initialization_options())
+                async with sse.connect_sse(scope, receive, send) as (reader, writer):
+                    await server.run(reader, writer, server.create_initialization_options())
         else:
             await streamable(scope, receive, send)
 
