@@ -56,7 +56,7 @@ def restore(store: Store, path: Path) -> dict[str, int]:
                 )
             return {
                 table: _fill(store, table, _batches(archive.open(f"{table}.jsonl")))
-                for table in tables(store)
+                for table in _spans_last(store)
                 if table in manifest["rows"]
             }
     except OSError as error:
@@ -66,7 +66,12 @@ def restore(store: Store, path: Path) -> dict[str, int]:
 
 
 def copy(source: Store, target: Store) -> dict[str, int]:
-    return {table: _fill(target, table, _rows(source, table)) for table in tables(source)}
+    return {table: _fill(target, table, _rows(source, table)) for table in _spans_last(source)}
+
+
+def _spans_last(store: Store) -> list[str]:
+    """An indexer that is running must find a session's judged results when its spans arrive."""
+    return sorted(tables(store), key=lambda table: table.startswith("otel_"))
 
 
 def _write_archive(store: Store, file: IO[bytes]) -> dict[str, int]:
