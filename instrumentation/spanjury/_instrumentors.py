@@ -8,9 +8,16 @@ from importlib.metadata import EntryPoint, entry_points
 from wrapt import register_post_import_hook
 
 from spanjury._context import log
+from spanjury._export.media import MAX_FILE_CHARACTERS
+from spanjury._untraced import untraced
 from spanjury._frameworks import disabled_instrumentations, trace_frameworks
 
-CAPTURE_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+# OpenTelemetry's instrumentors leave messages out unless asked, and OpenInference's any image over
+# 24 kB. Evaluation needs both.
+CONTENT_SETTINGS = {
+    "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "span_only",
+    "OPENINFERENCE_BASE64_IMAGE_MAX_LENGTH": str(MAX_FILE_CHARACTERS + 100),  # with its header
+}
 
 # An instrumentor's entry point, less its punctuation, and the module that it patches.
 _LIBRARIES = {
@@ -37,8 +44,8 @@ def _library(name: str) -> str | None:
 
 
 def capture_content() -> None:
-    """OpenTelemetry's instrumentors leave messages out unless asked. Evaluation needs them."""
-    os.environ.setdefault(CAPTURE_VARIABLE, "span_only")
+    for name, value in CONTENT_SETTINGS.items():
+        os.environ.setdefault(name, value)
 
 
 @cache
@@ -53,6 +60,17 @@ def instrument_libraries() -> None:
             candidates[library].append(entry)
     for library, entries in candidates.items():
         register_post_import_hook(partial(_instrument, entries), library)
+    for name, library in _LIBRARIES.items():
+        if library not in candidates and name not in disabled:
+            register_post_import_hook(partial(untraced.add, _package(name)), library)
+
+
+def _package(name: str) -> str:
+    """The instrumentor to install for one of `_LIBRARIES`."""
+    if name == "dashscope":
+        return "loongsuite-instrumentation-dashscope"
+    spelt = {"googlegenai": "google-genai", "llamaindex": "llama-index"}.get(name, name)
+    return f"openinference-instrumentation-{spelt}"
 
 
 def _instrument(entries: list[EntryPoint], _: object) -> None:

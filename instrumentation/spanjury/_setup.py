@@ -13,7 +13,7 @@ from spanjury._export.destinations import ToCollector, ToExporter
 from spanjury._export.outbox import Outbox, Outlet
 from spanjury._export.pipeline import pipeline
 from spanjury._export.scrub import Scrubber
-from spanjury._instrumentors import CAPTURE_VARIABLE, capture_content, instrument_libraries
+from spanjury._instrumentors import CONTENT_SETTINGS, capture_content, instrument_libraries
 from spanjury._providers import join_providers, recording_everything
 
 
@@ -69,7 +69,7 @@ def tracing_everything(*, instrument: bool = True) -> Iterator[None]:
     """Trace as `init` would, with nothing sampled out. The environment is put back afterwards."""
     # An agent sets this to silence a library's telemetry, which stays off: ours is made first.
     disabled = os.environ.pop("OTEL_SDK_DISABLED", None)
-    was_capturing = CAPTURE_VARIABLE in os.environ
+    unset = CONTENT_SETTINGS.keys() - os.environ.keys()
     try:
         provider = start(None, instrument=True) if instrument else join_providers(None)
     finally:
@@ -79,8 +79,8 @@ def tracing_everything(*, instrument: bool = True) -> Iterator[None]:
         with recording_everything(provider):
             yield
     finally:
-        if not was_capturing:
-            os.environ.pop(CAPTURE_VARIABLE, None)
+        for name in unset:
+            os.environ.pop(name, None)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import is_dataclass
 from typing import Any
 
-from spanjury.values import to_text
+from spanjury.values import is_own_code, to_text
 
 _TEXT_FIELDS = (
     *("content", "page_content", "text", "answer", "output", "final_output"),
@@ -65,8 +65,8 @@ def _own_fields(value: object) -> Mapping[Any, Any] | None:
         return value
     if not (is_dataclass(value) or hasattr(value, "model_dump")):
         return None
-    home = getattr(sys.modules.get(type(value).__module__), "__file__", None) or ""
-    return None if "-packages" in home else getattr(value, "__dict__", None)
+    is_own = is_own_code(sys.modules.get(type(value).__module__))
+    return getattr(value, "__dict__", None) if is_own else None
 
 
 def _pause_in(value: object) -> str | None:

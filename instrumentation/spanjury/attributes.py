@@ -49,6 +49,9 @@ RESUME = "spanjury.resume"
 # On the span that the evaluator opens around each replayed turn. It marks evaluation traffic.
 RUN_ID = "spanjury.run.id"
 
+# On a root span: the instrumentors, between spaces, that the agent's libraries lack.
+UNTRACED = "spanjury.untraced"
+
 FIRST_CHUNK_SECONDS = "gen_ai.response.time_to_first_chunk"
 
 # A user's rating is a `gen_ai.evaluation.result` event with this `gen_ai.evaluation.name`.

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field
+from traceback import walk_stack
 from typing import Any, Protocol
 
 from opentelemetry.context import create_key, get_value, set_value
@@ -254,12 +255,12 @@ def _tool_of(span: ReadableSpan) -> str | None:
 
 
 def is_inner(function: str) -> bool:
-    """Whether a function of this name is called by another tool, which was let through."""
+    """Whether a function of this name is called by another tool, which runs for real."""
     scope = get_value(_SCOPE)
-    passed = scope.mocks.passed if isinstance(scope, _Scope) and scope.mocks else set()
-    span = get_current_span()
-    name = getattr(span, "name", "").removeprefix("execute_tool ")
-    return name != function and name in passed
+    spec = scope.mocks.spec if isinstance(scope, _Scope) and scope.mocks else {}
+    callers = {frame.f_code.co_name for frame, _ in walk_stack(None)}
+    callers.add(getattr(get_current_span(), "name", "").removeprefix("execute_tool "))
+    return any(PASSTHROUGH in spec.get(name, ()) for name in callers - {function})
 
 
 def declare_tool(name: str) -> None:

@@ -8,10 +8,12 @@ from datetime import date, time
 from decimal import Decimal
 from enum import Enum
 from pathlib import PurePath
+from types import ModuleType
 from typing import Any
 from uuid import UUID
 
 _MAX_DEPTH = 64
+_LIBRARY_FOLDERS = (f"{PurePath(dataclasses.__file__).parent}/", f"{PurePath(__file__).parent}/")
 
 
 def well_formed(text: str) -> str:
@@ -23,6 +25,14 @@ def well_formed(text: str) -> str:
     except UnicodeEncodeError:
         return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return text
+
+
+def is_own_code(module: object) -> bool:
+    """Whether a module is the application's, and no installed library's."""
+    file = vars(module).get("__file__") if type(module) is ModuleType else None
+    if file is None:
+        return type(module) is ModuleType and module.__name__ == "__main__"  # a notebook
+    return "-packages" not in file and not file.startswith(_LIBRARY_FOLDERS)
 
 
 def same_json(left: object, right: object) -> bool:

@@ -90,7 +90,7 @@ def _finding(need: Need, seen: Seen) -> Finding:
         name=need.name,
         support="yes" if enough else "partly" if have else "no",
         found=f"{have} of {len(signs)} {need.unit}" if signs else f"no {need.unit}",
-        add=None if enough else need.add,
+        add=None if enough else need.advice(seen),
         metrics=need.metrics or tuple(name for name, each in METRICS.items() if not each.needs),
     )
 

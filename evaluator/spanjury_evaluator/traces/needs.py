@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from spanjury_collector.records import Span
 from spanjury_evaluator.domain.trace import EvalTrace, ModelCall, Retrieval, ToolCall, Turn
+from spanjury_evaluator.traces.settings_advice import CONTENT, SESSION, advice_for, packages_to_install
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,20 @@ class Need:
     add: str
     once_is_enough: bool = False  # not every turn has a reason to show it
 
+    def advice(self, seen: Seen) -> str:
+        """What to add, after the exact settings for the tracers that made these spans."""
+        exact = []
+        if self.name == "Session id":
+            exact = advice_for(seen.spans, SESSION)
+        elif not seen.calls and self.name in ("Tokens", "Question and answer"):
+            exact = packages_to_install(seen.spans)
+        if self.add.startswith(_CONTENT) and self.signs(seen):
+            exact = exact or advice_for(seen.spans, CONTENT)
+        return " ".join([*exact, self.add])
+
 
 _CONTENT = "Turn on your instrumentor's capture of message content"
-_FRAMEWORK = (
-    "Install your framework's instrumentor (LangChain: openinference-instrumentation-langchain)"
-)
+_FRAMEWORK = "Call `spanjury.init()` or turn on your framework's instrumentor"
 
 # fmt: off
 NEEDS = (

@@ -14,6 +14,7 @@ from spanjury._context import log, session_attributes
 from spanjury._export.logs import sdk
 from spanjury._export.outbox import Outbox, Outlet
 from spanjury._export.scrub import Scrubber
+from spanjury._untraced import untraced
 from spanjury.mocks import halt_real_tool, note_real_tool
 
 EXIT_SECONDS = 3.0
@@ -41,6 +42,8 @@ class Pipeline(SpanProcessor, sdk.LogRecordProcessor):
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         if attributes := session_attributes(parent_context):
             span.set_attributes(attributes)
+        if untraced.packages:
+            untraced.started(span)
         if self.redirects and span.context.trace_flags.sampled:
             self.redirects[-1].started(span)
         halt_real_tool(span)
@@ -48,6 +51,8 @@ class Pipeline(SpanProcessor, sdk.LogRecordProcessor):
     def on_end(self, span: ReadableSpan) -> None:
         try:
             note_real_tool(span)
+            if untraced.packages:
+                untraced.ended(span)
             span = self.scrubber.span(span)
             if (outbox := self.current) and span.context.trace_flags.sampled:
                 outbox.put(span)
@@ -85,6 +90,7 @@ class Pipeline(SpanProcessor, sdk.LogRecordProcessor):
         if self._exited:
             return
         self._exited = True
+        untraced.warn()
         self.flush(wait)
         if (outbox := self.current) and outbox.unsent:
             log.warning("spanjury: %d spans were not sent; is the collector up?", outbox.unsent)

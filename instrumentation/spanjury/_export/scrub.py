@@ -14,6 +14,7 @@ from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.trace import Link, Status
 
 from spanjury._context import warn_of_version
+from spanjury._export.media import MAX_FILE_CHARACTERS, around_files
 from spanjury.masking import PERSONAL_DATA, Masker
 from spanjury.values import to_text, well_formed
 
@@ -123,6 +124,8 @@ class Scrubber:
             elif not isinstance(value, int | float):
                 return False
         text = "\n".join(texts)
+        if len(text) > MAX_FILE_CHARACTERS:
+            return False
         return well_formed(text) is text and not self._masker.may_change(text)
 
     def attributes(self, attributes: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -136,7 +139,7 @@ class Scrubber:
 
     def value(self, value: Any) -> Any:
         if isinstance(value, str):
-            return self._masker(well_formed(value))
+            return around_files(well_formed(value), self._masker)
         if isinstance(value, Mapping):
             return {well_formed(str(k)): self._field(str(k), v) for k, v in value.items()}
         if isinstance(value, list | tuple):

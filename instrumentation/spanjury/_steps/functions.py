@@ -6,11 +6,17 @@ A function's code is replaced in place. That reaches every reference to it: one 
 
 import inspect
 import pkgutil
+import sys
 import threading
-from collections.abc import Callable, Iterable
-from types import CodeType, FunctionType
+from contextlib import suppress
+from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from wrapt import register_post_import_hook
+
+from spanjury.values import is_own_code
 from spanjury._steps import kinds
 from spanjury._steps.calls import traced
 from spanjury._steps.mocking import answer_for
@@ -39,17 +45,52 @@ class NoFunction(Exception):
 
 
 def replace_functions(names: Iterable[str]) -> None:
-    """Make each of these names that is an import path mockable, for as long as the process runs."""
+    """Make the functions of these names mockable, for as long as the process runs.
+
+    A bare name is a framework's tool. If the application has a function of that name, it may call
+    that itself, unseen by the framework, so the function is replaced too.
+    """
     with _lock:
         tools = mockable_tools()
-        for path in names:
-            if path in tools or not (":" in path or "." in path):
-                continue
-            if function := _find(path, may_be_a_tool=ANY_TOOL in tools and ":" not in path):
-                if (other := _paths.setdefault(function, path)) != path:
-                    raise NoFunction(f"{path} and {other} are one function; write it one way")
-                _replace(function, path)
-                declare_tool(path)
+        for name in sorted(set(names) - tools):
+            if ":" not in name and "." not in name:
+                for function in _own_functions(name) - _paths.keys():
+                    _replace(function, name)
+            elif found := _find(name, may_be_a_tool=ANY_TOOL in tools and ":" not in name):
+                other = _paths.get(found, name)
+                if other != name and other != found.__name__:
+                    raise NoFunction(f"{name} and {other} are one function; write it one way")
+                _replace(found, name)
+                declare_tool(name)
+
+
+def replaced_functions() -> list[tuple[str, str, str]]:
+    """Each one's module, its name there and its mock's name, for `replace_on_import`."""
+    with _lock:
+        return [(each.__module__, each.__qualname__, name) for each, name in _paths.items()]
+
+
+def replace_on_import(functions: Iterable[Sequence[str]]) -> None:
+    """In a process that the agent started, which may be in the middle of importing them."""
+
+    def replace(qualified: str, name: str, module: ModuleType) -> None:
+        with _lock, suppress(NoFunction):
+            function = _find(f"{module.__name__}:{qualified}", may_be_a_tool=False)
+            if function and function not in _paths:
+                _replace(function, name)
+
+    for module, qualified, name in functions:
+        register_post_import_hook(partial(replace, qualified, name), module)
+
+
+def _own_functions(name: str) -> set[FunctionType]:
+    modules = [module for module in list(sys.modules.values()) if is_own_code(module)]
+    found = (vars(module).get(name) for module in modules)
+    return {
+        each
+        for each in found
+        if isinstance(each, FunctionType) and is_own_code(sys.modules.get(each.__module__))
+    }
 
 
 def _find(path: str, *, may_be_a_tool: bool) -> FunctionType | None:
@@ -71,7 +112,7 @@ def _find(path: str, *, may_be_a_tool: bool) -> FunctionType | None:
 
 
 def _replace(function: FunctionType, path: str) -> None:
-    code = function.__code__
+    code, _paths[function] = function.__code__, path
     real = FunctionType(
         code, function.__globals__, None, function.__defaults__, function.__closure__
     )

@@ -42,22 +42,35 @@ def gather(chunks: list[Any]) -> object:
     return chunks
 
 
-def _question(given: object) -> str:
-    """The user's words among a function's arguments."""
+def _said(given: object) -> str | list[Any]:
+    """The user's words among a function's arguments, or their message's parts."""
     if not isinstance(given, Mapping):
         return text_of(given)
     values = [given[name] for name in _QUESTION_NAMES if name in given]
     values += [value for name, value in given.items() if not name.endswith("id")]
     for value in values:
         last = value[-1] if isinstance(value, list) and value else value
-        text = last if isinstance(last, str) else field_of(last, *_QUESTION_NAMES, "content")
-        if isinstance(text, str):
-            return text
+        said = last if isinstance(last, str) else field_of(last, *_QUESTION_NAMES, "content")
+        for parts in (value, said):
+            if isinstance(parts, list) and parts and all(map(_is_part, parts)):
+                return parts
+        if isinstance(said, str):
+            return said
     return to_json(given)
 
 
-def _messages(role: str, text: str) -> str:
-    return f'[{{"role": "{role}", "parts": [{{"type": "text", "content": {to_json(text)}}}]}}]'
+def _is_part(item: object) -> bool:
+    return isinstance(item, dict) and "type" in item and "role" not in item
+
+
+def _question(given: object) -> str:
+    return text_of(_said(given))
+
+
+def _messages(role: str, said: str | list[Any]) -> str:
+    if isinstance(said, list):
+        return to_json([{"role": role, "content": said}])
+    return f'[{{"role": "{role}", "parts": [{{"type": "text", "content": {to_json(said)}}}]}}]'
 
 
 def _answer(result: object, read: Callable[[Any], str] = answer_of) -> Attributes:
@@ -148,7 +161,7 @@ GENERATION = _module(Module.GENERATION, _generation)
 TURN = Kind(
     "invoke_agent",
     {OPERATION: "invoke_agent"},
-    lambda given: {"gen_ai.input.messages": _messages("user", _question(given))},
+    lambda given: {"gen_ai.input.messages": _messages("user", _said(given))},
     _answer,
     name_key="gen_ai.agent.name",
 )

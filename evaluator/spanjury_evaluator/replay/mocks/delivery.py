@@ -178,7 +178,7 @@ async def open_delivery(
         named = {tool for spec in mocked for tool in spec if PASSTHROUGH not in spec[tool]}
         if delivery.is_function or delivery.agent:  # which checks each path before a case begins
             paths = {name for name in named - mockable if ":" in name or "." in name}
-            delivery.import_paths = sorted(paths)
+            delivery.import_paths = sorted(named - mockable if ANY_TOOL in mockable else paths)
             mockable.update(paths)
         if mocked:
             _require(named, mockable)
