@@ -9,8 +9,8 @@ from wrapt import register_post_import_hook
 
 from spanjury._context import log
 from spanjury._export.media import MAX_FILE_CHARACTERS
-from spanjury._untraced import untraced
 from spanjury._frameworks import disabled_instrumentations, trace_frameworks
+from spanjury._untraced import untraced
 
 # OpenTelemetry's instrumentors leave messages out unless asked, and OpenInference's any image over
 # 24 kB. Evaluation needs both.

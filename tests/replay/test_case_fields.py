@@ -24,7 +24,10 @@ def test_a_function_is_given_each_field(replay, write):
         "    return {'user': user, 'said': [m['content'] for m in history][:3],\n"
         "            'files': [[a.name, a.url] for a in attachments], 'approve': approve}",
     )
-    chain = [{"userInput": "a", "attachments": ["photo.png"]}, {"approve": False, "arguments": {"user": 8}}]
+    chain = [
+        {"userInput": "a", "attachments": ["photo.png"]},
+        {"approve": False, "arguments": {"user": 8}},
+    ]
     case = {"history": EARLIER, "arguments": {"user": 7}, "conversationChain": chain}
     [result] = replay(f"{agent}:chat", case).cases
     assert [json.loads(turn.output) for turn in result.trace.turns] == [
@@ -55,7 +58,9 @@ def test_an_openai_compatible_agent_gets_history_and_images_as_messages(replay):
         http = {"traced": False, "body": {"user": "{{user}}"}}
         settings = {"agents": {"a": {"target": server.url, "http": http}}}
         case = {"history": EARLIER, "attachments": [PHOTO], "arguments": {"user": 7}}
-        run = replay("a", {"userInput": "?", "expectedContains": ["cat"], **case}, settings=settings)
+        run = replay(
+            "a", {"userInput": "?", "expectedContains": ["cat"], **case}, settings=settings
+        )
     parts = [{"type": "text", "text": "?"}, {"type": "image_url", "image_url": {"url": PHOTO}}]
     [request] = server.requests
     assert request.messages == [*EARLIER, {"role": "user", "content": parts}]
@@ -67,7 +72,13 @@ def test_the_plain_body_has_every_field_and_a_template_needs_a_place_for_each():
     message = Message("a", "s", EARLIER, **given)
     _, _, body = HttpAgent("http://127.0.0.1/chat", HttpSettings(), {}, {})._request(message)
     file = {"name": "attachment.png", "mime_type": "image/png", "url": PHOTO}
-    assert body == {"input": "a", "session_id": "s", "history": EARLIER, **given, "attachments": [file]}
+    assert body == {
+        "input": "a",
+        "session_id": "s",
+        "history": EARLIER,
+        **given,
+        "attachments": [file],
+    }
     places = {name: f"{{{{{name}}}}}" for name in ("history", "attachments", "approve", "user")}
     for name in places:
         settings = HttpSettings(body={**places, name: "{{input}}"})

@@ -37,7 +37,7 @@ async def chat(text):
     if text == "pay_slowly_later": return [chunk async for chunk in pay_slowly_later("A")][0]
     if text == "checkout": return spanjury.tool(checkout)()
     if text == "spawn":
-        with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context(text)) as pool:
             return pool.submit(elsewhere).result()
     return TABLE[text]("A")
 """
@@ -62,7 +62,9 @@ def test_every_flavour_and_every_reference_is_mocked_and_shown_once(replay, agen
     assert calls == [[({"account": "A"}, True)]] * 7
 
 
-def test_a_function_is_refused_in_a_mocked_case_that_forgot_it_and_runs_in_a_real_one(replay, agent):
+def test_a_function_is_refused_in_a_mocked_case_that_forgot_it_and_runs_in_a_real_one(
+    replay, agent
+):
     forgot = {"userInput": "pay", "evalMode": "E2E_MOCK", "expectedContains": ["real"]}
     run = replay(agent, forgot, asking("pay", {"bank.pay": RULE}), concurrency=1)
     assert ([case.status for case in run.cases], Path("paid").exists()) == (["fail", "pass"], False)
@@ -73,7 +75,10 @@ def test_a_function_is_refused_in_a_mocked_case_that_forgot_it_and_runs_in_a_rea
 def test_a_function_inside_a_real_tool_is_no_further_call(replay, agent):
     mocks = {"checkout": {"passthrough": True}, "bank:pay": RULE}
     [result] = replay(agent, asking("checkout", mocks)).cases
-    assert (result.status, [call.name for call in result.trace.tool_calls]) == ("pass", ["checkout"])
+    assert (result.status, [call.name for call in result.trace.tool_calls]) == (
+        "pass",
+        ["checkout"],
+    )
 
 
 def test_a_spawned_process_has_the_mock_too(replay, agent):
@@ -83,7 +88,9 @@ def test_a_spawned_process_has_the_mock_too(replay, agent):
 
 @pytest.mark.parametrize("path", ["bank:pey", "bonk.pay", "bank:Bank", "os:getpid"])
 def test_a_path_to_no_function_stops_the_run_before_any_case(replay, agent, path):
-    run = replay(agent, asking("pay", {"bank:pay_once": 1}), asking("pay", {path: 1}), concurrency=1)
+    run = replay(
+        agent, asking("pay", {"bank:pay_once": 1}), asking("pay", {path: 1}), concurrency=1
+    )
     assert (run.status, run.finished, Path("paid").exists()) == ("stopped", 0, False)
     assert path in run.message
 
@@ -97,6 +104,8 @@ def test_beside_a_framework_a_function_that_the_agent_calls_itself_is_mocked(rep
 
 def test_a_misspelt_tool_of_a_framework_is_named(replay, write):
     pytest.importorskip("langchain_core")
-    code = "from langchain_core.tools import tool\n@tool\ndef get_order(id): 'Look.'\nchat = str.upper"
+    code = (
+        "from langchain_core.tools import tool\n@tool\ndef get_order(id): 'Look.'\nchat = str.upper"
+    )
     with pytest.raises(UserError, match="get_ordr, and the agent has get_order"):
         replay(f"{write('typo.py', code)}:chat", asking("a", {"get_ordr": 1}))

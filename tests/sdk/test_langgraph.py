@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -36,8 +37,10 @@ def build():
             return "refunded"
 
     with scripted_model(script) as server:
-        model = ChatOpenAI(model="m", base_url=server.url, api_key="none")
-        yield lambda **options: create_agent(model, [refund], checkpointer=InMemorySaver(), **options)
+        # Each run has an event loop of its own, which a kept connection would outlive.
+        closing = {"connection": "close"}
+        model = ChatOpenAI(model="m", base_url=server.url, api_key="none", default_headers=closing)
+        yield partial(create_agent, model, [refund], checkpointer=InMemorySaver())
 
 
 def glue(graph):

@@ -5,7 +5,12 @@ from dataclasses import dataclass
 
 from spanjury_collector.records import Span
 from spanjury_evaluator.domain.trace import EvalTrace, ModelCall, Retrieval, ToolCall, Turn
-from spanjury_evaluator.traces.settings_advice import CONTENT, SESSION, advice_for, packages_to_install
+from spanjury_evaluator.traces.settings_advice import (
+    CONTENT,
+    SESSION,
+    advice_for,
+    packages_to_install,
+)
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from spanjury._replay.address import Ticket
 from spanjury._replay.reporter import Reporter
 from spanjury._replay.wire import Channel, Frame, encode
 from spanjury._setup import tracing_everything
+from spanjury._steps.functions import replace_on_import
 from spanjury.masking.masks import use_key
 from spanjury.mock_wire import CASE
 from spanjury.mocks import Halted, MockedError, NoMock
@@ -51,6 +52,11 @@ class Parent:
     def mask_key(self) -> bytes | None:
         reply = self._exchange(Frame.MESSAGE, encode({"ask": "mask_key"}))
         return bytes.fromhex(reply["value"]) if reply else None
+
+    def functions(self) -> list[list[str]]:
+        """Those that mocks name by import path."""
+        reply = self._exchange(Frame.MESSAGE, encode({"ask": "functions"}))
+        return list(reply["value"]) if reply else []
 
     def send(self, kind: Frame, payload: bytes) -> None:
         self._exchange(kind, payload)
@@ -86,8 +92,10 @@ def report_to(ticket: Ticket) -> Parent:
 def join(ticket: Ticket) -> None:
     """Make the rest of this process a part of the ticket's case."""
     _trace_everything()
-    if key := report_to(ticket).mask_key():
+    parent = report_to(ticket)
+    if key := parent.mask_key():
         use_key(key)
+    replace_on_import(parent.functions())
     attach(context_from(ticket.context))
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from spanjury._replay import launching
 from spanjury._replay.player import OpenCase
 from spanjury._replay.wire import Channel, Frame, Send
+from spanjury._steps.functions import replaced_functions
 from spanjury.masking.masks import current_key
 from spanjury.mocks import MockedError, NoMock
 
@@ -54,6 +55,8 @@ class Host:
     ) -> dict[str, Any]:
         if ask == "mask_key":
             return {"value": current_key().hex()}
+        if ask == "functions":
+            return {"value": replaced_functions()}
         case = self.cases.get(session or "")
         mocks = case and case.mocks
         try:

@@ -8,15 +8,14 @@ import inspect
 import pkgutil
 import sys
 import threading
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
-from collections.abc import Callable, Iterable, Sequence
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from wrapt import register_post_import_hook
 
-from spanjury.values import is_own_code
 from spanjury._steps import kinds
 from spanjury._steps.calls import traced
 from spanjury._steps.mocking import answer_for
@@ -24,6 +23,7 @@ from spanjury._steps.step import Step
 from spanjury._steps.tools import Parameters, stand_in
 from spanjury.attributes import MOCKED
 from spanjury.mocks import ANY_TOOL, declare_tool, is_inner, mockable_tools
+from spanjury.values import is_own_code
 
 _DISPATCH = "the dispatcher"
 _CALL = f"[{_DISPATCH!r}][0](args, kwargs)"

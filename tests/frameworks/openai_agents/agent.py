@@ -2,7 +2,17 @@
 
 from dataclasses import dataclass, field
 
-from agents import Agent, RunConfig, RunContextWrapper, Runner, function_tool, handoff
+from agents import (
+    Agent,
+    ModelSettings,
+    OpenAIProvider,
+    RunConfig,
+    RunContextWrapper,
+    Runner,
+    function_tool,
+    handoff,
+    trace,
+)
 
 import spanjury
 from tests.frameworks import bike_shop as shop
@@ -58,14 +68,24 @@ clerk.handoffs = adviser.handoffs = [triage]
 last_results = {}
 
 
-async def chat(text, session_id, history, customer="a guest"):
+async def chat(text, session_id, history, customer="a guest", streams=False, api="responses"):
     last = last_results.get(session_id)
     earlier = last.to_input_list() if last else history
-    result = last_results[session_id] = await Runner.run(
-        last.last_agent if last else triage,
-        [*([] if shop.planted("lost_history") else earlier), {"role": "user", "content": text}],
-        context=Customer(customer),
-        run_config=RunConfig(group_id=session_id),
-        max_turns=6,
-    )
+    with trace("Support desk", group_id=session_id):
+        result = (Runner.run_streamed if streams else Runner.run)(
+            last.last_agent if last else triage,
+            [*([] if shop.planted("lost_history") else earlier), {"role": "user", "content": text}],
+            context=Customer(customer),
+            run_config=RunConfig(
+                model_provider=OpenAIProvider(use_responses=api == "responses"),
+                model_settings=ModelSettings(include_usage=True),
+            ),
+            max_turns=6,
+        )
+        if streams:
+            async for _ in result.stream_events():
+                pass
+        else:
+            result = await result
+    last_results[session_id] = result
     return result

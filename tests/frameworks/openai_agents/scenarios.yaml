@@ -5,6 +5,12 @@
     expectedToolCalls: [{name: get_order, arguments: {order_id: B-1042}}]
     expectedContains: [14 March]
   shows: {agents: [Orders Agent], handoffs: [[Triage Agent, Orders Agent]], tools: [get_order]}
+- id: streamed
+  case: {<<: *order, arguments: {streams: true}}
+  shows: {agents: [Orders Agent], handoffs: [[Triage Agent, Orders Agent]], tools: [get_order]}
+- id: chat-completions
+  case: {<<: *order, arguments: {streams: true, api: chat}}
+  shows: {agents: [Orders Agent], handoffs: [[Triage Agent, Orders Agent]], tools: [get_order]}
 - id: chinese
   case: {userInput: 订单 B-2077 到哪了？, expectedAgent: Orders Agent, expectedContains: [3月9日]}
   shows: {agents: [Orders Agent], handoffs: [[Triage Agent, Orders Agent]], tools: [get_order]}
@@ -46,6 +52,13 @@
       - userInput: Please refund order B-1042.
       - {approve: false, expectedContains: [not allowed]}
   shows: {handoffs: [[Triage Agent, Orders Agent]]}
+- id: approved-later
+  case:
+    arguments: {streams: true}
+    conversationChain:
+      - userInput: Please refund order B-1042.
+      - {approve: true, expectedContains: [Refunded B-1042]}
+  shows: {tools: [refund_order]}
 - id: paused
   case: {userInput: Please refund order B-1042., expectedContains: [B-1042]}
   shows: {agents: [Orders Agent], tools: [refund_order]}
