@@ -130,3 +130,17 @@ def test_running_totals(operation, stated, own):
 def test_a_result_that_is_not_json_is_an_exception(result, ok):
     called = {"spring.ai.kind": "tool_call", "spring.ai.tool.call.result": result}
     assert turn_of(span("tool_call t", 0, 1, None, called)).tool_calls[0].ok is ok
+
+
+def test_a_rule_overrides_the_reading_of_plain_text():
+    spans = react("Where is A1?", ORDER, results(c1="shipped"), "Shipped.")
+    rules = {"tool_results": {"get_order": {"success": "*"}}}
+    assert [turn_of(*spans, rules=each).tool_calls[0].ok for each in ({}, rules)] == [False, True]
+
+
+def test_what_a_tool_does_is_inside_its_call():
+    spans = react("Where is A1?", ORDER, results(c1="It has shipped"), "Shipped.")
+    inner = chat(33, 38, spans[0], tokens=5, **BOOT)
+    turn = turn_of(*spans, span("http get", 32, 33, spans[0], **BOOT), inner)
+    assert [(call.name, call.ok) for call in turn.tool_calls] == [("get_order", True)]
+    assert [call.in_tool for call in turn.find("model")] == [False, True, False]

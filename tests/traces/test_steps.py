@@ -273,3 +273,18 @@ def test_a_short_call_beside_a_long_one_finds_its_own_twin():
     spans = [(0, 90, "a"), (2, 20, "a"), (5, 19, "b"), (6, 89, "b")]
     calls = [chat(start, end, ROOT, tokens=5, scope=scope) for start, end, scope in spans]
     assert [call.duration_ms for call in turn_of(ROOT, *calls).calls] == [14, 83]
+
+
+def test_langfuses_langchain_handler():
+    offered = {"type": "function", "function": {"name": "weather"}}
+    given = [{"role": "user", "content": "Tokyo?"}, {"role": "tool", "content": offered}]
+    root = agent(0, 9)
+
+    def observed(kind, start, value):
+        stated = {"langfuse.observation.type": kind, "langfuse.observation.input": value}
+        return span("weather", start, start + 1, root, stated)
+
+    turn = turn_of(root, observed("generation", 1, given), observed("tool", 3, "{'city': '东京'}"))
+    prompt = turn.calls[0].prompt
+    assert ([m.role for m in prompt.messages], prompt.tools[0].name) == (["user"], "weather")
+    assert turn.tool_calls[0].arguments == {"city": "东京"}

@@ -153,10 +153,18 @@ def _meet_neighbours(tops: list[Node], nodes: list[Node], rules: TraceRules) -> 
             read, children = node.read, [child.read for child in node.children]
             around = parent.read if parent else None, earlier.read if earlier else None
             for span in read.meet(*around, children):
-                implied = _node(read_span(span, (), read.cache), rules)
-                implied.parent, implied.has_span = node, False
-                node.children.append(implied)
+                _add_call(node, _node(read_span(span, (), read.cache), rules))
             node.error = read.error()
+
+
+def _add_call(node: Node, call: Node) -> None:
+    """A call that took all of its parent's time holds whatever else ran in that time."""
+    call.parent, call.has_span = node, False
+    if call.span.duration_ns:
+        call.children, node.children = node.children, []
+        for child in call.children:
+            child.parent = call
+    node.children.append(call)
 
 
 def _node(read: GenAI, rules: TraceRules) -> Node:

@@ -49,8 +49,8 @@ _NAMES = {
 }
 # fmt: on
 _PREFIXES = ("gen_ai.usage.", "llm.token_count.", "ai.usage.", "llm.usage.", "agentscope.usage.")
-_PATHS = [(count, name.split(".")) for count, names in _NAMES.items() for name in names]
-_ATTRIBUTES = [(prefix + ".".join(path), count) for prefix in _PREFIXES for count, path in _PATHS]
+_PATHS = [(count, name, name.split(".")) for count, names in _NAMES.items() for name in names]
+_ATTRIBUTES = [(prefix + name, count) for prefix in _PREFIXES for count, name, _ in _PATHS]
 # With its rank, since the first of several keys for one count wins.
 _KEYS = {key: (rank, count) for rank, (key, count) in enumerate(_ATTRIBUTES)}
 # Anthropic's and Bedrock's APIs count the cache apart from the input.
@@ -69,7 +69,11 @@ def in_object(usage: Any) -> Counts:
     """From a vendor's usage object, or from Langfuse's, whose buckets exclude one another."""
     if not isinstance(usage, dict):
         return {}
-    found = ((count, dig(usage, *path)) for count, path in reversed(_PATHS) if path[0] in usage)
+    found = (
+        (count, usage[name] if name in usage else dig(usage, *path))
+        for count, name, path in reversed(_PATHS)
+        if name in usage or path[0] in usage
+    )
     counts = {count: n for count, value in found if (n := as_count(value)) is not None}
     if counts.get(TOTAL) == counts.get(INPUT, 0) + counts.get(OUTPUT, 0):
         return counts

@@ -18,7 +18,7 @@ from spanjury_evaluator.domain.values import (
     shallow,
 )
 from spanjury_evaluator.traces import keys, usage
-from spanjury_evaluator.traces.dialects.payloads import structure
+from spanjury_evaluator.traces.dialects.payloads import from_python, structure
 from spanjury_evaluator.traces.messages import PromptCache, last_text, read_messages, users_words
 from spanjury_evaluator.traces.usage import Counts
 
@@ -277,7 +277,7 @@ class GenAI:
         if is_agentscope and usage.counts_cache_apart(self.model()):
             return usage.with_cache(counts)
         if usage.CACHED not in counts and (text := self.attributes.get(keys.LITELLM_USAGE)):
-            return usage.in_object(decoded(_as_json(text))) | counts
+            return usage.in_object(from_python(text)) | counts
         return counts
 
     def is_from_local_cache(self) -> bool:
@@ -305,10 +305,14 @@ class GenAI:
         return self.get(*keys.TOOL_CALL_ID)
 
     def arguments(self) -> Any:
-        return decoded(self.get(*keys.TOOL_ARGUMENTS))
+        return from_python(decoded(self.get(*keys.TOOL_ARGUMENTS)))
 
     def result(self) -> str | None:
         return self.get(*keys.TOOL_RESULT)
+
+    def is_error_result(self) -> bool:
+        """Whether the library's way of writing the result shows that the tool raised."""
+        return False
 
     # A search
 
@@ -323,8 +327,3 @@ class GenAI:
         if (records := decoded(self.get("gen_ai.memory.records"))) is None:
             return None
         return "\n".join(as_text(dig(each, "content") or each) or "" for each in as_list(records))
-
-
-def _as_json(python: str) -> str:
-    """For the repr of a dict that holds only counts."""
-    return python.replace("'", '"').replace("None", "null")

@@ -37,14 +37,18 @@ class Langfuse(GenAI):
         return structure(self.get("langfuse.observation.output", "langfuse.trace.output"))
 
     def read_prompt(self) -> list[Message]:
-        return _messages(self.input(), "user")
+        given = self.input()
+        if isinstance(given, list):
+            given = [each for each in given if not _definition(each)]
+        return _messages(given, "user")
 
     def read_reply(self) -> list[Message]:
         return _messages(self.output(), "assistant")
 
     def tool_definitions(self) -> tuple[str, ...] | None:
-        tools = as_text(dig(self.input(), "tools"))
-        return (tools,) if tools else None
+        given = self.input()
+        tools = dig(given, "tools") or [*filter(None, map(_definition, as_list(given)))]
+        return (as_text(tools) or "",) if tools else None
 
     def is_from_local_cache(self) -> bool:
         return bool(LANGCHAIN_CACHE_HIT.search(self.attributes.get(keys.USAGE_OBJECT, "")))
@@ -71,6 +75,13 @@ class Langfuse(GenAI):
 
     def documents(self) -> Any:
         return self.output()
+
+
+def _definition(message: Any) -> Any:
+    """Its LangChain handler lists the tools that were offered as messages, after the real ones."""
+    content = dig(message, "content")
+    is_tool = dig(content, "type") == "function" or dig(content, "input_schema")
+    return content if is_tool and message.get("role") == "tool" else None
 
 
 def _messages(value: Any, role: str) -> list[Message]:

@@ -1,11 +1,16 @@
 """The envelopes in which libraries record a function's input and output."""
 
+import ast
+import json
 import re
+import warnings
+from contextlib import suppress
 from typing import Any
 
 from spanjury_evaluator.domain.values import as_list, decoded, dig
 from spanjury_evaluator.traces.messages import result_text
 
+_LONGEST_REPR = 20_000  # Python's parser is slow.
 # LangChain puts this in the usage of a reply that it took from its own cache.
 LANGCHAIN_CACHE_HIT = re.compile(r'"total_cost": ?0(?:\.0)?[,}]')
 
@@ -13,6 +18,15 @@ LANGCHAIN_CACHE_HIT = re.compile(r'"total_cost": ?0(?:\.0)?[,}]')
 def structure(text: str | None) -> Any:
     """The object or array that the text holds, or else the text: `42` may be what a user said."""
     return decoded(text) if text and text[0] in "[{" else text
+
+
+def from_python(value: Any) -> Any:
+    """The JSON value in the repr of a dict. Anything else comes back as it is."""
+    if isinstance(value, str) and value.startswith("{'") and len(value) <= _LONGEST_REPR:
+        unreadable = SyntaxError, ValueError, TypeError, RecursionError, MemoryError
+        with suppress(*unreadable), warnings.catch_warnings(action="ignore"):
+            return decoded(json.dumps(ast.literal_eval(value)))
+    return value
 
 
 def call_arguments(value: Any) -> Any:

@@ -37,12 +37,15 @@ class Spring(GenAI):
         self, parent: GenAI | None, earlier: GenAI | None, children: Sequence[GenAI]
     ) -> Sequence[Span]:
         if self.span.name.startswith(f"{_GRAPH}node."):
-            self._node = self
-            return () if children else self._tool_spans()
+            spans = self._tool_spans(children)
+            self._node = None if spans or self._is_tool_node else self
+            return spans
         if isinstance(parent, Spring) and parent.role() != "tool":
             self._node = parent._node
         if isinstance(earlier, Spring):
-            if self.role() == "tool" and self.get("gen_ai.operation.name") != "execute_tool":
+            # Spring AI 2 calls the operation `execute_tool`, and so does ARMS in version 1.
+            is_first_version = self.get("gen_ai.operation.name") != "execute_tool" or self._is_arms
+            if self.role() == "tool" and is_first_version:
                 self._last_call = earlier if earlier.role() == "model" else earlier._last_call
             elif earlier._last_call and self.role() == "model":
                 self._subtract(earlier._last_call)
@@ -52,11 +55,10 @@ class Spring(GenAI):
         writes = self.get("db.operation.name") in ("add", "delete")
         return None if writes else super().role()
 
-    def error(self) -> str | None:
+    def is_error_result(self) -> bool:
         """Spring writes what a tool returns as JSON, and what it throws as the bare message."""
-        text = self.get(_RESULT) or ""
-        is_thrown = 0 < len(text) <= _LONGEST_EXCEPTION and decoded(text) is text
-        return super().error() or (text if is_thrown and text != "[DONE]" else None)
+        text = self.get("output.value" if self._is_arms else _RESULT) or ""
+        return 0 < len(text) <= _LONGEST_EXCEPTION and decoded(text) is text and text != "[DONE]"
 
     def input(self) -> Any:
         if self.span.name.startswith(_GRAPH):
@@ -110,6 +112,10 @@ class Spring(GenAI):
     def documents(self) -> Any:
         return decoded(self.get("db.vector.query.response.documents"))
 
+    @property
+    def _is_arms(self) -> bool:
+        return "gen_ai.span.kind" in self.attributes
+
     def _subtract(self, call: "Spring") -> None:
         """In a tool loop, Spring AI 1.x gives each call the total so far."""
         now, total, own = super().read_usage(), GenAI.read_usage(call), call.read_usage()
@@ -137,26 +143,33 @@ class Spring(GenAI):
         after = read_java_messages(self._after.get("messages", ""))
         return after[len(self._given) :] if self._given else []
 
-    def _tool_spans(self) -> list[Span]:
+    @property
+    def _is_tool_node(self) -> bool:
+        return self.span.name.lower().strip("_").endswith(("agent_tool", ".tool"))
+
+    def _tool_spans(self, children: Sequence[GenAI]) -> list[Span]:
         """A ReactAgent's tool node opens no span for a call."""
-        is_tool_node = self.span.name.lower().strip("_").endswith(("agent_tool", ".tool"))
         asked = self._given[-1].get("tool_calls", []) if self._given else []
         results = {each.get("tool_call_id"): each["content"] for each in self._added}
-        self.hides_tools = is_tool_node and not asked
-        if not is_tool_node and not any(call["id"] in results for call in asked):
+        traced = tuple(child.tool_name() or "" for child in children if child.role() == "tool")
+        self.hides_tools = self._is_tool_node and not asked and not traced
+        if not self._is_tool_node and not any(call["id"] in results for call in asked):
             return []
+        # An agent that is used as a tool answers in plain text, which is then no exception.
+        has_agent = any(child.role() in ("agent", "model") for child in children)
+        key = "gen_ai.tool.call.result" if has_agent else _RESULT
         return [
-            self._tool_span(number, call, results.get(call["id"]), is_alone=len(asked) == 1)
-            for number, call in enumerate(asked, 1)
+            self._tool_span(n, call, {key: results.get(call["id"])}, is_alone=len(asked) == 1)
+            for n, call in enumerate(asked, 1)
+            if not call["name"].endswith(traced)
         ]
 
-    def _tool_span(self, number: int, call: Fields, result: str | None, *, is_alone: bool) -> Span:
-        attributes = {
+    def _tool_span(self, number: int, call: Fields, result: Fields, *, is_alone: bool) -> Span:
+        attributes = result | {
             "spring.ai.kind": "tool_call",
             "gen_ai.tool.name": call["name"],
             "gen_ai.tool.call.id": call["id"],
             "gen_ai.tool.call.arguments": as_text(call["arguments"]),
-            _RESULT: result,
         }
         return replace(
             self.span,

@@ -43,7 +43,7 @@ class ToolRun:
     id: str | None
     arguments: Any
     result: str | None = None
-    is_marked_error: bool = False  # by the message that holds the result
+    is_marked_error: bool = False  # by the span or the message that holds the result
     span: Node | None = None
     asked_by: Node | None = None
     outcome: Outcome = "unknown"
@@ -117,6 +117,7 @@ def _from_span(span: Node) -> ToolRun:
                 run.arguments = given
         if node.pause:
             run.outcome = "paused"
+        run.is_marked_error |= node.read.is_error_result()
         run.mocked |= node.span.attributes.get(MOCKED) == "true"
     return run
 
@@ -127,7 +128,8 @@ def _completed(run: ToolRun, request: ToolRun) -> ToolRun:
         run.arguments = request.arguments  # the span lost the parameters' names
     run.id = run.id or request.id
     run.result = request.result if run.result is None else run.result
-    run.is_marked_error, run.asked_by = request.is_marked_error, request.asked_by
+    run.is_marked_error |= request.is_marked_error
+    run.asked_by = request.asked_by
     return run
 
 
