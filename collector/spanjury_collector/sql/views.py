@@ -118,14 +118,17 @@ SELECT CreatedAt AS Timestamp, RunId, nullIf(Name, '') AS Name, Kind, Agent, Sco
     JSONExtractUInt(Body, 'summary', 'unscored') AS Unscored,
     JSONExtract(Body, 'summary', 'pass_rate', 'Nullable(Float64)') AS PassRate,
     JSONExtract(Body, 'summary', 'spend_usd', 'Nullable(Float64)') AS SpendUsd,
-    JSONExtract(Body, 'git_revision', 'Nullable(String)') AS GitRevision
+    JSONExtract(Body, 'git_revision', 'Nullable(String)') AS GitRevision,
+    JSONExtractUInt(Body, 'summary', 'unpriced_calls') AS UnpricedCalls
 FROM eval_runs FINAL
 """
 
 _RESULTS = """
 SELECT RunId, CaseId, JSONExtractUInt(Body, 'repeat') AS Repeat, SessionId, Scene, Status,
     JSONExtractString(Body, 'reason') AS Reason, nullIf(Cause, '') AS Cause,
-    JSONExtract(Body, 'cause', 'evidence', 'Nullable(String)') AS Evidence
+    JSONExtract(Body, 'cause', 'evidence', 'Nullable(String)') AS Evidence,
+    JSONExtract(Body, 'cause', 'origin', 'Nullable(String)') AS Origin,
+    JSONExtract(Body, 'cause', 'certainty', 'Nullable(String)') AS Certainty
 FROM eval_results FINAL
 """
 

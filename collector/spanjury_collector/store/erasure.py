@@ -103,8 +103,10 @@ def _delete(store: Store, table: str, condition: str, values: Sequence[str]) -> 
 
 def _blank_evidence(store: Store, sessions: Sequence[str]) -> None:
     """A run's summary quotes its results. Its issues are grouped again when it is next read."""
-    sql = f"SELECT DISTINCT RunId FROM eval_results WHERE SessionId IN {_IDS}"
-    for runs in batches([run for (run,) in rows_for(store, sql, sessions)]):
+    sql = f"SELECT DISTINCT RunId, Position FROM eval_results WHERE SessionId IN {_IDS}"
+    results = list(rows_for(store, sql, sessions))
+    plays = [f"{run} {position}" for run, position in results if not run.startswith("sample:")]
+    for runs in batches(sorted({run for run, _ in results} | _drop_contrasts(store, plays))):
         ids = {"ids": runs}
         rows = store.query(f"SELECT * FROM eval_runs FINAL WHERE RunId IN {_IDS}", ids)
         for row in rows:
@@ -114,6 +116,20 @@ def _blank_evidence(store: Store, sessions: Sequence[str]) -> None:
             store.insert("eval_runs", [row])
             older = "DELETE WHERE RunId = {RunId:String} AND Version < {Version:UInt64}"
             store.alter("eval_runs", older, {name: row[name] for name in ("RunId", "Version")})
+
+
+def _drop_contrasts(store: Store, plays: Sequence[str]) -> set[str]:
+    """A failed result quotes the play that it was laid beside. Returns the runs that had one."""
+    named = f"""concat(JSONExtractString(Body, 'contrast', 'run_id'), ' ',
+        JSONExtractUInt(Body, 'contrast', 'position')) IN {_IDS}"""
+    condition, runs = f"Status = 'fail' AND {named}", set[str]()
+    update = "UPDATE Body = replaceRegexpAll(Body, {contrast:String}, '\"contrast\":null')"
+    for batch in batches(plays):
+        values = {"ids": batch, "contrast": r'"contrast":\{"kind":(?:"(?:[^"\\]|\\.)*"|[^"{}])*\}'}
+        if found := store.table(f"SELECT RunId FROM eval_results WHERE {condition}", values)[1]:
+            runs.update(run for (run,) in found)
+            store.alter("eval_results", f"{update} WHERE {condition}", values)
+    return runs
 
 
 def _unquoted(fields: dict[str, object]) -> dict[str, object]:

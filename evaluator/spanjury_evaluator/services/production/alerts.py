@@ -73,21 +73,22 @@ def check_alerts(
     ]
     for rule in dict.fromkeys(settings.alerts):
         own = {(alert.agent, alert.watch): alert for alert in firing if alert.rule == rule}
+        found: list[Alert] = []
+        if rule.watch != ISSUES:
+            found += _changes(store, fingerprint, rule, own, now, has_judge)
         if rule.watch == ISSUES or (rule.watch is None and rule.below is None):
-            for alert in issue_changes(index, fingerprint, rule, [*earlier, *changed], now):
-                is_news = (
-                    settings.webhook and alert.firing and alert.issue and alert.issue.announced
-                )
-                changed.append(
-                    alert.model_copy(update={"unposted": ("fired",)}) if is_news else alert
-                )
-        if rule.watch == ISSUES:
-            continue
-        for alert in _changes(store, fingerprint, rule, own, now, has_judge):
-            news = ("fired" if alert.firing else "recovered",) if settings.webhook else ()
+            found += issue_changes(index, fingerprint, rule, [*earlier, *changed], now)
+        for alert in found:
+            news = _news(alert) if settings.webhook else ()
             changed.append(alert.model_copy(update={"unposted": alert.unposted + news}))
     alert_records(store).put({alert.id: alert for alert in changed})
     return changed
+
+
+def _news(alert: Alert) -> tuple[str, ...]:
+    if alert.issue:
+        return ("fired",) if alert.firing and alert.issue.announced else ()
+    return ("fired" if alert.firing else "recovered",)
 
 
 def _changes(

@@ -7,6 +7,7 @@ from spanjury_evaluator.domain.alert import ISSUES, Alert, IssueNews
 from spanjury_evaluator.domain.settings.sampling import AlertRule
 from spanjury_evaluator.services.index import Index
 from spanjury_evaluator.services.production.issues import (
+    NEW_FOR,
     decisions,
     milliseconds,
     production_issues,
@@ -21,7 +22,7 @@ MOST_ANNOUNCED, PAUSE = 3, timedelta(minutes=10)
 def issue_changes(
     index: Index, fingerprint: str, rule: AlertRule, earlier: Sequence[Alert], now: datetime
 ) -> Iterator[Alert]:
-    """Those that begin, and those that end because the window no longer has the issue.
+    """Those that begin, and those that end: the window no longer has the issue, or it is old news.
 
     Only failures that happened in the window count, so old traffic raises none when it is
     imported or indexed again. Each service is alerted once, and again after each resolution.
@@ -41,7 +42,8 @@ def issue_changes(
             is_current = alert.fired_at >= resolved.get(alert.issue.id, alert.fired_at)
             if is_current:
                 told.add(key)
-            if alert.firing and alert.rule == rule and not (is_current and key in active):
+            is_news = is_current and key in active and now - alert.fired_at < NEW_FOR
+            if alert.firing and alert.rule == rule and not is_news:
                 yield alert.model_copy(update={"recovered_at": now})
 
     due = {k: row for k, row in active.items() if k not in told and row["count"] >= rule.failures}

@@ -76,9 +76,9 @@ def production_issues(
         return IssueList()
     first, latest = map(_time, traffic)
     start = since or max(first, latest - LONGEST_TREND)
-    decided = decisions(index.store).all()
+    decided, since_ms = decisions(index.store).all(), milliseconds(since) if since else 0
     rows = storage.issues(
-        since=milliseconds(since) if since else 0,
+        since=since_ms,
         start=milliseconds(start),
         step=max((latest - start) / _MILLISECOND, 1) / TREND_STEPS,
         steps=TREND_STEPS,
@@ -95,8 +95,7 @@ def production_issues(
     still_open = [row for row in rows if row["status"] not in ("resolved", "ignored")]
     listed = sorted(rows if closed else still_open, key=lambda row: -row["count"])[:limit]
 
-    times = {row["id"]: [-negated for negated in row["latest"]] for row in listed}
-    examples = storage.examples(times, EXAMPLES)
+    examples = storage.examples(listed, since_ms, EXAMPLES)
     listed = [row for row in listed if row["id"] in examples]  # or it has just been deleted
     issues = {row["id"]: _described(row, examples[row["id"]]) for row in listed}
     began = onsets(storage, [] if brief else listed, {id: i.agent for id, i in issues.items()})

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from spanjury_collector.store import Store
-from spanjury_collector.store.sessions import batches
 from spanjury_evaluator.storage.production.sources import INDEXED
 
 Rows = list[dict[str, Any]]
 
 MOST_SETUPS = 10  # versions, prompts or names that are told apart among an issue's failures
+_ISSUES_A_QUERY = 250
 
 _SERVICE = "({every_service:Bool} OR ServiceName = {service:String})"
 _FAILURES = f"index_failures FINAL WHERE {INDEXED} AND {_SERVICE} AND {{id:String}} IN ('', Issue)"
@@ -28,16 +28,20 @@ SELECT Issue AS id, countIf(Counted) AS count, min(AtMs) AS first, max(AtMs) AS 
     countResample(0, {{steps:UInt32}}, 1)(
         least(toInt64(floor((AtMs - {{start:Int64}}) / {{step:Float64}})), {{steps:UInt32}} - 1)
     ) AS trend,
-    groupArraySortedIf({{examples:UInt32}})(-AtMs, Counted) AS latest,
+    arrayMap(ns -> -ns, groupArraySortedIf({{examples:UInt32}})(-StartNs, Counted)) AS latest,
     groupUniqArray({MOST_SETUPS + 1})(ServiceVersion) AS versions,
     groupUniqArray({MOST_SETUPS + 1})(Prompt) AS prompts,
     count() OVER () AS issues, sum(count) OVER () AS failed
 FROM {_FAILURES} GROUP BY Issue HAVING count > 0
 ORDER BY has({{decided:Array(String)}}, Issue) DESC, count DESC, id LIMIT {{most:UInt32}}"""
+# The minutes are the table's key, so that few rows' causes are read.
 _EXAMPLES = f"""
-SELECT Issue, SessionId, Fault FROM {_FAILURES}
-    AND (Issue, AtMs) IN {{keys:Array(Tuple(String, Int64))}}
-ORDER BY AtMs DESC, SessionId LIMIT {{examples:UInt32}} BY Issue"""
+WITH {{times:Array(Int64)}} AS Times
+SELECT Issue, SessionId, Fault FROM {_FAILURES} AND has({{ids:Array(String)}}, Issue)
+    AND AtMs >= {{since:Int64}} AND StartNs IN (SELECT arrayJoin(Times))
+    AND toStartOfMinute(Timestamp) IN (
+        SELECT toStartOfMinute(fromUnixTimestamp64Nano(arrayJoin(Times), 'UTC')))
+ORDER BY StartNs DESC, SessionId LIMIT {{examples:UInt32}} BY Issue"""
 _SETUPS = f"""
 SELECT ServiceName, roundDown({_SESSION_MS}, {{times:Array(Int64)}}) AS After,
     if(has({{versions:Array(String)}}, ifNull(ServiceVersion, '')), ServiceVersion,
@@ -70,14 +74,13 @@ class IssueStorage:
         """Those that are `decided`, then the largest, `most` in all."""
         return self._store.query(_ISSUES, self._values | values)
 
-    def examples(
-        self, times: Mapping[str, Sequence[int]], most: int
-    ) -> dict[str, list[tuple[str, str]]]:
-        """By issue, the sessions that failed at these times and their causes, the latest first."""
+    def examples(self, issues: Rows, since: int, most: int) -> dict[str, list[tuple[str, str]]]:
+        """For these rows of `issues`, the latest sessions with their causes."""
         found: dict[str, list[tuple[str, str]]] = {}
-        for ids in batches(list(times)):
-            keys = [(id, at) for id in ids for at in set(times[id])]
-            values = self._values | {"keys": keys, "examples": most}
+        for start in range(0, len(issues), _ISSUES_A_QUERY):
+            rows = issues[start : start + _ISSUES_A_QUERY]
+            ids, times = [row["id"] for row in rows], [ns for row in rows for ns in row["latest"]]
+            values = self._values | {"ids": ids, "times": times, "since": since, "examples": most}
             for id, session, fault in self._store.table(_EXAMPLES, values)[1]:
                 found.setdefault(id, []).append((session, fault))
         return found
