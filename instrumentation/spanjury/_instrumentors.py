@@ -23,7 +23,6 @@ CONTENT_SETTINGS = {
 _LIBRARIES = {
     "agno": "agno",
     "anthropic": "anthropic",
-    "crewai": "crewai",
     "dashscope": "dashscope",
     "dspy": "dspy",
     "googlegenai": "google.genai",

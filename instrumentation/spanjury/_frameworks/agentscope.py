@@ -1,1 +1,179 @@
-"""AgentScope."""
+"""AgentScope, which traces itself when asked to: its sessions, teams, tools and confirmations."""
+
+import copy
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from contextvars import ContextVar
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from opentelemetry.context import get_current
+from opentelemetry.trace import get_tracer, use_span
+from wrapt import register_post_import_hook
+
+from spanjury._context import conversation
+from spanjury._frameworks import wrap
+from spanjury._frameworks.delegation import only_delegates
+from spanjury._frameworks.pauses import Pauses, current_pauses
+from spanjury._frameworks.wrapping import (
+    in_step,
+    named,
+    respond_like,
+    stream_in,
+    wrap_if_present,
+    wrap_overrides,
+)
+from spanjury._steps import kinds
+from spanjury._steps.mocking import mock_for
+from spanjury.attributes import RESUME
+from spanjury.values import to_json, to_text
+
+SCOPES = ("agentscope",)
+ANSWERS_PAUSES = True
+
+# These steer the run, and touch nothing outside it.
+_STEERING_TOOLS = frozenset(
+    (
+        *("GenerateStructuredOutput", "CompressContext", "reset_tools", "Skill"),
+        *("TaskCreate", "TaskGet", "TaskList", "TaskUpdate"),
+        *("generate_response", "reset_equipped_tools"),
+    )
+)
+_SEARCH = replace(
+    kinds.RETRIEVAL,
+    read_result=lambda results: kinds.RETRIEVAL.read_result(
+        [{"id": it.chunk.source, "content": it.chunk.content, "score": it.score} for it in results]
+    ),
+)
+_tracer = get_tracer("spanjury.agentscope")
+
+
+def _is_version_1() -> bool:
+    return hasattr(import_module("agentscope"), "init")
+
+
+def trace() -> None:
+    if _is_version_1():  # its own switch holds only for the task that sets it
+        config = import_module("agentscope")._config
+        config._trace_enabled = ContextVar("trace_enabled", default=True)
+        return
+    wrap("agentscope.agent", "Agent.__init__", _add_tracing)
+    wrap("agentscope.agent", "Agent._reply", _in_session)
+    wrap_if_present("agentscope.pipeline", "TeamPipeline.reply_stream", _team_reply)
+    wrap_if_present("agentscope.rag", "KnowledgeBase.search", _search)
+
+
+def intercept() -> None:
+    if _is_version_1():
+        wrap("agentscope.tool", "Toolkit.call_tool_function", _call_function)
+        return
+    register_post_import_hook(
+        lambda found: wrap_overrides(found.ToolBase, "__call__", _call_tool), "agentscope.tool"
+    )
+    wrap("agentscope.agent", "Agent._reply", _answer)
+    wrap_if_present("agentscope.pipeline", "TeamPipeline.reply_stream", _answer)
+
+
+def _add_tracing(wrapped: Any, _: Any, args: Any, kwargs: Any) -> None:
+    tracing = import_module("agentscope.middleware").TracingMiddleware
+    given = named(wrapped, args, kwargs)
+    others = given.get("middlewares") or ()
+    if not any(isinstance(middleware, tracing) for middleware in others):
+        given["middlewares"] = [tracing(), *others]
+    wrapped(**given)
+
+
+def _in_session(wrapped: Any, agent: Any, args: Any, kwargs: Any) -> Any:
+    """Each agent has a session of its own, and the conversation is that of the first."""
+    with conversation(agent.state.session_id):
+        return stream_in(get_current(), wrapped(*args, **kwargs))
+
+
+async def _team_reply(wrapped: Any, team: Any, args: Any, kwargs: Any) -> AsyncIterator[Any]:
+    """A team has no span, so each reply within it would be a trace and a turn of its own."""
+    attributes = {kinds.OPERATION: "invoke_workflow"}
+    inputs = named(wrapped, args, kwargs).get("inputs")
+    if results := getattr(inputs, "confirm_results", None):
+        attributes[RESUME] = to_json(all(result.confirmed for result in results))
+    with conversation(team.leader.state.session_id):
+        span = _tracer.start_span(f"invoke_workflow {team.leader.name}", attributes=attributes)
+        with use_span(span):
+            events = stream_in(get_current(), wrapped(*args, **kwargs))
+    with span:  # ends it, with any error, and does not make it the reader's current span
+        async with aclosing(events):
+            async for event in events:
+                yield event
+
+
+def _search(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    queries = named(wrapped, args, kwargs)["queries"]
+    return in_step(_SEARCH, None, {"query": queries}, partial(wrapped, *args, **kwargs))
+
+
+def _mock(name: str, arguments: dict[str, Any], function: Any, response: Any) -> Any:
+    """What gives the mock's text as a `response`, or None where the real tool may run."""
+    agents = import_module("agentscope.agent")
+    delegates = only_delegates(function, agents.AgentBase if _is_version_1() else agents.Agent)
+    if not (answer := mock_for(name, arguments, is_handoff=delegates or name in _STEERING_TOOLS)):
+        return None
+    block = import_module("agentscope.message").TextBlock
+    return lambda **_: response(content=[block(type="text", text=to_text(answer()))])
+
+
+def _call_tool(wrapped: Any, tool: Any, args: Any, kwargs: Any) -> Any:
+    arguments = {name: value for name, value in kwargs.items() if name != "_agent_state"}
+    chunk = import_module("agentscope.tool").ToolChunk
+    answer = _mock(tool.name, arguments, getattr(tool, "_func", None), chunk)
+    return wrapped(*args, **kwargs) if answer is None else respond_like(wrapped, answer)
+
+
+def _call_function(wrapped: Any, toolkit: Any, args: Any, kwargs: Any) -> Any:
+    """Version 1. A copy of the toolkit makes the call, so that its error handling applies."""
+    call, response = named(wrapped, args, kwargs)["tool_call"], import_module("agentscope.tool")
+    name, given = call["name"], call.get("input") or {}
+    tool = toolkit.tools.get(name)
+    if not (answer := tool and _mock(name, given, tool.original_func, response.ToolResponse)):
+        return wrapped(*args, **kwargs)
+    toolkit = copy.copy(toolkit)
+    toolkit.tools = toolkit.tools | {name: replace(tool, original_func=answer)}
+    return wrapped.__func__(toolkit, *args, **kwargs)
+
+
+def _answer(wrapped: Any, replier: Any, args: Any, kwargs: Any) -> Any:
+    if (pauses := current_pauses()) is None:
+        return wrapped(*args, **kwargs)
+    agent = getattr(replier, "leader", replier)
+    key = f"agentscope {agent.name} {agent.state.session_id}"
+    return _answering(wrapped, named(wrapped, args, kwargs), pauses, key)
+
+
+async def _answering(
+    reply: Any, given: dict[str, Any], pauses: Pauses, key: str
+) -> AsyncIterator[Any]:
+    """The application does not hear of a confirmation that the case answers."""
+    events, message = import_module("agentscope.event"), import_module("agentscope.message").Msg
+    while True:
+        if (asked := pauses.held.pop(key, None)) and pauses.answer is not None:
+            given = {"inputs": _confirmation(asked, pauses.take())}
+        asked = []
+        async with aclosing(reply(**given)) as stream:
+            async for event in stream:
+                if is_pause := isinstance(event, events.RequireUserConfirmEvent):
+                    asked.append(event)
+                if asked:
+                    pauses.held[key] = asked
+                if pauses.answer is None or not (
+                    is_pause or (asked and isinstance(event, message))
+                ):
+                    yield event
+        if pauses.answer is None or not asked:
+            return
+
+
+def _confirmation(asked: list[Any], answer: Any) -> Any:
+    events, reply_id = import_module("agentscope.event"), asked[0].reply_id
+    calls = [call for event in asked if event.reply_id == reply_id for call in event.tool_calls]
+    results = [events.ConfirmResult(confirmed=answer is True, tool_call=call) for call in calls]
+    return events.UserConfirmResultEvent(reply_id=reply_id, confirm_results=results)

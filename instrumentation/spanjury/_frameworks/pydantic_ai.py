@@ -1,9 +1,92 @@
-"""pydantic-ai, which traces itself when asked to."""
+"""pydantic-ai, which traces itself when asked to: its conversations, toolsets and approvals."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
 from importlib import import_module
+from typing import Any
+
+from spanjury._context import conversation
+from spanjury._frameworks import wrap
+from spanjury._frameworks.delegation import only_delegates
+from spanjury._frameworks.pauses import Pauses, current_pauses
+from spanjury._frameworks.wrapping import named, respond_like, wrap_overrides
+from spanjury._steps.mocking import mock_for
+from spanjury.values import to_text
+
+SCOPES = ("pydantic-ai",)
+ANSWERS_PAUSES = True
+
+# These toolsets pass a call on to another one, or take the final answer.
+_RUNNING_NO_TOOL = frozenset(
+    ("WrapperToolset", "CombinedToolset", "DynamicToolset", "OutputToolset")
+)
 
 
 def trace() -> None:
     agent = import_module("pydantic_ai").Agent
     if not getattr(agent, "_instrument_default", False):
         agent.instrument_all()
+    wrap("pydantic_ai", "Agent.iter", _in_session)
+
+
+def intercept() -> None:
+    wrap_overrides(import_module("pydantic_ai.toolsets").AbstractToolset, "call_tool", _call_tool)
+    wrap("pydantic_ai", "Agent.iter", _answer)
+
+
+@asynccontextmanager
+async def _in_session(wrapped: Any, _: Any, args: Any, kwargs: Any) -> AsyncIterator[Any]:
+    """A delegate has a conversation of its own, which must not split its caller's."""
+    async with wrapped(*args, **kwargs) as run:
+        with conversation(getattr(run, "conversation_id", None), user_id=kwargs.get("user_id")):
+            yield run
+
+
+def _call_tool(wrapped: Any, toolset: Any, args: Any, kwargs: Any) -> Any:
+    if any(kind.__name__ in _RUNNING_NO_TOOL for kind in type(toolset).mro()):
+        return wrapped(*args, **kwargs)
+    name, arguments, context, _ = named(wrapped, args, kwargs).values()
+    function = getattr(getattr(toolset, "tools", {}).get(name), "function", None)
+    delegates = only_delegates(function, import_module("pydantic_ai.agent").AbstractAgent)
+    if call := _models_call(context):  # a toolset around this one may have renamed the tool
+        name, arguments = call.tool_name, call.args_as_dict()
+    answer = mock_for(name, arguments, function, is_handoff=delegates)
+    return wrapped(*args, **kwargs) if answer is None else respond_like(wrapped, answer)
+
+
+def _models_call(context: Any) -> Any:
+    calls = (call for it in reversed(context.messages) for call in getattr(it, "tool_calls", ()))
+    return next((call for call in calls if call.tool_call_id == context.tool_call_id), None)
+
+
+@asynccontextmanager
+async def _answer(wrapped: Any, agent: Any, args: Any, kwargs: Any) -> AsyncIterator[Any]:
+    pauses, given = current_pauses() or Pauses(), named(wrapped, args, kwargs)
+    key = f"pydantic_ai {agent.name}"
+    paused = pauses.held.pop(key, None)
+    if pauses.answer is not None:
+        handler = import_module("pydantic_ai.capabilities").HandleDeferredToolCalls
+        others = given.get("capabilities") or ()
+        given["capabilities"] = [*others, handler(partial(_decide, pauses))]
+        if paused:
+            given |= {
+                "user_prompt": None,
+                "deferred_tool_results": _decide(pauses, None, paused.output),
+            }
+            if not (given.get("message_history") or given.get("conversation")):
+                given["message_history"] = paused.all_messages()
+    async with wrapped(**given) as run:
+        yield run
+    if run.result and getattr(run.result.output, "approvals", None):
+        pauses.held[key] = run.result
+
+
+def _decide(pauses: Pauses, _: object, requests: Any) -> Any:
+    """An answer that is neither true nor false is the reason for a refusal."""
+    if not requests.approvals:
+        return None
+    library, answer = import_module("pydantic_ai"), pauses.take()
+    decision = answer if isinstance(answer, bool) else library.ToolDenied(to_text(answer))
+    approvals = {call.tool_call_id: decision for call in requests.approvals}
+    return library.DeferredToolResults(approvals=approvals)
