@@ -13,9 +13,10 @@ from wrapt import register_post_import_hook
 from spanjury._context import conversation
 from spanjury._frameworks import wrap
 from spanjury._frameworks.pauses import Pauses, current_pauses
-from spanjury._frameworks.wrapping import respond_like, stream_in, wrap_overrides
+from spanjury._frameworks.wrapping import respond_like, stream_as_run, stream_in, wrap_overrides
 from spanjury._steps.mocking import mock_for
 from spanjury._steps.tools import stand_in
+from spanjury.answers import field_of
 
 SCOPES = ("gcp.vertex.agent", "google_adk")
 ANSWERS_PAUSES = True
@@ -43,10 +44,16 @@ def intercept() -> None:
     wrap("google.adk.runners", "Runner.run_async", _answer)
 
 
-def _in_session(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+def _in_session(wrapped: Any, runner: Any, args: Any, kwargs: Any) -> Any:
     """An agent that is a tool has a session of its own, which must not split the conversation."""
+    events = wrapped(*args, **kwargs)
+    replies = [
+        part.function_response for part in field_of(kwargs.get("new_message"), "parts") or ()
+    ]
+    if answers := [it.response for it in replies if it and it.name == _CONFIRMATION]:
+        events = stream_as_run(runner.app_name, events, answers[0])  # ADK's spans do not say so
     with conversation(kwargs.get("session_id"), user_id=kwargs.get("user_id")):
-        return stream_in(get_current(), wrapped(*args, **kwargs))
+        return stream_in(get_current(), events)
 
 
 def _run_tool(wrapped: Any, tool: Any, args: Any, kwargs: Any) -> Any:

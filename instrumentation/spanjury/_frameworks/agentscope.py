@@ -10,7 +10,6 @@ from importlib import import_module
 from typing import Any
 
 from opentelemetry.context import get_current
-from opentelemetry.trace import get_tracer, use_span
 from wrapt import register_post_import_hook
 
 from spanjury._context import conversation
@@ -21,14 +20,14 @@ from spanjury._frameworks.wrapping import (
     in_step,
     named,
     respond_like,
+    stream_as_run,
     stream_in,
     wrap_if_present,
     wrap_overrides,
 )
 from spanjury._steps import kinds
 from spanjury._steps.mocking import mock_for
-from spanjury.attributes import RESUME
-from spanjury.values import to_json, to_text
+from spanjury.values import to_text
 
 SCOPES = ("agentscope",)
 ANSWERS_PAUSES = True
@@ -47,7 +46,6 @@ _SEARCH = replace(
         [{"id": it.chunk.source, "content": it.chunk.content, "score": it.score} for it in results]
     ),
 )
-_tracer = get_tracer("spanjury.agentscope")
 
 
 def _is_version_1() -> bool:
@@ -91,20 +89,13 @@ def _in_session(wrapped: Any, agent: Any, args: Any, kwargs: Any) -> Any:
         return stream_in(get_current(), wrapped(*args, **kwargs))
 
 
-async def _team_reply(wrapped: Any, team: Any, args: Any, kwargs: Any) -> AsyncIterator[Any]:
+def _team_reply(wrapped: Any, team: Any, args: Any, kwargs: Any) -> Any:
     """A team has no span, so each reply within it would be a trace and a turn of its own."""
-    attributes = {kinds.OPERATION: "invoke_workflow"}
-    inputs = named(wrapped, args, kwargs).get("inputs")
-    if results := getattr(inputs, "confirm_results", None):
-        attributes[RESUME] = to_json(all(result.confirmed for result in results))
+    results = getattr(named(wrapped, args, kwargs).get("inputs"), "confirm_results", None)
+    answer = all(result.confirmed for result in results) if results else None
     with conversation(team.leader.state.session_id):
-        span = _tracer.start_span(f"invoke_workflow {team.leader.name}", attributes=attributes)
-        with use_span(span):
-            events = stream_in(get_current(), wrapped(*args, **kwargs))
-    with span:  # ends it, with any error, and does not make it the reader's current span
-        async with aclosing(events):
-            async for event in events:
-                yield event
+        events = stream_as_run(team.leader.name, wrapped(*args, **kwargs), answer)
+        return stream_in(get_current(), events)
 
 
 def _search(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:

@@ -44,7 +44,7 @@ def _in_session(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _name_agent(wrapped: Any, runner: Any, args: Any, kwargs: Any) -> Any:
-    """Each step that calls a model or a tool asks for its agent's tools. No span names the agent."""
+    """No span names the agent, but each step that calls a model or a tool asks for its tools."""
     name = named(wrapped, args, kwargs).get("agent_name") or runner.name
     get_current_span().set_attribute("gen_ai.agent.name", name)
     return wrapped(*args, **kwargs)

@@ -6,13 +6,16 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
+from opentelemetry.trace import get_current_span
+
 from spanjury._context import conversation
 from spanjury._frameworks import wrap
 from spanjury._frameworks.delegation import only_delegates
 from spanjury._frameworks.pauses import Pauses, current_pauses
 from spanjury._frameworks.wrapping import named, respond_like, wrap_overrides
 from spanjury._steps.mocking import mock_for
-from spanjury.values import to_text
+from spanjury.attributes import RESUME
+from spanjury.values import to_json, to_text
 
 SCOPES = ("pydantic-ai",)
 ANSWERS_PAUSES = True
@@ -39,6 +42,8 @@ def intercept() -> None:
 async def _in_session(wrapped: Any, _: Any, args: Any, kwargs: Any) -> AsyncIterator[Any]:
     """A delegate has a conversation of its own, which must not split its caller's."""
     async with wrapped(*args, **kwargs) as run:
+        if approvals := getattr(kwargs.get("deferred_tool_results"), "approvals", None):
+            get_current_span().set_attribute(RESUME, to_json(next(iter(approvals.values()))))
         with conversation(getattr(run, "conversation_id", None), user_id=kwargs.get("user_id")):
             yield run
 

@@ -2,17 +2,23 @@
 
 import inspect
 from collections.abc import AsyncGenerator, Callable, Iterator
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any
 
 from opentelemetry.context import Context, get_current
+from opentelemetry.trace import get_tracer
 from wrapt import register_post_import_hook, wrap_function_wrapper
 
 from spanjury._context import using
 from spanjury._steps.calls import traced
-from spanjury._steps.kinds import Kind
+from spanjury._steps.kinds import OPERATION, Kind
 from spanjury._steps.step import Step
+from spanjury.attributes import RESUME
+from spanjury.values import to_json
+
+_END = object()
+_tracer = get_tracer("spanjury")
 
 
 def wrap_if_present(module: str, name: str, wrapper: Callable[..., Any]) -> None:
@@ -88,4 +94,12 @@ async def stream_in(context: Context, stream: Any) -> AsyncGenerator[Any, None]:
         await advance(stream.aclose)
 
 
-_END = object()
+async def stream_as_run(name: str, stream: Any, answer: object) -> AsyncGenerator[Any, None]:
+    """Put a span around the stream. `answer` is the person's, if it goes on after a pause."""
+    attributes = {OPERATION: "invoke_workflow"} | (
+        {} if answer is None else {RESUME: to_json(answer)}
+    )
+    with _tracer.start_as_current_span(f"invoke_workflow {name}", attributes=attributes):
+        async with aclosing(stream):
+            async for item in stream:
+                yield item
