@@ -17,6 +17,8 @@ CONTENT = {
     "pydantic-ai": "Use `InstrumentationSettings(include_content=True)`.",
     "springframework": "Set spring.ai.tools.observations.include-content=true, and see "
     "docs/integrations/spring-ai.md for prompts.",
+    "claude_code": "Set OTEL_LOGS_EXPORTER=otlp, and OTEL_LOG_USER_PROMPTS, "
+    "OTEL_LOG_ASSISTANT_RESPONSES, OTEL_LOG_TOOL_DETAILS and OTEL_LOG_TOOL_CONTENT to 1.",
     "genai": _CAPTURE,
     "openai_v2": _CAPTURE,
     "opentelemetry.instrumentation.openai": "Set TRACELOOP_TRACE_CONTENT=true.",

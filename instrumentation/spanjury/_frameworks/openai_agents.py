@@ -1,5 +1,6 @@
 """The OpenAI Agents SDK: its runs, its dispatch of tools and its approvals."""
 
+import asyncio
 import copy
 import json
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from spanjury._export.pipeline import pipeline
 from spanjury._frameworks import wrap
 from spanjury._frameworks.openai_agents_spans import Run, Spans, fail
 from spanjury._frameworks.pauses import Pauses, current_pauses
+from spanjury._frameworks.shared_loop import run_on_shared_loop
 from spanjury._steps.mocking import mock_for
 from spanjury.answers import field_of
 from spanjury.mocks import declare_tool, halt_unless_passed
@@ -40,6 +42,7 @@ def intercept() -> None:
     wrap("agents.run_internal.tool_actions", "with_tool_function_span", _halt)
     wrap("agents.run", "AgentRunner.run", _answer)
     wrap("agents.run", "AgentRunner.run_streamed", _answer_streamed)
+    wrap("agents.run", "AgentRunner.run_sync", _run_on_one_loop)
 
 
 @cache
@@ -69,6 +72,8 @@ def _create(wrapped: Any, provider: Any, args: Any, kwargs: Any) -> Any:
             provider.register_processor(_processor())
         if (made := wrapped(*args, **kwargs)).trace_id != "no-op":
             return made
+    elif "disabled" in kwargs:  # an evaluation needs even a run that asks not to be traced
+        kwargs = kwargs | {"disabled": False}
     return getattr(_private_provider(), wrapped.__name__)(*args, **kwargs)
 
 
@@ -148,6 +153,13 @@ def _halt(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     """No mock can replace a shell, a computer or a patch."""
     halt_unless_passed(kwargs["tool_name"])
     return wrapped(*args, **kwargs)
+
+
+def _run_on_one_loop(wrapped: Any, runner: Any, args: Any, kwargs: Any) -> Any:
+    """Cases play in several threads, and the SDK's client fails if their loops all use it."""
+    if current_pauses() is None or asyncio._get_running_loop():
+        return wrapped(*args, **kwargs)
+    return run_on_shared_loop(runner.run(*args, **kwargs))
 
 
 async def _answer(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
