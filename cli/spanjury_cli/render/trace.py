@@ -126,7 +126,9 @@ def _tool_call(call: ToolStep) -> Text:
     notes = [
         _times(call.duration_ms),
         "mocked" if call.mocked else "",
-        {"unknown": "outcome unknown", "paused": "paused"}.get(call.outcome),
+        {"unknown": "outcome unknown", "paused": "not run" if call.output else "paused"}.get(
+            call.outcome
+        ),
     ]
     text.append("   " + ", ".join(filter(None, notes)), "dim")
     if call.error or call.output is None:

@@ -30,32 +30,60 @@ def find_pauses(nodes: list[Node]) -> list[Pause]:
         return []
     outer = {node.parent for node in paused}
     resumes = sorted((node for node in nodes if not node.module and is_resume(node)), key=in_order)
+    here = set(nodes)
     pauses = []
     for node in sorted((node for node in paused if node not in outer), key=in_order):
-        asked = _QUESTION.search((node.pause or "")[:5000])
-        pause = Pause(node, node.read.get(PAUSE) or (asked and _unquoted(asked[1])))
+        pause = Pause(node, _question(node))
         at = bisect_left(resumes, node.end, key=lambda resume: resume.start)
         if at < len(resumes):
             pause.answer, pause.end = _resume_answer(resumes[at]), resumes[at].start
+        elif node.resumed_by and node.resumed_by in here:
+            pause.end = node.resumed_by.start
         pauses.append(pause)
     return pauses
 
 
+def _question(node: Node) -> str | None:
+    if asked := _QUESTION.search((node.pause or "")[:5000]):
+        return _unquoted(asked[1])
+    if (stated := node.read.get(PAUSE)) or node.role != "tool":
+        return stated or None
+    return f"Approve {node.step_name}({as_text(node.read.arguments()) or ''})?"
+
+
 def link_resumed_calls(nodes: list[Node]) -> None:
-    """A paused tool call and the next with the same name and arguments are one call."""
+    """A paused tool call and the next with its id, or its name and arguments, are one call."""
     if not [node for node in nodes if node.pause]:
         return
     waiting: dict[tuple[str | None, ...], deque[Node]] = defaultdict(deque)
     for node in sorted((node for node in nodes if node.role == "tool"), key=in_order):
-        paused = waiting[node.span.scope, node.step_name, as_text(node.read.arguments())]
-        if paused and paused[0].end <= node.start:
-            paused.popleft().resumed_by = node
-        if node.pause:
+        call = node.span.scope, node.step_name
+        queues = [waiting[*call, as_text(node.read.arguments())]]
+        if call_id := node.read.tool_call_id():
+            queues.insert(0, waiting[*call, "id", call_id])
+        for paused in queues:
+            while paused and paused[0].resumed_by:
+                paused.popleft()
+            if paused and paused[0].end <= node.start:
+                paused.popleft().resumed_by = node
+                break
+        for paused in queues if node.pause else ():
             paused.append(node)
 
 
 def is_resume(node: Node) -> bool:
-    return _resume_answer(node) is not None
+    return node.read.resumes() or _resume_answer(node) is not None
+
+
+def goes_on_with(paused: list[Node], nodes: list[Node]) -> bool:
+    """Whether a run opens by running one of the paused calls, or by reporting its result."""
+    calls = [node for node in nodes if node.role in ("model", "tool")]
+    if not (opening := min(calls, key=in_order, default=None)):
+        return False
+    if opening.role == "tool":
+        return any(node.resumed_by is opening for node in paused)
+    reported = {message.tool_call_id for message in (opening.read.prompt or [])[-1:]} - {None}
+    return any(node.read.tool_call_id() in reported for node in paused)
 
 
 def _resume_answer(node: Node) -> str | None:

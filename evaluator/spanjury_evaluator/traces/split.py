@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from spanjury.attributes import LOAD_KIND, RUN_ID, Module
 from spanjury_evaluator.traces.messages import last_text
-from spanjury_evaluator.traces.pauses import is_resume
+from spanjury_evaluator.traces.pauses import goes_on_with, is_resume
 from spanjury_evaluator.traces.tree import Node, in_order, outermost, walk
 from spanjury_evaluator.traces.turn.exchange import states_question
 
@@ -80,7 +80,7 @@ def split_turns(tops: list[Node]) -> list[TurnSpans]:
             homeless.append(node)
     turns += _turns_without_root(homeless)
     turns.sort(key=lambda turn: in_order(turn.tops[0]))
-    return turns if marked else _join_resumed(turns)
+    return turns if marked and is_replayed(marked[0]) else _join_resumed(turns)
 
 
 def _without_relays(tops: list[Node]) -> list[Node]:
@@ -100,13 +100,25 @@ def _join_resumed(turns: list[TurnSpans]) -> list[TurnSpans]:
     """A run that only answers the pause before it is no new message from the user."""
     joined = turns[:1]
     for earlier, turn in pairwise(turns):
-        paused = earlier.root and any(node.pause for node in walk(earlier.tops))
-        if paused and turn.root and any(map(is_resume, outermost([turn.root], is_entry))):
+        paused = [node for node in walk(earlier.tops) if node.pause] if earlier.root else []
+        if paused and earlier.root and turn.root and _answers(turn.root, earlier.root, paused):
             joined[-1].tops += turn.tops
             joined[-1].resumes.append(turn.root)
         else:
             joined.append(turn)
     return joined
+
+
+def _answers(root: Node, earlier: Node, paused: list[Node]) -> bool:
+    if _is_marked(root):  # The user's own mark says that this is a turn.
+        return root.read.resumes()
+    entries = outermost([root], is_entry)
+    if any(map(is_resume, entries)):
+        return True
+    says_more = any(entry.read.input() not in (None, earlier.read.input()) for entry in entries)
+    return not (says_more and any(map(states_question, entries))) and goes_on_with(
+        paused, list(walk([root]))
+    )
 
 
 def _is_marked(node: Node) -> bool:

@@ -5,11 +5,13 @@ from functools import lru_cache
 
 from spanjury_collector.records import Event, Span
 from spanjury_evaluator.traces.dialects.adk import Adk
+from spanjury_evaluator.traces.dialects.agentscope import AgentScope
 from spanjury_evaluator.traces.dialects.claude_code import ClaudeCode
 from spanjury_evaluator.traces.dialects.genai import GenAI
 from spanjury_evaluator.traces.dialects.langfuse import Langfuse
 from spanjury_evaluator.traces.dialects.openinference import OpenInference
 from spanjury_evaluator.traces.dialects.openllmetry import OpenLLMetry
+from spanjury_evaluator.traces.dialects.pydantic_ai import PydanticAi
 from spanjury_evaluator.traces.dialects.spring import Spring
 from spanjury_evaluator.traces.dialects.strands import Strands
 from spanjury_evaluator.traces.dialects.vercel import Vercel
@@ -26,11 +28,14 @@ _BY_KEY: dict[str, type[GenAI]] = {
     "langfuse.observation.type": Langfuse,
     "gcp.vertex.agent.llm_request": Adk,
     "gcp.vertex.agent.tool_call_args": Adk,
+    "pydantic_ai.all_messages": PydanticAi,
+    "agentscope.usage.cache_input_tokens": AgentScope,
     "span.type": ClaudeCode,
 }
 # For a span with none of those keys, by the start of its instrumentation scope.
 _BY_SCOPE: dict[str, type[GenAI]] = {
     "strands": Strands,
+    "agentscope": AgentScope,
     "gcp.vertex.agent": Adk,
     "com.anthropic.claude_code": ClaudeCode,
     "org.springframework": Spring,

@@ -1,13 +1,13 @@
 """OpenTelemetry's GenAI conventions. The other dialects say only how they differ from these."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from spanjury.attributes import PAUSE
+from spanjury.attributes import PAUSE, RESUME
 from spanjury_collector.records import Event, Span
 from spanjury_collector.sql.keys import NAMED_ROLES, ROLES, Role
-from spanjury_evaluator.domain.messages import Message
+from spanjury_evaluator.domain.messages import Message, Request
 from spanjury_evaluator.domain.values import (
     as_count,
     as_list,
@@ -45,10 +45,10 @@ _PARAMETERS = (
 _PARAMETER_KEYS = [(f"gen_ai.request.{name}", name) for name in _PARAMETERS]
 # Frameworks raise these to wait for a person, or to go to another agent. They are not failures.
 _PAUSES = re.compile(
-    r"(?:\w+\.)*(?:GraphInterrupt|NodeInterrupt|ApprovalRequired)\b|[(\[]Interrupt\("
+    r"(?:\w+\.)*(?:GraphInterrupt|NodeInterrupt|ApprovalRequired|WaitingForEvent)\b"
+    r"|[(\[]Interrupt\("
 )
 _JUMPS = re.compile(r"(?:\w+\.)*ParentCommand\b|Command\(graph=")
-_AGENTSCOPE_CACHE = {f"agentscope.usage.cache{kind}_input_tokens" for kind in ("", "_creation")}
 _RAISED_KEYS = {keys.STATUS_MESSAGE, keys.ERROR_TYPE}
 _FAILURES = keys.FAILURE_VALUES.items()
 _MODEL_KEYS = frozenset(keys.MODEL)
@@ -110,6 +110,26 @@ class GenAI:
         """
         return ()
 
+    def call_span(self, number: int, request: Request, more: Mapping[str, str | None]) -> Span:
+        """A span for a tool call that this span shows and that has none. It takes no time."""
+        attributes = {
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": request.name,
+            "gen_ai.tool.call.id": request.id,
+            "gen_ai.tool.call.arguments": as_text(request.arguments),
+            **more,
+        }
+        return Span(
+            trace_id=self.span.trace_id,
+            span_id=f"{self.span.span_id}.{number}",
+            parent_id=self.span.span_id,
+            name=request.name,
+            start_ns=self.span.start_ns + (self.span.duration_ns or 0),
+            duration_ns=None,
+            attributes={key: text for key, text in attributes.items() if text is not None},
+            scope=self.span.scope,
+        )
+
     def agent(self) -> str | None:
         """The agent that the span says it belongs to."""
         for key in keys.AGENT_NAME:
@@ -126,6 +146,10 @@ class GenAI:
         return (
             None if is_quiet and _RAISED_KEYS.isdisjoint(self.attributes) else self._raised(_PAUSES)
         )
+
+    def resumes(self) -> bool:
+        """Whether the span says that it goes on after a pause."""
+        return RESUME in self.attributes
 
     def _raised(self, pattern: re.Pattern[str]) -> str | None:
         stated = self.span.status_message or self.attributes.get(keys.STATUS_MESSAGE)
@@ -156,10 +180,7 @@ class GenAI:
 
     def input(self) -> Any:
         """The user's text, or a JSON value that holds it."""
-        messages = self.prompt
-        if not messages and (whole := self.get("pydantic_ai.all_messages")):
-            messages = read_messages(decoded(whole))
-        text = users_words(messages)
+        text = users_words(self.prompt)
         # LangChain's instrumentor passes a chain's variables off as a message.
         return structure(text) if self.span.scope.endswith("genai.langchain") else text
 
@@ -273,9 +294,6 @@ class GenAI:
             reply = decoded(self.get("output.value"))
             in_reply = dig(reply, "usage") or dig(reply, "usage_metadata")
             return usage.in_object(decoded(self.get(keys.USAGE_OBJECT)) or in_reply)
-        is_agentscope = not _AGENTSCOPE_CACHE.isdisjoint(self.attributes)
-        if is_agentscope and usage.counts_cache_apart(self.model()):
-            return usage.with_cache(counts)
         if usage.CACHED not in counts and (text := self.attributes.get(keys.LITELLM_USAGE)):
             return usage.in_object(from_python(text)) | counts
         return counts

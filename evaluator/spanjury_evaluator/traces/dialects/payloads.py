@@ -10,6 +10,7 @@ from typing import Any
 from spanjury_evaluator.domain.values import as_list, decoded, dig
 from spanjury_evaluator.traces.messages import result_text
 
+_OBJECT = re.compile(r"<[\w.]+ object(?: at 0x\w+)?>")
 _LONGEST_REPR = 20_000  # Python's parser is slow.
 # LangChain puts this in the usage of a reply that it took from its own cache.
 LANGCHAIN_CACHE_HIT = re.compile(r'"total_cost": ?0(?:\.0)?[,}]')
@@ -34,6 +35,8 @@ def call_arguments(value: Any) -> Any:
     named = dig(value, "kwargs")
     if not isinstance(named, dict) or value.keys() - {"args", "kwargs", "sanitize_inputs_outputs"}:
         return value
+    # An object that the framework injects, such as LlamaIndex's `ctx`, is not the model's argument.
+    named = {k: v for k, v in named.items() if not (isinstance(v, str) and _OBJECT.fullmatch(v))}
     positional = as_list(value.get("args"))
     return [*positional, *([named] if named else [])] if positional else named
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from spanjury_collector.records import Span
 from spanjury_collector.sql.keys import Role
-from spanjury_evaluator.domain.messages import Message
+from spanjury_evaluator.domain.messages import Message, Request
 from spanjury_evaluator.domain.values import as_list, as_text, decoded
 from spanjury_evaluator.traces.dialects.genai import GenAI
 from spanjury_evaluator.traces.dialects.java_state import (
@@ -165,22 +165,14 @@ class Spring(GenAI):
         ]
 
     def _tool_span(self, number: int, call: Fields, result: Fields, *, is_alone: bool) -> Span:
-        attributes = result | {
-            "spring.ai.kind": "tool_call",
-            "gen_ai.tool.name": call["name"],
-            "gen_ai.tool.call.id": call["id"],
-            "gen_ai.tool.call.arguments": as_text(call["arguments"]),
-        }
-        return replace(
-            self.span,
-            span_id=f"{self.span.span_id}.{number}",
-            parent_id=self.span.span_id,
-            name=call["name"],
-            attributes={key: text for key, text in attributes.items() if text is not None},
-            # Of several calls, nothing shows which one took the time or made the node fail.
-            duration_ns=self.span.duration_ns if is_alone else None,
-            status=self.span.status if is_alone else "Unset",
-        )
+        request = Request(**call)
+        span = self.call_span(number, request, result | {"spring.ai.kind": "tool_call"})
+        # Of several calls, nothing shows which one took the time or made the node fail.
+        if is_alone:
+            return replace(
+                self.span, span_id=span.span_id, name=span.name, attributes=span.attributes
+            )
+        return replace(span, start_ns=self.span.start_ns)
 
 
 def _whole_messages(dump: str) -> list[Fields]:

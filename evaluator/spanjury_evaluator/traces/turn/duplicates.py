@@ -76,7 +76,7 @@ def _without_twins(calls: list[Node]) -> list[Node]:
     for call in calls:
         others = [spans for scope, spans in running.items() if scope != call.span.scope]
         for spans in others:
-            spans[:] = [other for other in spans if other.end >= call.start]
+            spans[:] = [other for other in spans if _last_sign(other) >= call.start]
         # The tightest fit leaves a longer span free for its own twin.
         fitting = (other for other in chain(*others) if _are_twins(other, call))
         twin = min(fitting, key=lambda other: other.end, default=None)
@@ -93,10 +93,16 @@ def _without_twins(calls: list[Node]) -> list[Node]:
     return list(kept)
 
 
+def _last_sign(call: Node) -> int:
+    """LlamaIndex ends a call's span before its stream begins."""
+    return max(call.end, call.read.first_token_ns() or 0) if call.read.events else call.end
+
+
 def _are_twins(outer: Node, inner: Node) -> bool:
     if any(inner.span.scope == node.span.scope for node in outer.copies):
         return False
-    if inner.end > outer.end + CLOCK_SLACK_NS and inner.start > outer.start + CLOCK_SLACK_NS:
+    outlasts = inner.end > outer.end + CLOCK_SLACK_NS and _last_sign(outer) == outer.end
+    if outlasts and inner.start > outer.start + CLOCK_SLACK_NS:
         return False
     ours, theirs = outer.read, inner.read
     if outer.role == "retrieval":

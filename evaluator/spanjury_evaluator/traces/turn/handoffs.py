@@ -12,6 +12,16 @@ from spanjury_evaluator.traces.keys import HANDOFF_TARGET
 from spanjury_evaluator.traces.tree import Node
 from spanjury_evaluator.traces.turn.tools import ToolRun
 
+# The frameworks' own tools for it, and the argument that names the agent. After a delegation, as in
+# CrewAI and AgentScope, the first agent goes on with the other's reply.
+_BUILT_IN = {
+    "transfer_to_agent": "agent_name",  # ADK
+    "handoff": "to_agent",  # LlamaIndex
+    "handoff_to_agent": "agent_name",  # Strands
+    "TeamAssign": "member",  # AgentScope
+    **dict.fromkeys(("delegate_work_to_coworker", "Delegate work to coworker"), "coworker"),
+    **dict.fromkeys(("ask_question_to_coworker", "Ask question to coworker"), "coworker"),
+}
 _TRANSFER = re.compile(r"(?:transfer|handoff)_(?:back_)?to_(.+)")
 _GOTO = re.compile(r"""["']?goto["']?(?:=|: ?)["']([^"']+)""")
 
@@ -55,10 +65,12 @@ def _target_of_span(node: Node) -> str:
 
 def _target_of_call(run: ToolRun, agents: dict[str, str]) -> str | None:
     """A name alone proves nothing: `transfer_to_savings` moves money."""
-    if run.error:
+    # An agent that did take over, and then failed, was still handed to.
+    if run.error and not (run.name in _BUILT_IN and run.span and run.span.children):
         return None
-    if run.name == "transfer_to_agent":  # ADK
-        return as_text(dig(run.arguments, "agent_name"))
+    if key := _BUILT_IN.get(run.name):
+        target = as_text(dig(run.arguments, key))
+        return target and agents.get(_as_tool_name(target.strip()), target)
     result = run.result or ""
     if result.startswith('{"assistant": '):  # the Agents SDK
         return as_text(dig(structure(result), "assistant"))

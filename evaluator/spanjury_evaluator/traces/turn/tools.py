@@ -24,6 +24,11 @@ _RAISED = re.compile(
     r"|An error occurred while running the tool",
     re.DOTALL,
 )
+# How ADK, AgentScope, pydantic-ai, LangChain and the Agents SDK say that a person declined a call.
+_DECLINED = re.compile(
+    r'\{"error": ?"This tool call is rejected|<system-\w+>The execution of tool "[^"]*" is denied'
+    r"|The tool call was denied|User rejected the tool call|Tool execution was not approved"
+)
 
 # From the surest sign that a span ran a request to the weakest.
 _SIGNS: tuple[Callable[["ToolRun"], Hashable], ...] = (
@@ -190,7 +195,9 @@ def _ran_without_span(request: ToolRun, *, has_spans: bool) -> bool:
 
 def _settle_outcome(run: ToolRun, rules: TraceRules) -> None:
     """A tool that raised has no result. One that returned its error keeps it as its result."""
-    if raised := run.span and _span_error(run.span, run.result):
+    if run.result and _DECLINED.match(run.result):
+        run.outcome = "paused"  # It never ran.
+    elif raised := run.span and _span_error(run.span, run.result):
         run.error, run.result = raised, None
     elif run.outcome != "paused":
         run.error = _returned_error(run, rules)
