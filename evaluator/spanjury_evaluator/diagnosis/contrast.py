@@ -1,14 +1,14 @@
 """Contrast: laying a failed play of a case beside one that passed, step by step.
 
 A model words its replies anew on every play. So a change of wording counts only if nothing else
-differs by the end of the turn that failed.
+differs by the end of the turn that failed. A changed request counts once it changes a reply.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby, zip_longest
-from typing import Any, NamedTuple
+from typing import Any
 
 from spanjury.attributes import Module
 from spanjury_collector.phrases import Phrase
@@ -31,9 +31,17 @@ _SOURCES: dict[Difference, tuple[Origin, Module]] = {
 }
 
 
-class _Found(NamedTuple):
+_OTHER_WORDS = Phrase("the user said something else")
+
+
+@dataclass(frozen=True)
+class _Found:
     kind: Difference
     how: Phrase
+    had_effect: bool = True  # False where a model gave the same reply to another request
+    step: int = 0
+    turn: int = 0
+    span_id: str = ""
 
 
 def with_contrast(result: CaseResult, passing: CaseResult, run_id: str) -> CaseResult:
@@ -80,31 +88,50 @@ def contrast(
     """The first step of the failed play that differs. None if the spans show none."""
     if not (passing.complete and failing.complete):
         return None
-    steady = Steady(evidence)
-    plays, last_turn = _Plays(steady), failed_turn or len(failing.turns)
-    number, reworded = 0, None
+    harmless: dict[Difference, _Found] = {}  # the first of each kind
+    reworded = None
+    for found in _differences(passing, failing, Steady(evidence)):
+        if reworded and found.turn > max(reworded.turn, failed_turn or len(failing.turns)):
+            break
+        if not found.had_effect:
+            harmless.setdefault(found.kind, found)
+        elif found.kind != "wording":
+            return _contrast(harmless.pop(found.kind, found), harmless)
+        elif reworded is None or reworded.turn < found.turn:
+            reworded = found
+    if reworded:
+        return _contrast(reworded, harmless)
+    return _contrast(next(iter(harmless.values())), {}) if harmless else None
+
+
+def _differences(passing: EvalTrace, failing: EvalTrace, steady: Steady) -> Iterator[_Found]:
+    plays, number = _Plays(steady), 0
     for turn, (before, now) in enumerate(zip(passing.turns, failing.turns, strict=False), 1):
-        if (asked := steady.text(before.input)) != (asks := steady.text(now.input)):
-            how = Phrase("the user said something else ({how})", how=change(asked, asks))
-            return _contrast(_Found("user_message", how), number + 1, turn, now.span_id)
+        for found in plays.changed("user_message", _OTHER_WORDS, before.input, now.input):
+            yield replace(found, step=number + 1, turn=turn, span_id=now.span_id)
         for old, new in zip_longest(_acts(before, steady), _acts(now, steady)):
             number += 1
-            if found := plays.difference(old, new):
-                where = _contrast(found, number, turn, new.span_id if new else now.span_id)
-                if found.kind != "wording":
-                    return where
-                if reworded is None or reworded.turn < turn:
-                    reworded = where
-        if reworded and turn >= last_turn:
-            break
-    return reworded
+            if first := plays.difference(old, new):
+                yield replace(first, step=number, turn=turn, span_id=(new or now).span_id)
 
 
-def _contrast(found: _Found, step: int, turn: int, span_id: str) -> Contrast:
-    words = Phrase("It first differs at step {step}: {how}.", step=step, how=found.how)
-    place = {"step": step, "turn": turn, "span_id": span_id or None}
-    told = {"evidence": str(words), "evidence_zh": words.in_language("zh")}
-    return Contrast.model_validate({"kind": found.kind, **place, **told})
+def _contrast(found: _Found, harmless: dict[Difference, _Found]) -> Contrast:
+    words = Phrase("It first differs at step {step}: {how}.", step=found.step, how=found.how)
+    if earlier := next((each for each in harmless.values() if each.step < found.step), None):
+        words = Phrase(
+            "{first} Step {step} came out the same, although {how}.",
+            first=words,
+            step=earlier.step,
+            how=earlier.how,
+        )
+    return Contrast(
+        kind=found.kind,
+        step=found.step,
+        turn=found.turn,
+        span_id=found.span_id or None,
+        evidence=str(words),
+        evidence_zh=words.in_language("zh"),
+    )
 
 
 def _acts(turn: Turn, steady: Steady) -> list[Step]:
@@ -142,31 +169,37 @@ class _Plays:
         if not old or not new or (old.kind, _name(old)) != (new.kind, _name(new)):
             return _instead(_act(new), _act(old))
         differences = list(self._differences(old, new))
-        return min(differences, key=lambda found: found.kind == "wording", default=None)
+        return min(
+            differences,
+            key=lambda found: (not found.had_effect, found.kind == "wording"),
+            default=None,
+        )
 
     def _differences(self, old: Step, new: Step) -> Iterator[_Found]:
         if isinstance(old, ModelStep) and isinstance(new, ModelStep):
-            yield from self._requests(old, new)
-            yield from self._replies(old, new)
+            effects = list(self._replies(old, new))
+            is_same = bool(old.output and new.output) and not effects
+            yield from (replace(each, had_effect=not is_same) for each in self._requests(old, new))
+            yield from effects
         elif isinstance(old, ToolStep) and isinstance(new, ToolStep):
             yield from self._arguments(new.tool, old.input, new.input)
             what = Phrase("{tool} returned something else", tool=clip(new.tool, 60))
             results = (
                 step.output if step.output is not None else step.error for step in (old, new)
             )
-            yield from self._changed("tool_result", what, *results)
+            yield from self.changed("tool_result", what, *results)
         elif isinstance(old, RetrievalStep) and isinstance(new, RetrievalStep):
-            yield from self._changed("decision", Phrase("the query changed"), old.input, new.input)
+            yield from self.changed("decision", Phrase("the query changed"), old.input, new.input)
             what = Phrase("the search found other chunks")
-            yield from self._changed("chunks", what, _chunks(old), _chunks(new))
+            yield from self.changed("chunks", what, _chunks(old), _chunks(new))
         elif old.kind == "handoff" and old.output != new.output:
             yield _instead(_act(new), _act(old))
         if old.memory and new.memory:
             contexts = self._without_rewording(old.memory.context, new.memory.context)
-            yield from self._changed("memory", Phrase("memory gave something else"), *contexts)
+            yield from self.changed("memory", Phrase("memory gave something else"), *contexts)
         if old.decision and new.decision:
             decided = (each.model_dump(exclude_none=True) for each in (old.decision, new.decision))
-            yield from self._changed("decision", Phrase("the decision changed"), *decided)
+            yield from self.changed("decision", Phrase("the decision changed"), *decided)
 
     def _requests(self, old: ModelStep, new: ModelStep) -> Iterator[_Found]:
         if old.agent != new.agent and old.agent and new.agent:
@@ -178,19 +211,19 @@ class _Plays:
             texts = map(
                 self.steady.instructions, self._without_rewording(*map(_system, (before, now)))
             )
-            yield from self._changed("system_prompt", Phrase("the system prompt changed"), *texts)
+            yield from self.changed("system_prompt", Phrase("the system prompt changed"), *texts)
         if old.outcome == new.outcome:  # a failed call has only the name that was asked for
-            yield from self._changed("model", Phrase("the model changed"), old.model, new.model)
+            yield from self.changed("model", Phrase("the model changed"), old.model, new.model)
         if old.input.tools and new.input.tools:
             offered = (
                 {tool.name: tool.model_dump(exclude={"name"}) for tool in tools}
                 for tools in (old.input.tools, new.input.tools)
             )
-            yield from self._changed(
+            yield from self.changed(
                 "tool_definitions", Phrase("the tools on offer changed"), *offered
             )
         what = Phrase("the model's parameters changed")
-        yield from self._changed("parameters", what, old.input.parameters, new.input.parameters)
+        yield from self.changed("parameters", what, old.input.parameters, new.input.parameters)
         if before and now:
             yield from self._conversations(_conversation(before), _conversation(now))
 
@@ -208,7 +241,7 @@ class _Plays:
             for side in ([pair[0] for pair in fresh], [pair[1] for pair in fresh])
         )
         texts = self._without_rewording(before, now)
-        yield from self._changed("prompt", Phrase("the prompt changed"), *texts)
+        yield from self.changed("prompt", Phrase("the prompt changed"), *texts)
 
     def _replies(self, old: ModelStep, new: ModelStep) -> Iterator[_Found]:
         if new.outcome == "error" != old.outcome:
@@ -226,7 +259,7 @@ class _Plays:
             self.reworded.append(texts)
         if not now:
             what = Phrase("the model replied otherwise to the same prompt")
-            yield from self._changed("wording", what, *texts)
+            yield from self.changed("wording", what, *texts)
 
     def _asked_for(self, reply: Message) -> list[tuple[str, Any]]:
         calls = [(call.name, self.steady.value(call.arguments)) for call in reply.tool_calls]
@@ -234,9 +267,9 @@ class _Plays:
 
     def _arguments(self, tool: str, old: Any, new: Any) -> Iterator[_Found]:
         what = Phrase("{tool} got other arguments", tool=clip(tool, 60))
-        return self._changed("decision", what, old, new)
+        return self.changed("decision", what, old, new)
 
-    def _changed(self, kind: Difference, what: Phrase, old: Any, new: Any) -> Iterator[_Found]:
+    def changed(self, kind: Difference, what: Phrase, old: Any, new: Any) -> Iterator[_Found]:
         """What was not recorded on one side is unknown, and so no difference."""
         if old is None or new is None or old == new:
             return

@@ -87,7 +87,7 @@ def read_outcomes(path: Path) -> RunOutcomes:
         raise UserError(at(path, error.strerror)) from None
     with suppress(msgspec.DecodeError, KeyError, ValueError):
         fields = msgspec.json.decode(data, type=dict[str, Raw])
-        results = msgspec.json.decode(fields.pop("cases"), type=list[Outcome])
+        results = msgspec.json.decode(cases := fields.pop("cases"), type=list[Outcome])
         run = Run.model_validate_json(msgspec.json.encode(fields))
         known = all(result.status in CASE_PRECEDENCE for result in results)
         whole = len({result.position for result in results}) == len(results) == run.planned
@@ -95,7 +95,7 @@ def read_outcomes(path: Path) -> RunOutcomes:
             fields
         ) and run.format_version <= FORMAT_VERSION
         if known and whole and is_current and run.status != "running":
-            return RunOutcomes(run, results, partial(_traces_in, results))
+            return RunOutcomes(run, results, partial(_traces_in, cases))
     # The full reader takes what the quick one does not, or says what is wrong with it.
     return outcomes_of(parse_run(data, str(path)))
 
@@ -113,10 +113,15 @@ def load_outcomes(archive: Archive | None, reference: str) -> RunOutcomes:
     return RunOutcomes(run, msgspec.json.Decoder(Outcome).decode_lines(lines), traces)
 
 
-def _traces_in(results: Sequence[Outcome], positions: Sequence[int]) -> dict[int, EvalTrace | None]:
+class _Traced(msgspec.Struct):
+    position: int
+    trace: Raw = Raw(b"null")
+
+
+def _traces_in(cases: Raw, positions: Sequence[int]) -> dict[int, EvalTrace | None]:
     """A trace that is missing or damaged costs only its contrast."""
     wanted, traces = set(positions), dict[int, EvalTrace | None]()
-    for result in results:
+    for result in msgspec.json.decode(cases, type=list[_Traced]):
         if result.position in wanted:
             with suppress(ValidationError):
                 traces[result.position] = EvalTrace.model_validate_json(bytes(result.trace))
