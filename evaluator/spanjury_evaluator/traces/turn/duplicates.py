@@ -94,8 +94,8 @@ def _without_twins(calls: list[Node]) -> list[Node]:
 
 
 def _last_sign(call: Node) -> int:
-    """LlamaIndex ends a call's span before its stream begins."""
-    return max(call.end, call.read.first_token_ns() or 0) if call.read.events else call.end
+    """LlamaIndex ends a call's span before its stream begins, and adds events to it later."""
+    return max(call.end, call.span.events[-1].time_ns) if call.span.events else call.end
 
 
 def _are_twins(outer: Node, inner: Node) -> bool:

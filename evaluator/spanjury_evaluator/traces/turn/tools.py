@@ -24,6 +24,8 @@ _RAISED = re.compile(
     r"|An error occurred while running the tool",
     re.DOTALL,
 )
+# How LlamaIndex, CrewAI and pydantic-ai answer a request for a tool that does not exist.
+_NO_SUCH_TOOL = re.compile(r"Tool (?:\S+ )?not found|Unknown tool\b")
 # How ADK, AgentScope, pydantic-ai, LangChain and the Agents SDK say that a person declined a call.
 _DECLINED = re.compile(
     r'\{"error": ?"This tool call is rejected|<system-\w+>The execution of tool "[^"]*" is denied'
@@ -222,5 +224,6 @@ def _returned_error(run: ToolRun, rules: TraceRules) -> str | None:
     ruled = rules.is_error(run.name, run.result)
     if ruled is False:
         return None
-    stated = (run.result or UNEXPLAINED) if ruled or run.is_marked_error else None
+    is_marked = run.is_marked_error or (not run.span and _NO_SUCH_TOOL.match(run.result))
+    stated = (run.result or UNEXPLAINED) if ruled or is_marked else None
     return error_in_result(run.result) or stated
