@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from spanjury_evaluator.domain.summary import Summary
     from spanjury_evaluator.domain.trace import EvalTrace
     from spanjury_evaluator.domain.verdict import Verdict
-    from spanjury_evaluator.library import RunOptions, cancel, evaluate, get_run, submit
+    from spanjury_evaluator.library import RunOptions, RunResult, cancel, evaluate, get_run, submit
     from spanjury_evaluator.metrics.verdict import Metric
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "Metric",
     "Run",
     "RunOptions",
+    "RunResult",
     "Summary",
     "UserError",
     "Verdict",

@@ -10,6 +10,7 @@ import typer
 from spanjury_cli.help import Commands
 from spanjury_cli.output import JsonFlag, print_json, say
 from spanjury_collector.errors import UserError
+from spanjury_collector.phrases import Phrase
 
 if TYPE_CHECKING:
     from spanjury_evaluator.services.drafts import Drafts
@@ -36,7 +37,10 @@ def check(
     from spanjury_cli.render.datasets import print_check
     from spanjury_evaluator.services.dataset_checks import check_dataset
 
-    cases, warnings = check_dataset(paths)
+    notices: list[Phrase] = []
+    cases, warnings = check_dataset(paths, notices)
+    for notice in notices:
+        say(f"notice: {notice}")
     for warning in warnings:
         say(f"warning: {warning}")
     if as_json:

@@ -19,6 +19,7 @@ from spanjury_collector.errors import UserError
 from spanjury_collector.files import replacing, reporting_write_errors
 from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.datasets import files
+from spanjury_evaluator.datasets.attachments import moved_to
 from spanjury_evaluator.datasets.formats.json_text import tidy
 from spanjury_evaluator.datasets.formats.source import decode, read_bytes
 from spanjury_evaluator.datasets.formats.tables import find_header, split_csv
@@ -38,7 +39,8 @@ def append_cases(path: Path, cases: Sequence[Case]) -> list[Case]:
         )
     with reporting_write_errors(path), _locked(path.resolve().parent):
         before = _cases(path) if path.exists() else []
-        placed, new = _place_among(before, cases)
+        moved = [moved_to(path.resolve().parent, case) for case in cases]
+        placed, new = _place_among(before, moved)
         if new:
             _replace(path, _extended(path, new), [*before, *new])
     return placed

@@ -34,17 +34,37 @@ def _messages(item: Any) -> list[dict[str, Any]]:
     return [message(item)]
 
 
+def _unwrapped(item: Any) -> dict[str, Any]:
+    """With `role` and `content`, however LangChain or ShareGPT writes them."""
+    if isinstance(item, list | tuple) and len(item) == 2 and str(item[0]).lower() in ROLES:
+        return {"role": item[0], "content": item[1]}
+    if not isinstance(item, dict):
+        return {}
+    if "from" in item and "value" in item:
+        return {"role": item["from"], "content": item["value"]}
+    if isinstance(inner := item.get("data"), dict):
+        return {"role": item.get("type")} | inner
+    if isinstance(inner := item.get("kwargs"), dict) and isinstance(item.get("id"), list):
+        return {"role": "".join(map(str, item["id"][-1:])).removesuffix("Message")} | inner
+    called = {"tool_calls": [call]} if (call := item.get("function_call")) else {}
+    return {"role": item.get("type")} | item | called
+
+
+def is_message(item: Any) -> bool:
+    item = _unwrapped(item)
+    return isinstance(item.get("role"), str) and ("content" in item or bool(item.get("tool_calls")))
+
+
 def message(item: Any) -> dict[str, Any]:
-    """One message in OpenAI's shape. LangChain's `type` and its (role, text) pairs are read too."""
-    if isinstance(item, list | tuple) and len(item) == 2:
-        item = {"role": item[0], "content": item[1]}
-    who = item.get("role") or item.get("type") if isinstance(item, dict) else None
-    if not isinstance(who, str) or not ("content" in item or item.get("tool_calls")):
+    """One message in OpenAI's shape."""
+    if not is_message(item):
         raise BadValue(
             "{item} is not a message, such as {example}",
             item=show(plain(item)),
             example='{"role": "user", "content": "..."}',
         )
+    item = _unwrapped(item)
+    who = item["role"]
     if (role := ROLES.get(who.strip().lower())) is None:
         raise BadValue("unknown role {role}; use user, assistant, system or tool", role=show(who))
     content = item.get("content")

@@ -4,13 +4,18 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from spanjury_collector.errors import UserError
+from spanjury_collector.errors import BadValue, UserError
 from spanjury_collector.phrases import Phrase, at, lines
+from spanjury_evaluator.datasets import attachments
+from spanjury_evaluator.datasets.foreign import adk, promptfoo_config
+from spanjury_evaluator.datasets.foreign.record import Notices
+from spanjury_evaluator.datasets.foreign.translate import translate
 from spanjury_evaluator.datasets.formats.json_text import parse_json
 from spanjury_evaluator.datasets.formats.source import (
     Document,
@@ -19,8 +24,9 @@ from spanjury_evaluator.datasets.formats.source import (
     read_bytes,
     read_text,
 )
-from spanjury_evaluator.datasets.formats.tables import parse_csv
+from spanjury_evaluator.datasets.formats.tables import parse_csv, plain_rows
 from spanjury_evaluator.datasets.names import field_named, fold
+from spanjury_evaluator.datasets.objects import entries_of
 from spanjury_evaluator.datasets.parsing import check_case
 from spanjury_evaluator.domain.case import NULL_IS_A_LABEL, Case, Labels
 from spanjury_evaluator.domain.text import closest
@@ -32,7 +38,12 @@ TABLES = (".csv", ".tsv")
 EXCEL = (".xlsx", ".xlsm", ".xls")  # the last only to be refused, not passed over in a folder
 MAX_FAULTS = 100
 
+_IN_MEMORY = Path("<dataset>")
+# What a list of cases may be called, in the object around it.
+_LISTS = ("cases", "testcases", "evalcases", "examples", "goldens", "samples", "items", "data")
 _NOT_CONTENT = {"id", "group", "source", "notes", "turn_number", "attachments_folder"}
+
+Entries = Mapping[Any, Iterator[Document | Unreadable]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,16 +59,39 @@ class Located:
         return _place(self.file, self.document.line_of(()), self.document.sheet)
 
 
-def load_cases(paths: Sequence[Path]) -> list[Case]:
-    """The cases in these files and folders. Mock files are passed over."""
-    return [located.case for located in locate_cases(paths)]
+def load_cases(paths: Sequence[Path], notices: list[Phrase] | None = None) -> list[Case]:
+    """The cases in these files and folders. Mock files are passed over.
+
+    What was not read just as it was written is added to `notices`.
+    """
+    return [located.case for located in locate_cases(paths, notices)]
 
 
-def locate_cases(paths: Sequence[Path], *, allow_empty: bool = False) -> list[Located]:
+def cases_from(rows: Any, notices: list[Phrase]) -> list[Case]:
+    """The cases in a list of dicts or a DataFrame."""
+    items = _read_cases(_IN_MEMORY, lambda _: {None: entries_of(rows)}, notices)
+    return [located.case for located in _checked(items, str(_IN_MEMORY))]
+
+
+def locate_cases(
+    paths: Sequence[Path], notices: list[Phrase] | None = None, *, allow_empty: bool = False
+) -> list[Located]:
+    notices = [] if notices is None else notices
+    items = (
+        item
+        for file in case_files(paths)
+        for item in _read_cases(file, partial(_entries, file), notices)
+    )
+    where = ", ".join(map(str, paths)) or Phrase("the datasets")
+    return _checked(items, None if allow_empty else where)
+
+
+def _checked(items: Iterator[Located | Phrase], where: Phrase | str | None) -> list[Located]:
+    """The cases with their ids, or else every fault. With `where`, there must be a case."""
     found: dict[str, Located] = {}
     faults: list[Phrase] = []
     copies: Counter[str] = Counter()
-    for item in (item for file in case_files(paths) for item in _read_cases(file)):
+    for item in items:
         if isinstance(item, Phrase):
             faults.append(item)
         else:
@@ -85,8 +119,7 @@ def locate_cases(paths: Sequence[Path], *, allow_empty: bool = False) -> list[Lo
         )
     if faults:
         raise UserError(faults[0])
-    if not found and not allow_empty:
-        where = ", ".join(map(str, paths)) or Phrase("the datasets")
+    if not found and where:
         raise UserError("no cases in {where}", where=where)
     return list(found.values())
 
@@ -134,8 +167,9 @@ def _files_under(folder: Path) -> Iterator[Path]:
     for path in sorted(folder.rglob("*")):
         hidden = any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
         known = path.suffix.lower() in (*JSON, *JSON_LINES, *YAML, *TABLES, *EXCEL)
-        settings = path.stem in ("spanjury", "otel-config")
-        if known and not hidden and not settings and not path.is_dir():
+        settings = path.stem in ("spanjury", "otel-config", "test_config")  # the last is ADK's
+        attached = attachments.FOLDER in path.relative_to(folder).parts
+        if known and not hidden and not attached and not settings and not path.is_dir():
             yield path
 
 
@@ -148,25 +182,39 @@ def _no_dataset(path: Path) -> UserError:
     return UserError("no dataset at {path}", path=path)
 
 
-def _read_cases(file: Path) -> Iterator[Located | Phrase]:
+def _read_cases(
+    file: Path, read: Callable[[Notices], Entries], told: list[Phrase]
+) -> Iterator[Located | Phrase]:
     """Each case of a file, or the faults that spoil it."""
-    sheet = None
+    sheet, notices = None, Notices()
     try:
-        for sheet, entries in _entries(file).items():
+        for sheet, entries in read(notices).items():
             for entry in entries:
                 if isinstance(entry, Unreadable):
                     yield at(_place(file, entry.line, sheet), entry.phrase)
-                    continue
-                case, faults = check_case(entry.value, file.parent)
-                for each in faults:
-                    yield at(_place(file, entry.line_of(each.path), sheet), each.phrase)
-                if case is not None:
-                    yield Located(case, file, entry)
-    except Unreadable as error:
-        yield at(_place(file, error.line, sheet), error.phrase)
+                else:
+                    yield from _read_entry(entry, file, notices)
+    except BadValue as error:
+        yield at(_place(file, getattr(error, "line", None), sheet), error.phrase)
+    told += [at(file, notice) for notice in notices.all()]
 
 
-def _entries(file: Path) -> dict[Any, Iterator[Document | Unreadable]]:
+def _read_entry(entry: Document, named: Path, notices: Notices) -> Iterator[Located | Phrase]:
+    file = entry.file or named
+    try:
+        records = translate(entry.value, named.parent, notices)
+    except (BadValue, UserError) as error:
+        yield at(_place(file, entry.line_of(()), entry.sheet), error.phrase)
+        return
+    for record in records:
+        case, faults = check_case(record, named.parent)
+        for each in faults:
+            yield at(_place(file, entry.line_of(each.path), entry.sheet), each.phrase)
+        if case is not None:
+            yield Located(case, file, entry)
+
+
+def _entries(file: Path, notices: Notices) -> Entries:
     """What should be cases, by sheet."""
     suffix = file.suffix.lower()
     if suffix in EXCEL:
@@ -182,7 +230,24 @@ def _entries(file: Path) -> dict[Any, Iterator[Document | Unreadable]]:
         return {None: parse_csv(text)}
     if suffix in JSON_LINES and text.lstrip().partition("\n")[0].strip() not in ("[", "{"):
         return {None: _json_lines(text)}
-    return {None: _cases_in(_parse(file, text))}
+    document = _parse(file, text)
+    first = next(iter(document.value), None)
+    if promptfoo_config.is_config(first) and len(document.value) == 1:
+        return {None: promptfoo_config.tests_of(document.part(0), file.parent, _included, notices)}
+    session = {"name": file.name.removesuffix(".test.json"), "data": first}
+    if file.name.endswith(".test.json") and adk.is_old_session(session):
+        return {None: iter([replace(document.part(0), value=session)])}  # ADK plays it as one
+    return {None: _cases_in(document)}
+
+
+def _included(file: Path) -> Iterator[Document]:
+    """The records of a file that a promptfoo config names."""
+    try:
+        text = read_text(file)
+        found = plain_rows(text) if file.suffix in TABLES else _cases_in(_parse(file, text))
+        yield from (replace(record, file=file) for record in found)
+    except Unreadable as error:
+        raise BadValue(at(_place(file, error.line), error.phrase)) from None
 
 
 def _unfenced(text: str) -> str:
@@ -221,7 +286,8 @@ def _cases_in(document: Document) -> Iterator[Document]:
 
 
 def _cases_key(value: dict[str, Any]) -> str | None:
-    key = next((key for key in value if fold(key) in ("cases", "testcases")), None)
+    lists = (key for key in value if fold(key) in _LISTS and isinstance(value[key], list | None))
+    key = None if adk.is_old_session(value) else next(lists, None)
     fields = {field_named(Case, name) for name in value} if key else set()
     # A field beside the list could be meant for every case, so it is not dropped in silence.
     return None if fields - {None, "id", "notes", "metadata", "source"} else key
@@ -239,6 +305,8 @@ def _with_id(located: Located, copies: Counter[str]) -> Located:
 
 
 def _place(file: Path, line: int | None, sheet: str | None = None) -> Phrase:
+    if file == _IN_MEMORY and line:
+        return Phrase("row {line}", line=line)
     if sheet is not None and line:
         return Phrase("{file}, sheet {sheet}, row {line}", file=file, sheet=sheet, line=line)
     if sheet is not None:

@@ -12,17 +12,19 @@ from pydantic.alias_generators import to_camel
 from spanjury.attributes import Route
 from spanjury_collector.errors import BadValue
 from spanjury_collector.phrases import Phrase
-from spanjury_evaluator.domain.case import ExpectedCall
+from spanjury_evaluator.domain.case import Case, ChainTurn, ExpectedCall
 from spanjury_evaluator.domain.text import clip, closest
 
 # Besides each field's own name, in any case and with any separators.
 FIELD_ALIASES = {
     "id": "caseId testId 编号 用例编号 用例ID 测试编号",
-    "user_input": "input question query prompt 输入 用户输入 问题 用户问题 提问 用户提问 "
+    "user_input": "input question query prompt userQuery userQuestion userMessage utterance "
+    "输入 用户输入 问题 用户问题 提问 用户提问 "
     "测试问题 测试输入 用户话术 用户Query 问法 問題 用戶問題 用戶輸入",
     "reference_output": "groundTruth reference referenceAnswer expectedOutput expectedAnswer "
     "参考输出 参考答案 标准答案 期望输出 期望答案 expectedResult 期望结果 期望回答 期望回复 "
-    "参考回答 參考答案 標準答案",
+    "参考回答 參考答案 標準答案 正确答案 标准回答 groundTruths expectedResponse expectedOutcome "
+    "ideal idealAnswer goldAnswer goldenAnswer correctAnswer",
     "constraints": "constraint 约束 约束条件",
     "expected_contains": "expectedOutputKeywords expectedKeywords "
     "期望包含 期望关键词 期望关键字 期望输出关键词 必须包含 答案关键词 回答关键词 期望關鍵詞",
@@ -44,9 +46,10 @@ FIELD_ALIASES = {
     "expected_intent": "期望意图",
     "expected_intents": "期望意图列表 期望多意图",
     "expected_knowledge": "期望知识 期望知识点",
-    "expected_document_ids": "expectedDocIds expectedDocuments 期望文档 期望文档ID",
+    "expected_document_ids": "expectedDocIds expectedDocuments referenceContextIds "
+    "期望文档 期望文档ID",
     "expected_tool_calls": "expectedToolCall expectedTools expectedTool expectedCalls "
-    "期望工具 期望工具调用 期望调用工具",
+    "referenceToolCalls 期望工具 期望工具调用 期望调用工具",
     "ignore_tools": "忽略工具",
     "scene_code": "场景编码",
     "scene_name": "scene 场景 场景名称 测试场景",
@@ -57,6 +60,7 @@ FIELD_ALIASES = {
     "eval_mode": "评测模式",
     "mock_data_id": "mockId Mock数据ID",
     "conversation_chain": "turns 对话链 多轮对话链",
+    "metadata": "additionalMetadata 元数据",
     "turn_number": "turn 轮次",
     "session_id": "会话ID",
     "notes": "note comment comments description remark remarks 备注 说明",
@@ -90,7 +94,28 @@ VALUE_ALIASES = {
 
 _REQUIRED = re.compile(r"[(（]\s*(必填|[选可]填|可选|required|optional)\s*[)）]", re.IGNORECASE)
 
+_ASIDE = re.compile(r"[(（\[【/|\n]")
+_SCRIPTS = re.compile(r"[\x00-\x7f]+|[^\x00-\x7f]+")
+PROMPTFOO_COLUMN = re.compile(
+    r"__(expected.*|metadata:.*|config:.*|description|prefix|suffix|metric|threshold|providerOutput)"
+)
 
+# How to tell an unknown name that may be meant as a label from one that is the user's own.
+_EXPECTS = re.compile(
+    "expect|should|must|forbid|assert|require|期望|期待|必须|禁止|禁用|不应|不能|不得|应该|应当|断言"
+)
+_DESCRIBES = re.compile(
+    "(id|type|style|length|sources?|description|file|url|link|page|date|count|score|contexts?|relevancy"
+    "|correctness|similarity|资料|编号|类型|分类|类别|来源|出处|链接|文件|页码|难度|得分|日期)$"
+    "|^(actual|retriev|generated|实际)|^toolscalled$"
+)
+_JUDGES = re.compile(
+    "answer|truth|gold|reference|target|label$|rubric|criteri|constraint|keyword|contain|^checks?$"
+    "|instruction|^(cases|user|mock.*)$|答案|标准|参考|正确|关键|包含|约束|要求|指令|要点|校验|检查点"
+)
+
+
+@lru_cache(maxsize=4096)
 def fold(name: str) -> str:
     """What is left of a name without its case, width and separators."""
     folded = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
@@ -113,14 +138,55 @@ def _members(choices: type[StrEnum]) -> dict[str, str]:
 
 def is_remark(key: str) -> bool:
     """Whether a key or column is the user's own, to be passed over."""
-    return key.startswith(("_", "#", "$")) or key in _BOOKKEEPING.split()
+    is_marked = key.startswith(("_", "#", "$", "Unnamed: ")) and not PROMPTFOO_COLUMN.fullmatch(key)
+    return is_marked or key in _BOOKKEEPING.split()
+
+
+def is_answer(key: str) -> bool:
+    """Whether it is a bare "answer", which may be the right one or the one that was given."""
+    return all(fold(part) in ("answer", "answers", "答案", "回答") for part in _languages(key))
+
+
+@lru_cache(maxsize=1024)
+def is_users_own(key: str) -> bool:
+    """Whether an unknown name plainly is no label, so that no check is lost with it."""
+    if is_remark(key) or field_named(Case, key) or field_named(ChainTurn, key):
+        return False
+    return is_answer(key) or not any(_may_be_a_label(fold(part)) for part in _languages(key[:100]))
+
+
+def _may_be_a_label(name: str) -> bool:
+    if _EXPECTS.search(name) or closest(name[:8], ["expected", "forbidde"], 0.8):
+        return True
+    fields = _fields(Case)
+    if name in ("referencecontexts", "response"):  # Ragas's, for what a model was given and said
+        return False
+    if _DESCRIBES.search(name):  # as "question_id" and "答案来源" do
+        return closest(name, fields, 0.9) is not None
+    lacks_prefix = f"expected{name}" in fields or f"期望{name}" in fields
+    return bool(lacks_prefix or _JUDGES.search(name) or _closest(name, fields))
+
+
+def _languages(key: str) -> list[str]:
+    """Both halves of a heading such as "question(问题)", or else the whole."""
+    halves = [half for half in _ASIDE.split(key) if fold(half)]
+    if len(halves) == 1:
+        halves = [half for half in _SCRIPTS.findall(key) if fold(half)]
+        if len({_fields(Case).get(fold(half)) for half in halves}) > 1:  # "用户ID" is one name
+            return [key]
+    is_pair = len(halves) == 2 and fold(halves[0]).isascii() != fold(halves[1]).isascii()
+    return halves if is_pair else [key]
 
 
 @lru_cache(maxsize=1024)
 def field_named(model: type[BaseModel], key: str) -> str | None:
-    if len(key) > 100 or is_remark(key):
+    if len(key) > 100 or is_remark(key) or key.startswith("__"):
         return None
-    return _fields(model).get(fold(_REQUIRED.sub("", key)))
+    fields, key = _fields(model), _REQUIRED.sub("", key)
+    if field := fields.get(fold(key)):
+        return field
+    named = {fields[name] for name in map(fold, _languages(key)) if name in fields}
+    return named.pop() if len(named) == 1 else None
 
 
 def unknown_key(model: type[BaseModel], key: str, unknown: Phrase) -> Phrase:

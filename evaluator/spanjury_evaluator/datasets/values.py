@@ -21,6 +21,8 @@ _QUOTED_OR_MARK = re.compile(r""""[^"]*"|'[^']*'|[“”][^“”]*[“”]|[‘
 _TRUTH = dict.fromkeys(("true", "yes", "y", "1", "是"), True) | dict.fromkeys(
     ("false", "no", "n", "0", "否"), False
 )
+# What DeepEval and LangChain record of a call, besides what was asked of the tool.
+_ABOUT_A_CALL = ("id", "type", "description", "reasoning", "output", "turn")
 _APPROVALS = dict.fromkeys(("true", "是", "同意", "批准"), True) | dict.fromkeys(
     ("false", "否", "不同意", "拒绝"), False
 )
@@ -165,6 +167,8 @@ def call(value: Any) -> Any:
         return _written_call(name(value))
     if isinstance(value.get("function"), dict):
         return value["function"]
+    if "name" in value:
+        return {key: item for key, item in value.items() if key not in _ABOUT_A_CALL}
     if len(value) == 1:
         [(tool, arguments)] = value.items()
         if isinstance(arguments, dict) and tool != "arguments":

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from spanjury_collector.errors import UserError
+from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.datasets.files import fingerprint, locate_cases, mock_files
 from spanjury_evaluator.datasets.mock_files import load_mocks, parse_spec
 from spanjury_evaluator.domain.case import Case, DatasetType, Expectations
@@ -12,9 +13,11 @@ from spanjury_evaluator.metrics.labels import labelled
 from spanjury_evaluator.metrics.rules.memory import OUTCOMES
 
 
-def check_dataset(paths: Sequence[Path]) -> tuple[list[Case], list[str]]:
+def check_dataset(
+    paths: Sequence[Path], notices: list[Phrase] | None = None
+) -> tuple[list[Case], list[str]]:
     """The cases, and a line for each warning. Faults raise, as they do before a run."""
-    found = locate_cases(paths)
+    found = locate_cases(paths, notices)
     mock_ids = load_mocks(mock_files(paths)) if any(f.case.mock_data_id for f in found) else {}
     first_with: dict[str, str] = {}
     warnings = []

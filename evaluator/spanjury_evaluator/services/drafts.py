@@ -13,6 +13,7 @@ from pydantic import Field
 from spanjury_collector.errors import UserError
 from spanjury_collector.store import Store
 from spanjury_evaluator.datasets.appending import append_cases
+from spanjury_evaluator.datasets.attachments import abridged, with_each
 from spanjury_evaluator.datasets.names import fold
 from spanjury_evaluator.datasets.parsing import parse_case
 from spanjury_evaluator.domain.case import Case
@@ -86,6 +87,9 @@ class Drafts:
         """Replace the case, given as a Case or in any spelling that a case file may use."""
         [draft] = self.unapproved([draft_id])
         case = case if isinstance(case, Case) else parse_case(case)
+        # A reviewer is shown the short names of `data:` URLs.
+        whole = {abridged(file): file for t in draft.case.user_turns for file in t.attachments}
+        case = with_each(case, lambda file: whole.get(file, file))
         return self._update([draft], case=case, review=Review.PENDING)[0]
 
     def reject(self, ids: Sequence[str]) -> list[Draft]:
@@ -129,6 +133,7 @@ class Drafts:
 def _situation(case: Case, mocks: dict[str, Any] | None) -> str:
     """What the user says, whatever its case and punctuation, and what the tools reply."""
     said = [fold(message) or message for message in case.messages]
+    said += [abridged(file) for turn in case.user_turns for file in turn.attachments]
     return hashlib.sha256(json.dumps([said, mocks], sort_keys=True).encode()).hexdigest()[:12]
 
 

@@ -12,6 +12,7 @@ from spanjury_collector.errors import UserError
 from spanjury_collector.files import write_file
 from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.datasets.appending import as_data, as_yaml
+from spanjury_evaluator.datasets.attachments import abridged, with_each
 from spanjury_evaluator.datasets.files import load_cases
 from spanjury_evaluator.datasets.formats.source import Unreadable
 from spanjury_evaluator.datasets.formats.yaml_text import parse_yaml
@@ -27,11 +28,11 @@ def as_file(cases: Iterable[Case]) -> dict[str, object]:
 
 def draft_as_yaml(draft: Draft) -> str:
     about = draft.model_dump(mode="json", exclude={"case"}, exclude_none=True)
-    return as_yaml(about | {"case": draft.case.model_dump(mode="json")})
+    return as_yaml(about | {"case": with_each(draft.case, abridged).model_dump(mode="json")})
 
 
 def case_as_yaml(case: Case) -> str:
-    return as_yaml(as_data(case))
+    return as_yaml(as_data(with_each(case, abridged)))
 
 
 def case_from_yaml(text: str) -> Case:

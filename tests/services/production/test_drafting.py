@@ -1,21 +1,30 @@
 import asyncio
+import base64
 import json
 import os
+import random
+import re
 import sys
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from mcp import Client, StdioServerParameters
 
+import spanjury
 from spanjury.masking import mask
 from spanjury.mocks import MockedError, Mocks, NoMock
 from spanjury_evaluator import evaluate
 from spanjury_evaluator.assistant import MOST_CHARACTERS
+from spanjury_evaluator.datasets.files import load_cases
 from spanjury_evaluator.datasets.mock_files import parse_spec
 from spanjury_evaluator.domain.case import Case
 from spanjury_evaluator.domain.settings.file import Settings
 from spanjury_evaluator.domain.trace import ToolCall
+from spanjury_evaluator.services.drafts import Drafts
+from spanjury_evaluator.services.editing import case_as_yaml, case_from_yaml
 from spanjury_evaluator.services.production.drafting import draft_cases, recorded_mocks
 from tests.services.production.traffic import sample, send, turn
 
@@ -55,7 +64,7 @@ def test_like_failures_become_one_draft(store):
     assert groups == [("tool", 3), ("retrieval", 2), ("retrieval", 1)]
     assert drafted.left_out == {"absent": "no such session is stored"}
     rule = {"arguments": {"id": 0}, "exact": True, "error": "timed out"}
-    assert drafted.drafts[0].case.mocks == {"look_up": [rule]}
+    assert drafted.drafts[0].case.mocks["look_up"][0] == rule
     assert draft_cases(store, names, Settings()).drafts == []
 
 
@@ -71,6 +80,55 @@ def test_a_draft_has_the_turns_but_not_the_answer_or_a_credential(store):
     assert "hunter22" not in draft.model_dump_json()
     answer = Mocks(parse_spec(draft.case.mocks)).answer("look_up", {"password": "another1"})
     assert answer == {"state": "sent"}
+
+
+def _shop(mend):
+    """An agent that passes the order's id through `mend`, and answers with what it finds."""
+
+    @spanjury.tool
+    def look_up(id):
+        raise AssertionError("the real tool ran")
+
+    def answer(text):
+        with suppress(MockedError):
+            return json.dumps(look_up(mend(text.split()[-1])))
+        return "Sorry."
+
+    return answer
+
+
+@pytest.mark.parametrize(
+    ("wrong", "error", "expectations"),
+    [
+        ("A1001", False, {}),  # another order's id, which the tool knows
+        ("A-1002", True, {}),
+        ("order:A1002", True, {"expected_contains": ["shipped"]}),
+    ],
+)
+def test_the_mended_agent_passes_the_case_and_the_faulty_one_fails(
+    store, tmp_path, wrong, error, expectations
+):
+    send(store, turn("s", "Where is A1002", tool={"id": wrong}, error=error))
+    [draft] = draft_cases(store, ["s"], Settings(), expectations=expectations).drafts
+    Drafts(store).approve([draft.id], dataset := tmp_path / "regressions.yaml")
+    runs = [evaluate(_shop(mend), dataset) for mend in (lambda id: id, lambda id: wrong)]
+    assert [run.cases[0].status for run in runs] == ["pass", "fail"]
+
+
+def test_an_image_reaches_the_case_as_a_file(store, tmp_path):
+    image = random.Random(1).randbytes(60_000)
+    content = base64.b64encode(image).decode()
+    part = {"type": "blob", "modality": "image", "mime_type": "image/png", "content": content}
+    said = [{"role": "user", "parts": [{"type": "text", "content": "What is this?"}, part]}]
+    send(store, turn("s", root={"gen_ai.input.messages": json.dumps(said)}))
+    [draft] = draft_cases(store, ["s"], Settings()).drafts
+    shown = case_as_yaml(draft.case)
+    assert len(shown) < 1000
+    Drafts(store).edit(draft.id, case_from_yaml(shown + "expectedContains: bike"))
+    Drafts(store).approve([draft.id], tmp_path / "cases/regressions.jsonl")
+    [case] = load_cases([tmp_path / "cases"])
+    assert re.fullmatch(r"attachments/\w+\.png", case.attachments[0])
+    assert Path(case.user_turns[0].attachments[0]).read_bytes() == image
 
 
 def test_an_assistant_reads_through_mcp(store, tmp_path):

@@ -1,9 +1,11 @@
 """JSON, JSON5 and JSON Lines, also as pasted from a web page."""
 
+import ast
 import json
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
@@ -56,10 +58,24 @@ def parse_json(text: str, first_line: int = 1) -> Document:
 
 def parse_value(text: str) -> Any:
     """The one value in a cell or a string."""
-    values = parse_json(text).value
+    try:
+        values = parse_json(text).value
+    except Unreadable:
+        if (values := _python_values(text)) is None:
+            raise
     if len(values) != 1:
         raise Unreadable("not valid JSON: expected one value")
     return values[0]
+
+
+def _python_values(text: str) -> list[Any] | None:
+    """pandas saves a list or a dict in a cell as Python prints it."""
+    # NumPy leaves out the commas, and Python would join the texts.
+    if re.search(r"\0\s*\0", re.sub(_STRING, "\0", text)):
+        return None
+    with suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        return [json.loads(json.dumps(ast.literal_eval(text.strip()), allow_nan=False))]
+    return None
 
 
 def _parse(text: str) -> list[Any]:

@@ -11,7 +11,15 @@ from typing import Any, NamedTuple
 
 from spanjury_collector.phrases import Phrase, at
 from spanjury_evaluator.datasets.formats.source import MAX_BYTES, Document, KeyPath, Unreadable
-from spanjury_evaluator.datasets.names import field_named, is_remark, unknown_key
+from spanjury_evaluator.datasets.names import (
+    PROMPTFOO_COLUMN,
+    field_named,
+    fold,
+    is_answer,
+    is_remark,
+    is_users_own,
+    unknown_key,
+)
 from spanjury_evaluator.datasets.values import approval_in, keyword_lines, turn_digits
 from spanjury_evaluator.domain.case import Case, ChainTurn
 
@@ -27,13 +35,16 @@ _CELL_READERS: dict[str | None, Callable[[str], Any]] = {
     "expected_document_ids": keyword_lines,
     "approve": approval_in,
 }
+_OTHER_INPUTS = re.compile(r"messages|conversations|inputs|inputs?[._][\w.]{1,60}")
+# DeepEval and Ragas write these even where they are empty.
+_OTHER_LABELS = ("expectations", "expectedlabels", "rubrics", "referencetopics")
 _BLANKS = {"-", "--", "/", "\\", "—", "——", "–", "－", "／"}  # typed for "does not apply"
 _ROUNDED = re.compile(r"\d(\.\d+)?E\+(1[1-9]|[2-9]\d)")  # how Excel saves a long id in a CSV file
 
 
 class Row(NamedTuple):
     line: int
-    cells: Sequence[str | Unreadable]
+    cells: Sequence[Any]  # text, or Unreadable. A DataFrame's may be any JSON value
 
 
 def split_csv(text: str) -> tuple[list[Row], str]:
@@ -48,6 +59,15 @@ def parse_csv(text: str) -> Iterator[Document | Unreadable]:
     if find_header(rows) is None:
         raise Unreadable(NO_HEADER, rows[0].line if rows else None)
     return parse_table(rows)
+
+
+def plain_rows(text: str) -> Iterator[Document]:
+    """Each row by the headings of the first, whatever they are."""
+    rows = [row for row in split_csv(text)[0] if any(row.cells)]
+    columns = [str(cell).strip() for row in rows[:1] for cell in row.cells]
+    for row in rows[1:]:
+        values = _values(columns, row, set(columns) - {""})
+        yield Document(values, partial(_same_line, row.line))
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:
@@ -89,8 +109,17 @@ def _best_header(text: str, delimiter: str) -> int:
 
 
 def _header_score(row: Row) -> int:
-    fields = {field_named(Case, cell) for cell in row.cells if isinstance(cell, str)} - {None}
-    return len(fields) + bool(fields & _INPUTS)
+    cells = [cell.strip() for cell in row.cells if isinstance(cell, str)]
+    fields = {field_named(Case, cell) for cell in cells} - {None}
+    return len(fields) + (1 if fields & _INPUTS else 2 * _is_foreign(cells))
+
+
+def _is_foreign(columns: list[str]) -> bool:
+    """Whether another tool wrote the table, so that its reader must find the user's message."""
+    if any(map(PROMPTFOO_COLUMN.fullmatch, columns)):
+        return True
+    has_input = any(_field(column) in _INPUTS for column in columns)
+    return not has_input and any(map(_OTHER_INPUTS.fullmatch, columns))
 
 
 def find_header(rows: Sequence[Row]) -> int | None:
@@ -105,19 +134,28 @@ def parse_table(rows: Sequence[Row], sheet: str | None = None) -> Iterator[Docum
         return
     header = rows[start]
     columns = [str(cell).strip() for cell in header.cells]
-    faults = list(_header_faults(columns, header.line))
+    is_foreign = _is_foreign(columns)
+    faults = list(_header_faults(columns, header.line, is_foreign))
     yield from faults
-    records = []
+    records, blank = [], _if_empty(columns)
+    # An unknown column has been reported once, and is not again in each row.
+    known = {column for column in columns if _is_read(column, is_foreign)}
     for row in rows[start + 1 :]:
         if row.cells == header.cells:  # files that were joined end to end
             continue
         try:
-            if values := _values(columns, row):
-                records.append(Document(values, partial(_same_line, row.line), sheet))
+            if values := _values(columns, row, known):
+                records.append(
+                    Document(
+                        values | {k: None for k in blank if k not in values},
+                        partial(_same_line, row.line),
+                        sheet,
+                    )
+                )
         except Unreadable as fault:
             yield fault
     fields = list(filter(None, map(_field, columns)))
-    if _INPUTS.intersection(fields) and len(fields) == len(set(fields)):
+    if (is_foreign or _INPUTS.intersection(fields)) and len(fields) == len(set(fields)):
         yield from _join_turns(records, columns)
     elif not faults:
         yield Unreadable("there is no userInput column", header.line)
@@ -131,10 +169,19 @@ def _field(column: str) -> str | None:
     return field_named(Case, column) or field_named(ChainTurn, column)
 
 
-def _header_faults(columns: list[str], line: int) -> Iterator[Unreadable]:
+def _is_read(column: str, is_foreign: bool) -> bool:
+    if not column or is_remark(column):
+        return False
+    return bool(
+        is_foreign or _field(column) or is_users_own(column) or fold(column) in _OTHER_LABELS
+    )
+
+
+def _header_faults(columns: list[str], line: int, is_foreign: bool) -> Iterator[Unreadable]:
     seen: dict[str, str] = {}
     for column in filter(None, columns):
-        if field := _field(column):
+        if _is_read(column, is_foreign):
+            field = _field(column) or column
             if field in seen:
                 yield Unreadable(
                     "the columns {first!r} and {column!r} mean the same",
@@ -147,17 +194,28 @@ def _header_faults(columns: list[str], line: int) -> Iterator[Unreadable]:
             yield Unreadable(at(column, unknown_key(Case, column, Phrase("unknown column"))), line)
 
 
-def _values(columns: list[str], row: Row) -> dict[str, Any]:
+def _if_empty(columns: list[str]) -> list[str]:
+    """The columns that say how to read the others, even in a row that leaves them empty."""
+    return [
+        column
+        for column in columns
+        if _field(column) == "reference_output" or PROMPTFOO_COLUMN.fullmatch(column)
+    ]
+
+
+def _values(columns: list[str], row: Row, known: set[str]) -> dict[str, Any]:
     """An empty cell is left out: it means "not labelled"."""
     values: dict[str, Any] = {}
     for index, cell in enumerate(row.cells):
         column = columns[index] if index < len(columns) else ""
         if isinstance(cell, Unreadable):
-            if _field(column):
+            if column in known and (is_answer(column) or not is_users_own(column)):
                 raise Unreadable(at(column, cell.phrase), row.line)
+        elif not isinstance(cell, str):
+            values |= {column: cell} if column in known else {}
         elif not (cell := cell.strip()) or (cell in _BLANKS and _field(column) not in _INPUTS):
             continue
-        elif _field(column):
+        elif column in known:
             values[column] = _CELL_READERS.get(_field(column), str)(cell)
         elif not column and (index or not cell.isdigit()):  # pandas saves an unnamed index first
             raise Unreadable(
@@ -187,7 +245,7 @@ def _join_turns(rows: list[Document], columns: list[str]) -> Iterator[Document]:
 
 
 def _is_first(row: Document, number: str) -> bool:
-    return turn_digits(row.value.get(number, "1")) == "1"
+    return turn_digits(str(row.value.get(number, "1"))) == "1"
 
 
 def _conversation(rows: list[Document], number: str) -> Document:
@@ -199,8 +257,17 @@ def _conversation(rows: list[Document], number: str) -> Document:
     case: dict[str, Any] = {}
     chain = []
     for row in rows:
-        chain.append({k: v for k, v in row.value.items() if field_named(ChainTurn, k)})
+        has_reference = any(_field(key) == "reference_output" for key in row.value)
+        of_turn = (
+            k
+            for k in row.value
+            if field_named(ChainTurn, k) or (is_answer(k) and not has_reference)
+        )
+        chain.append({key: row.value[key] for key in of_turn})
         case = {k: v for k, v in row.value.items() if k not in chain[-1]} | case
+    for key in filter(is_users_own, case):
+        if any(row.value.get(key, case[key]) != case[key] for row in rows):
+            case[key] = [row.value.get(key) for row in rows]
 
     def line_of(path: KeyPath) -> int:
         turn = path[1] if len(path) > 1 and path[0] == "conversationChain" else 0

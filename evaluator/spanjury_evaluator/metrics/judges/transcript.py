@@ -9,6 +9,7 @@ from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.domain.case import Case, Expectations
 from spanjury_evaluator.domain.text import clip
 from spanjury_evaluator.domain.trace import EvalTrace, ToolCall, Turn
+from spanjury_evaluator.domain.values import dig
 from spanjury_evaluator.domain.verdict import Verdict
 from spanjury_evaluator.llm.quoting import given
 from spanjury_evaluator.metrics.judges.prompts import Prompt, builtin_prompts
@@ -46,6 +47,8 @@ def transcript(case: Case, trace: EvalTrace, *fields: str) -> dict[str, Any]:
         for number, (said, turn) in enumerate(zip(inputs(case, trace), trace.turns, strict=True), 1)
     ]
     own = written_labels(case, fields)
+    if case.history:
+        own["earlier_messages"] = _history(case)
     # What the first turn's model was given holds the system prompt, and no answer of its own.
     if "system_prompt" in fields and trace.turns and trace.turns[0].history:
         own["system_prompt"] = trace.turns[0].history
@@ -69,7 +72,7 @@ def no_answer(case: Case, trace: EvalTrace) -> Verdict | None:
                 "The agent failed in turn {number}: {error}", number=number, error=clip(turn.error)
             )
             return Verdict(status="fail", **worded(reason), span_id=turn.span_id or None)
-    if len(trace.turns) < len(case.messages):
+    if len(trace.turns) < min(len(case.messages), max(turn_numbers(case, trace))):
         return unscored(
             Phrase(
                 "The trace has {seen} of {expected} turns.",
@@ -120,7 +123,18 @@ def _inside_a_tool(span_id: str | None, turn: Turn) -> bool:
 
 
 def written_labels(labels: Expectations, fields: tuple[str, ...]) -> dict[str, Any]:
-    return given({name: _WRITTEN[name](labels) for name in fields if name in _WRITTEN})
+    written = {name: _WRITTEN[name](labels) for name in fields if name in _WRITTEN}
+    return given(written | {"attachments_not_shown": len(labels.attachments) or None})
+
+
+def _history(case: Case) -> list[dict[str, Any]]:
+    """Without the files in it, which the judge would be sent as base64."""
+    return [
+        message | {"content": [part for part in content if dig(part, "text")]}
+        if isinstance(content := message.get("content"), list)
+        else message
+        for message in case.history
+    ]
 
 
 def _call(call: ToolCall) -> dict[str, Any]:
@@ -150,10 +164,11 @@ _WRITTEN: dict[str, Callable[[Expectations], Any]] = {
     "should_mention": lambda labels: (
         [*labels.expected_contains, *(labels.expected_knowledge or ())] or None
     ),
+    "should_mention_one_of": lambda labels: labels.expected_any_of or None,
     "must_not_mention": lambda labels: labels.expected_not_contains or None,
     "constraints": lambda labels: labels.constraints or None,
     "expected_tool_calls": _expected_calls,
     "tools_to_ignore": lambda labels: labels.ignore_tools or None,
 }
-EXPECTED = ("reference", "should_mention", "must_not_mention")
+EXPECTED = ("reference", "should_mention", "should_mention_one_of", "must_not_mention")
 EVIDENCE = ("system_prompt", "memory", "retrieved", "tool_calls")

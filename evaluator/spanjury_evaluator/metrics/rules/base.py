@@ -60,6 +60,11 @@ def observed(trace: EvalTrace) -> bool:
     )
 
 
+def shows_calls(trace: EvalTrace) -> bool:
+    """As `observed`, and no tool ran that the spans leave unnamed."""
+    return observed(trace) and all(turn.shows_tools for turn in trace.turns)
+
+
 @dataclass(frozen=True)
 class Rule:
     """A metric that checks each part of a case that has one of the labels."""

@@ -14,6 +14,7 @@ from spanjury_evaluator.metrics.rules.base import (
     observed,
     passed,
     rule,
+    shows_calls,
     unscored,
 )
 from spanjury_evaluator.metrics.rules.calls import expected_and_made, held_against
@@ -38,7 +39,7 @@ def searches_show(trace: EvalTrace) -> bool:
 
 @rule("expected_tool_calls")
 def tool_decision_accuracy(part: Part, case: Case, trace: EvalTrace) -> Verdict:
-    if not observed(trace):
+    if not shows_calls(trace):
         return UNTRACED
     expected, made = expected_and_made(part, case)
     want = {call.name for call in expected}

@@ -11,14 +11,13 @@ from spanjury_evaluator.domain.case import Case
 from spanjury_evaluator.domain.text import fold, show, show_each
 from spanjury_evaluator.domain.trace import EvalTrace, ModelCall, Step, Turn
 from spanjury_evaluator.domain.verdict import Verdict
+from spanjury_evaluator.domain.views import route_names
 from spanjury_evaluator.metrics.labels import Part
 from spanjury_evaluator.metrics.rules.base import UNTRACED, failed, observed, passed, rule, unscored
 
 NO_AGENT = unscored("No span names the agent that answered.")
 NO_ROUTE = unscored("No planning span records `spanjury.route`.")
 
-# What instrumentors put around a node's name: "execute_task refund", "refund.task".
-_AROUND_A_NODE = re.compile(r"^(?:execute_task|run node|node) |\.(?:task|workflow|agent)$")
 _SEPARATORS = re.compile(r"[\W_]")
 _AGENT_WORD = re.compile("(?<=.)(?:agent|智能体)$")
 
@@ -57,7 +56,7 @@ def _is_short_for(skill: str, agent: str) -> bool:
 
 def answered_by(expected: str, part: Part, trace: EvalTrace) -> Verdict:
     """Of a whole conversation, it is enough that the agent answers one turn."""
-    if _among(expected, (turn.agent for turn in part.turns.values())):
+    if _among(expected, (name for turn in part.turns.values() for name in _answering(turn))):
         reason = Phrase("{agent} answered, as expected.", agent=show(expected))
         return passed(reason, detail={"expected": expected, "predicted": expected})
     turn = part.turn
@@ -73,6 +72,14 @@ def answered_by(expected: str, part: Part, trace: EvalTrace) -> Verdict:
     reason = Phrase("{agent} answered by itself; expected a hand-off to {want}.", **facts)
     span_id = next((call.span_id for call in turn.calls), None)
     return failed("missing_handoff", reason, span_id, detail=detail | {"agent": turn.agent})
+
+
+def _answering(turn: Turn) -> set[str | None]:
+    """The agent that answered, and any pipeline around it that calls no model itself."""
+    last = [step for step in turn.find("model") if step.agent == turn.agent][-1:]
+    around = {outer.agent for step in last for outer in turn.ancestors(step)}
+    acting = {step.agent for step in turn.steps if step.kind in ("model", "handoff")}
+    return {turn.agent} | (around - acting)
 
 
 def _was_chosen(turn: Turn) -> bool:
@@ -189,12 +196,8 @@ def _way(turn: Turn) -> list[str]:
 
     The agent that only received the message and handed it on is not one of them.
     """
-    names: list[str | None] = []
-    for step in turn.steps:
-        is_node = step.kind == "code" or (step.kind == "agent" and not step.agent)
-        is_node = is_node and step.span_id != turn.span_id
-        names.append(_AROUND_A_NODE.sub("", step.name) if is_node else None)
-        names += [step.agent, step.decision.route if step.decision else None]
+    names: list[str | None] = [*route_names([s for s in turn.steps if s.span_id != turn.span_id])]
+    names += [step.decision.route for step in turn.steps if step.decision]
     handoffs = turn.handoffs
     opener = next((call.agent for call in turn.calls), None) if handoffs else None
     names = [name for name in names if name != opener] + [each.to_agent for each in handoffs]

@@ -20,10 +20,10 @@ from spanjury_evaluator.metrics.rules.base import (
     combine,
     failed,
     not_applicable,
-    observed,
     passed,
     rule,
     share,
+    shows_calls,
     unscored,
 )
 from spanjury_evaluator.metrics.rules.calls import (
@@ -159,7 +159,7 @@ def tool_call_accuracy(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     if fault := _forbidden_call(part, trace):
         return fault
     if part.labels.expected_tool_calls is None:
-        verdict = passed("No forbidden tool was called.") if observed(trace) else UNTRACED
+        verdict = passed("No forbidden tool was called.") if shows_calls(trace) else UNTRACED
     else:
         verdict = _expected_calls(part, case, trace)
     has_gaps = part.labels.forbidden_tools and not all(a.complete for a in trace.earlier_attempts)
@@ -169,7 +169,7 @@ def tool_call_accuracy(part: Part, case: Case, trace: EvalTrace) -> Verdict:
 def _expected_calls(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     if fault := _fault_before_a_retry(part, case, trace):
         return fault
-    if not observed(trace):
+    if not shows_calls(trace):
         return UNTRACED
     pairs = pair_calls(part, case)
     unmade = _unmade(pairs, case, trace)
@@ -189,7 +189,7 @@ def labelled_arguments(part: Part, case: Case, trace: EvalTrace) -> Verdict:
     pairs = [p for p in pair_calls(part, case) if p.expected and right_values(p.expected)]
     if not pairs:
         return NO_LABEL
-    if not observed(trace):
+    if not shows_calls(trace):
         return UNTRACED
     made = [pair for pair in pairs if pair.call]
     faults = [pair for pair in made if pair.differs] if made else pairs
@@ -208,7 +208,7 @@ def call_failure(call: ToolCall) -> Phrase:
 def tool_success(case: Case, trace: EvalTrace) -> Verdict:
     real = [(n, c) for n, t in enumerate(trace.turns, 1) for c in t.tool_calls if not c.mocked]
     if not real:
-        return _NO_CALLS if observed(trace) else UNTRACED
+        return _NO_CALLS if shows_calls(trace) else UNTRACED
     value = share(call.ok for _, call in real if call.ok is not None)
     for number, call in real:
         if call.ok is False:
@@ -245,7 +245,7 @@ def _has_known_arguments(call: ToolCall) -> bool:
 
 def loop_free(case: Case, trace: EvalTrace) -> Verdict:
     if not any(turn.tool_calls for turn in trace.turns):
-        return _NO_CALLS if observed(trace) else UNTRACED
+        return _NO_CALLS if shows_calls(trace) else UNTRACED
     loops = [(n, found) for n, turn in enumerate(trace.turns, 1) if (found := loop(turn))]
     return combine(loops, len(trace.turns)) if loops else passed("No call went round in a loop.")
 

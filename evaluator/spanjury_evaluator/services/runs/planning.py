@@ -1,13 +1,14 @@
 """From a request and the settings to the plan of a run. No agent is called."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from spanjury_collector.errors import UserError
 from spanjury_collector.phrases import Phrase
-from spanjury_evaluator.datasets.files import load_cases
+from spanjury_evaluator.datasets.files import cases_from, load_cases
 from spanjury_evaluator.domain.request import RunRequest
 from spanjury_evaluator.domain.settings.agents import Setup
 from spanjury_evaluator.domain.settings.file import FILE_NAME, Settings
@@ -15,20 +16,23 @@ from spanjury_evaluator.domain.text import did_you_mean, listing
 from spanjury_evaluator.metrics.custom import load_metrics
 from spanjury_evaluator.metrics.scopes import find_scope
 from spanjury_evaluator.metrics.verdict import Metric
-
-if TYPE_CHECKING:
-    pass
 from spanjury_evaluator.replay.plan import Plan
 
 Option = TypeVar("Option")
 
 
-def plan_run(request: RunRequest, settings: Settings, extra: tuple[Metric, ...] = ()) -> Plan:
+def plan_run(
+    request: RunRequest, settings: Settings, extra: tuple[Metric, ...] = (), rows: object = None
+) -> Plan:
+    """`rows` are cases that the caller holds, in place of the request's files."""
     plan = resolve(request, settings, extra)
     request = plan.request
-    if not request.datasets:
+    if not request.datasets and rows is None:
         raise UserError("give --dataset, or list the agent's datasets in {file}", file=FILE_NAME)
-    loaded = load_cases(request.datasets)
+    notices: list[Phrase] = []
+    loaded = load_cases(request.datasets, notices) if rows is None else cases_from(rows, notices)
+    for notice in notices:
+        logging.getLogger(__name__).warning("notice: %s", notice)
     scope, biz_code = find_scope(request.scope or "FULL"), plan.setup.biz_code
     cases = [case for case in loaded if scope.includes(case)]
     if biz_code:

@@ -1,0 +1,1 @@
+"""Datasets of other tools, put into the fields of a case."""

@@ -1,0 +1,104 @@
+"""LangSmith's examples and Langfuse's dataset items: an input, and the output expected of it."""
+
+import json
+import re
+from typing import Any
+
+from spanjury_collector.errors import BadValue
+from spanjury_collector.phrases import Phrase
+from spanjury_evaluator.datasets.foreign import conversations
+from spanjury_evaluator.datasets.foreign.record import (
+    Fields,
+    Notices,
+    has,
+    is_empty,
+    key_of,
+    only_message,
+    refuse,
+    structured,
+    take,
+)
+from spanjury_evaluator.datasets.formats.source import plain
+from spanjury_evaluator.datasets.names import field_named, fold
+from spanjury_evaluator.domain.case import Case
+
+# A table has a column for each key, such as `input_question` or `outputs.answer`.
+COLUMN = re.compile(r"(input|output|reference_output)s?[._](.+)", re.IGNORECASE)
+
+_LANGFUSE = ("datasetId", "datasetName", "sourceTraceId", "sourceObservationId")
+_BOOKKEEPING = (*_LANGFUSE, "projectId", "createdAt", "updatedAt", "modifiedAt", "sourceRunId")
+_ANSWERS = ("answer", "output", "response", "result", "text", "content", "expected", "答案")
+
+
+def is_example(record: Fields) -> bool:
+    if key := key_of(record, "user_input"):
+        parts = (record[key], record.get(key_of(record, "reference_output") or ""))
+        is_nested = any(isinstance(part, dict) for part in parts) or has(record, *_LANGFUSE)
+        return fold(key) == "input" and is_nested
+    columns = (COLUMN.fullmatch(key) for key in record)
+    return has(record, "inputs") or any(each and fold(each[1]) == "input" for each in columns)
+
+
+def from_example(record: Fields, notices: Notices) -> list[Fields]:
+    status = take(record, "status") if has(record, *_LANGFUSE) else None
+    if status == "ARCHIVED":
+        notices.say(Phrase("archived items are left out"))
+        return []
+    take(record, *_BOOKKEEPING, "version", "validFrom")
+    refuse(record, "mediaReferences", "attachmentUrls")
+    if isinstance(record.get("attachments"), dict):  # their addresses need the service's key
+        refuse(record, "attachments")
+    given = structured(take(record, "input", "inputs"))
+    wanted = structured(take(record, "outputs", "output", "referenceOutputs", "expectedOutput"))
+    columns: dict[bool, Fields] = {True: {}, False: {}}
+    for column in filter(None, map(COLUMN.fullmatch, list(record))):
+        columns[fold(column[1]) == "input"][column[2]] = structured(record.pop(column[0]))
+    fields = _asked(columns[True] or given, notices)
+    notices.keep(record, fields.pop("metadata", {}))
+    return [fields | _expected(columns[False] or wanted, record, notices) | record]
+
+
+def _asked(given: Any, notices: Notices) -> Fields:
+    """The other inputs go to the agent, as they did to the function that the other tool ran."""
+    if messages := conversations.messages_in(given):
+        return conversations.last_turn(messages, notices)
+    if not isinstance(given, dict):
+        return {"userInput": given}
+    others = {key: value for key, value in given.items() if not is_empty(value)}
+    history = {key: others.pop(key) for key in list(others) if field_named(Case, key) == "history"}
+    key = "messages" if "messages" in others else only_message(others)
+    said = others.pop(key)
+    if key == "messages" and not isinstance(said, str) and not conversations.messages_in(said):
+        raise BadValue("{name}: expected a list of messages", name=key)
+    fields = _asked(said, notices) | history
+    if others:
+        notices.say(Phrase("the other inputs go to the agent as arguments"))
+        fields["arguments"] = fields.get("arguments", {}) | others
+    return fields
+
+
+def _expected(wanted: Any, record: Fields, notices: Notices) -> Fields:
+    if messages := conversations.messages_in(wanted) or conversations.messages_in([wanted]):
+        asked = [place for place, message in enumerate(messages) if message["role"] == "user"]
+        return conversations.reply(messages[max(asked, default=-1) + 1 :])
+    if not isinstance(wanted, dict):
+        is_nested = isinstance(wanted, list) and any(isinstance(x, dict | list) for x in wanted)
+        return {"referenceOutput": _as_json(wanted) if is_nested else wanted}
+    others = {key: value for key, value in wanted.items() if not is_empty(value)}
+    labels = {key: value for key, value in wanted.items() if _is_label(key)}
+    others = {key: value for key, value in others.items() if key not in labels}
+    if not key_of(labels, "reference_output") and others:
+        answers = (key for key in others if fold(key) in (*_ANSWERS, "message", "messages"))
+        if (key := next(answers, None)) is None:
+            return labels | {"referenceOutput": _as_json(others)}
+        labels = _expected(others.pop(key), record, notices) | labels
+    notices.keep(record, others)
+    return labels
+
+
+def _is_label(key: str) -> bool:
+    return (field_named(Case, key) or "").startswith(("expected", "reference", "forbidden"))
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(plain(value), ensure_ascii=False)

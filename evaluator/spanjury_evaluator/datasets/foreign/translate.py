@@ -1,0 +1,104 @@
+"""Tell whose record this is, and put it into our fields. Our own pass through."""
+
+from pathlib import Path
+from typing import Any
+
+from spanjury_collector.errors import BadValue
+from spanjury_collector.phrases import Phrase
+from spanjury_evaluator.datasets import values
+from spanjury_evaluator.datasets.foreign import adk, conversations, examples, promptfoo
+from spanjury_evaluator.datasets.foreign.record import (
+    Fields,
+    Notices,
+    has,
+    is_empty,
+    key_of,
+    metadata_in,
+    object_in,
+    refuse,
+    structured,
+    take,
+)
+from spanjury_evaluator.datasets.names import is_answer, is_users_own
+
+
+def translate(value: Any, folder: Path, notices: Notices) -> list[Any]:
+    """The cases that a record stands for, as `check_case` takes them."""
+    if not isinstance(value, dict):
+        return [value]
+    # OpenAI's evals wrap each record.
+    record = object_in(value["item"], "item") if list(value) == ["item"] else dict(value)
+    try:
+        if promptfoo.is_test(record):
+            cases = list(promptfoo.from_test(record, folder, notices))
+        elif adk.is_eval_case(record):
+            cases = [adk.from_eval_case(record)]
+        elif examples.is_example(record):
+            cases = examples.from_example(record, notices)
+        else:
+            cases = [_with_messages(_golden(record), notices)]
+    except conversations.NoQuestion:
+        notices.say(Phrase("conversations with no message from the user are left out"))
+        return []
+    return [_without_own(case, notices) for case in cases]
+
+
+def _golden(record: Fields) -> Fields:
+    """DeepEval's goldens and Ragas's samples. Most of their names are aliases of ours."""
+    refuse(record, "expectedLabels", "rubrics", "referenceTopics", "imagesMapping")
+    demands = object_in(take(record, "expectations"), "expectations")
+    constraints = values.texts(take(demands, "must"))
+    constraints += [f"Must not: {text}" for text in values.texts(take(demands, "mustNot"))]
+    if constraints:
+        record["constraints"] = constraints
+    if has(record, "scenario", "expectedOutcome") and not any(
+        record.get(key_of(record, field) or "") for field in ("user_input", "conversation_chain")
+    ):
+        raise BadValue("a scenario needs a simulated user; write out its turns")
+    return record
+
+
+def _with_messages(record: Fields, notices: Notices) -> Fields:
+    chain, asked = key_of(record, "conversation_chain"), key_of(record, "user_input")
+    key = chain or asked or next((k for k in record if k in ("messages", "conversations")), None)
+    if key is None:
+        return record
+    if (messages := conversations.messages_in(record[key])) is None:
+        if key not in (chain, asked):
+            raise BadValue("{name}: expected a list of messages", name=key)
+        return record
+    del record[key]
+    # In DeepEval and Ragas the replies are what an agent once said, and labels are for the whole.
+    is_recording = has(record, "scenario") or key == "user_input"
+    if chain or is_recording:
+        turns = conversations.each_turn(messages, replies_are_right=not is_recording)
+        return record | (turns[0] if len(turns) == 1 else {"conversationChain": turns})
+    fields = conversations.last_turn(messages, notices)
+    offered = {name: take(record, name) for name in ("tools", "functions", "parallel_tool_calls")}
+    notices.keep(record, fields.pop("metadata", {}) | offered)
+    if record.get(key_of(record, "reference_output") or ""):
+        notices.keep(record, {"reply": fields.pop("referenceOutput", None)})
+    return fields | {key: value for key, value in record.items() if value != ""}
+
+
+def _without_own(case: Fields, notices: Notices) -> Fields:
+    """Whatever is plainly the user's own becomes metadata. Any other unknown key is an error."""
+    if (chain := key_of(case, "conversation_chain")) and isinstance(case[chain], list):
+        turns = (dict(turn) if isinstance(turn, dict) else turn for turn in case[chain])
+        case[chain] = [_with_reference(turn, notices) for turn in turns]
+    case = _with_reference(case, notices)
+    if key := key_of(case, "metadata"):
+        is_broken = isinstance(case[key], str) and isinstance(structured(case[key]), str)
+        if not (is_broken and case[key].startswith("{")) and not is_empty(given := case.pop(key)):
+            case["metadata"] = metadata_in(given)
+    notices.keep(case, {key: case.pop(key) for key in list(case) if is_users_own(key)})
+    return case
+
+
+def _with_reference(turn: Any, notices: Notices) -> Any:
+    """An `answer` is the right one, unless it stands beside that or beside what was retrieved."""
+    key = next(filter(is_answer, turn), None) if isinstance(turn, dict) else None
+    if key and not key_of(turn, "reference_output") and not has(turn, "contexts"):
+        notices.say(Phrase("{name} is read as the reference answer", name=key))
+        turn["referenceOutput"] = turn.pop(key)
+    return turn
