@@ -123,7 +123,7 @@ def _paths_or_rows(dataset: Any) -> tuple[Paths, object]:
         return dataset, None
     if hasattr(dataset, "columns"):
         return (), dataset
-    items = [dataset] if isinstance(dataset, Mapping | Case) else list(dataset)
+    items: list[Any] = [dataset] if isinstance(dataset, Mapping | Case) else list(dataset)
     are_paths = all(isinstance(item, str | os.PathLike) for item in items)
     # An empty list of cases must not fall back on the datasets in spanjury.yaml.
     return (items, None) if are_paths and (items or isinstance(dataset, tuple)) else ((), items)

@@ -86,7 +86,7 @@ def _without_own(case: Fields, notices: Notices) -> Fields:
     if (chain := key_of(case, "conversation_chain")) and isinstance(case[chain], list):
         turns = (dict(turn) if isinstance(turn, dict) else turn for turn in case[chain])
         case[chain] = [_with_reference(turn, notices) for turn in turns]
-    case = _with_reference(case, notices)
+    _with_reference(case, notices)
     if key := key_of(case, "metadata"):
         is_broken = isinstance(case[key], str) and isinstance(structured(case[key]), str)
         if not (is_broken and case[key].startswith("{")) and not is_empty(given := case.pop(key)):
