@@ -14,6 +14,8 @@ from spanjury_collector.store.importing import import_files
 from spanjury_evaluator.traces.rebuild import read_traces
 from tests.collector.helpers import count
 
+pytestmark = pytest.mark.usefixtures("home")  # files are written in the working folder
+
 EXPORTS = Path(__file__).with_name("exports")
 ASKED, ANSWERED = "Is my bike ready?", "Yes, it is ready."
 
@@ -107,6 +109,24 @@ def test_langfuse_from_its_api_and_its_batch_exports(load):
         writer.writeheader()
         writer.writerows({key: json.dumps(v or "") for key, v in row.items()} for row in rows)
     assert_is_the_bike(load(Path("export.csv")))
+
+
+def test_langfuse_traces_of_one_model_call_each_join_into_a_turn(load):
+    request = {"id": "a", "function": {"name": "repair_status", "arguments": '{"ticket": "t7"}'}}
+    messages = [
+        {"role": "user", "content": ASKED},
+        {"role": "assistant", "tool_calls": [request]},
+        {"role": "tool", "tool_call_id": "a", "content": "fine"},
+        {"role": "assistant", "content": ANSWERED},
+    ]
+    traces = []
+    for at in (1, 3):
+        time = f"2026-12-30T10:00:0{at}Z"
+        both = {"id": str(at), "input": messages[:at], "output": messages[at]}
+        call = both | {"type": "GENERATION", "startTime": time, "endTime": time}
+        traces.append(both | {"timestamp": time, "sessionId": "s1", "observations": [call]})
+    (turn,) = load(traces).turns
+    assert (turn.output, [call.result for call in turn.tool_calls]) == (ANSWERED, ["fine"])
 
 
 def test_langfuse_2_has_other_ids_and_zeros_for_unknown_tokens(load):

@@ -14,6 +14,8 @@ from spanjury_collector.store.importing import import_files
 from spanjury_evaluator.traces.rebuild import read_traces, rebuild
 from tests.collector.helpers import count
 
+pytestmark = pytest.mark.usefixtures("home")  # files are written in the working folder
+
 
 def user(text):
     return {"role": "user", "content": text}
@@ -151,7 +153,7 @@ def test_lines_with_one_turn_each_make_one_session(db, session):
 def test_a_broken_line_costs_only_itself(store, cli):
     chat = {"messages": [user("我的自行车修好了吗？请帮我查一下。"), assistant("已经修好了。")]}
     path = write("log.jsonl", chat, chat, {"messages": [{"role": "boss"}]}, encoding="gbk")
-    path.write_bytes(path.read_bytes() + b'{"messages": [\n{"level": "info"}\n')
+    path.write_bytes(path.read_bytes() + b'{"messages": [\n{"level": "info"}\n# the end\n')
     for _ in range(2):
         done = cli("import", "log.jsonl", "--json", status=2)
     assert json.loads(done.stdout)["spans"] == count(store) == 4

@@ -1,7 +1,7 @@
 """Langfuse's traces and observations, as the spans that its SDK sends.
 
-A trace is a span too, around its observations. An observation names that span as its parent even
-where the file lacks it, because a batch export puts the two in separate files.
+A trace is a span too, around its observations. An outermost one names that span as its parent even
+where there is none, because a batch export puts the two in separate files.
 """
 
 import json
@@ -22,11 +22,16 @@ from spanjury_collector.formats.values import (
 )
 from spanjury_collector.sql.keys import ROLES
 
-_OPENINFERENCE = "openinference.span.kind"
-# Langfuse takes the input and output out of a span's attributes. The dialects that these keys
-# select would look for them in vain, so only the role is kept.
-_OTHER_DIALECTS = ("traceloop.span.kind", "llm.request.type", "ai.operationId", "spring.ai.kind")
+# Langfuse moves the input and output out of another library's attributes. Where they were, for
+# the dialects that have one place for them:
+_PAYLOAD_KEYS = {
+    "openinference.span.kind": ("input.value", "output.value"),
+    "traceloop.span.kind": ("traceloop.entity.input", "traceloop.entity.output"),
+}
+# The readers that these keys select would look for them in vain, so only the role is kept.
+_OTHER_DIALECTS = ("llm.request.type", "ai.operationId", "spring.ai.kind")
 _TYPES = {"tool": "tool", "retrieval": "retriever"}
+_ONLY_ON_TRACES = {"observations", "bookmarked", "release", "public", "htmlpath"}
 _NOT_METADATA = ("attributes", "resourceAttributes", "scope")
 
 
@@ -36,7 +41,7 @@ def recognises(record: Record) -> bool:
         return True
     is_observation = {"id", "traceid", "starttime", "type"} <= names
     is_trace = {"id", "timestamp"} <= names and not names & {"traceid", "messages"}
-    return is_observation or (is_trace and bool(names & {"observations", "bookmarked", "release"}))
+    return is_observation or (is_trace and bool(names & _ONLY_ON_TRACES))
 
 
 def spans(record: Record) -> Iterator[ImportedSpan]:
@@ -44,18 +49,25 @@ def spans(record: Record) -> Iterator[ImportedSpan]:
     if "starttime" in fields:
         yield _observation(fields, {})
         return
+    if hex_id(fields["id"], 32) != fields["id"]:  # so that it can still be found by its own id
+        fields.setdefault("sessionid", fields["id"])
     # A list of traces names their observations only by id.
     listed = decoded(record.get("observations") or fields.get("observations")) or ()
     inside = [_observation(_fields(each), fields) for each in listed if isinstance(each, dict)]
-    yield _trace(fields, inside)
     yield from inside
+    roots = [span.attributes for span in inside if span.remote_parent]
+    root = roots[0] if len(roots) == 1 else {}
+    own = {side: root.get(f"langfuse.observation.{side}") for side in ("input", "output")}
+    # Most traces only repeat their root, which says it better in its own dialect.
+    repeats_root = root and all(decoded(fields.get(k, v)) == decoded(v) for k, v in own.items())
+    if not repeats_root or (len(inside) == 1 and root["langfuse.observation.type"] != "generation"):
+        yield _trace(own | fields, inside)
 
 
 def _trace(trace: Record, inside: list[ImportedSpan]) -> ImportedSpan:
     start = min([nanoseconds(trace["timestamp"]), *(each.start_ns for each in inside)])
     ends = [each.start_ns + each.duration_ns for each in inside if each.duration_ns is not None]
     seconds = float(trace.get("latency") or 0)
-    trace_id = hex_id(trace["id"], 32)
     said, answered = trace.get("input"), trace.get("output")
     attributes = _identity(trace) | {
         "langfuse.observation.type": "span",
@@ -64,10 +76,8 @@ def _trace(trace: Record, inside: list[ImportedSpan]) -> ImportedSpan:
         # With nothing inside, only this makes it a turn.
         "gen_ai.operation.name": "invoke_workflow" if said and not inside else None,
     }
-    if trace_id != trace["id"]:  # so that the trace can still be found by its own id
-        attributes[SESSION_ID] = attributes[SESSION_ID] or trace["id"]
     return ImportedSpan(
-        trace_id=trace_id,
+        trace_id=hex_id(trace["id"], 32),
         span_id=_span_of_trace(trace["id"]),
         parent_id="",
         name=str(trace.get("name") or "trace"),
@@ -83,8 +93,9 @@ def _observation(fields: Record, trace: Record) -> ImportedSpan:
     sent = _object(metadata.get("attributes"))  # what an OpenTelemetry library put on the span
     roles = [ROLES[key].get(sent.pop(key), "") for key in _OTHER_DIALECTS if key in sent]
     kind = next((_TYPES[role] for role in roles if role in _TYPES), str(fields["type"]).lower())
-    if _OPENINFERENCE in sent:
-        sent = {"input.value": fields.get("input"), "output.value": fields.get("output")} | sent
+    for dialect, (said, answered) in _PAYLOAD_KEYS.items():
+        if dialect in sent:
+            sent = {said: fields.get("input"), answered: fields.get("output")} | sent
     first_token = fields.get("completionstarttime")
     observed = {
         "type": kind,
@@ -168,7 +179,7 @@ def _object(value: Any) -> Record:
 def _fields(record: Record) -> Record:
     """The filled fields, under one spelling: `traceId` and `trace_id` are both `traceid`."""
     fields = {_plain_name(key): _unquoted(value) for key, value in record.items()}
-    return {key: value for key, value in fields.items() if value not in (None, "")}
+    return {key: value for key, value in fields.items() if value not in (None, "", "null")}
 
 
 def _plain_name(key: str) -> str:

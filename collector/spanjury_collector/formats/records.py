@@ -15,6 +15,7 @@ Numbered = tuple[int | None, Any]
 
 _VALUE = re.compile(r"[^\s,\ufeff]")  # files that were joined have a byte order mark inside
 _LINE_OF_JSON = re.compile(r"^\s?\{.*\}[,\s]?\s?$", re.MULTILINE)
+_NOT_JSON = re.compile(r"^(```|//|#).*", re.MULTILINE)  # a comment, or a Markdown fence
 _DECODER = json.JSONDecoder(strict=False)
 _EMPTY_CELLS = ("", r"\N")
 
@@ -25,6 +26,7 @@ def read_records(data: bytes, suffix: str) -> Iterator[Numbered]:
     text = decode(data)[0].strip("\ufeff\x1a")
     if suffix in (".csv", ".tsv") or not (suffix.endswith(("json", "jsonl")) or _is_json(text)):
         return _csv_rows(text)
+    text = _NOT_JSON.sub("", text)
     # Each line is read alone where it can be, so that a broken one costs only itself.
     opening = text.lstrip().partition("\n")[0].strip()
     is_lines = opening.endswith("}") or (opening[:1] not in "[{" and _LINE_OF_JSON.search(text))
@@ -58,12 +60,13 @@ def _csv_rows(text: str) -> Iterator[Numbered]:
     headings: list[str] = []
     line = 1
     for row in rows:
-        if not headings:
-            headings = [cell.strip() for cell in row] if any(row) else []
-        elif any(row) and len(row) != len(headings):
+        is_filled = any(map(str.strip, row))
+        if is_filled and not headings:
+            headings = [cell.strip() for cell in row]
+        elif is_filled and len(row) != len(headings):
             facts = {"found": len(row), "expected": len(headings)}
             yield line, BadValue("the row has {found} cells, and not {expected}", **facts)
-        elif any(row) and row != headings:
+        elif is_filled and row != headings:
             cells = (None if cell in _EMPTY_CELLS else cell for cell in row)
             yield line, dict(zip(headings, cells, strict=True))
         line = rows.line_num + 1

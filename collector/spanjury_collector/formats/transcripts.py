@@ -4,6 +4,7 @@ A user's message starts a turn, an assistant's is a model call, and a tool's is 
 """
 
 import hashlib
+import json
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
@@ -60,14 +61,16 @@ class Transcripts:
 
     def spans(self, transcript: Record) -> Iterator[ImportedSpan]:
         listed = decoded(transcript["messages"])
-        if not isinstance(listed, list) or not listed:
+        if not isinstance(listed, list):
             raise BadValue("`messages` is not a list of messages")
         numbered = [(i, each) for i, item in enumerate(listed) for each in _normalised(item, i)]
         texts = [as_json(message) for _, message in numbered]
-        session = self._session(transcript, texts)
+        # The order of keys changes when a file is saved again, and the ids must not.
+        sorted_texts = [json.dumps(message, sort_keys=True, default=str) for _, message in numbered]
+        session = self._session(transcript, sorted_texts)
         # A system prompt may change from one request to the next, as with today's date in it.
         said = [at for at, (_, message) in enumerate(numbered) if message["role"] != "system"]
-        known = self._already_read(session, [hash(texts[at]) for at in said])
+        known = self._already_read(session, [hash(sorted_texts[at]) for at in said])
         history = hashlib.sha256(as_json([session, self._parts[session]]).encode())
         tools = decoded(first(transcript, "tools", "functions"))
         definitions = as_json(tools) if tools else None
@@ -77,7 +80,7 @@ class Transcripts:
 
         for place, at in enumerate(said):
             index, message = numbered[at]
-            history.update(texts[at].encode())
+            history.update(sorted_texts[at].encode())
             digest, role, alone = history.hexdigest(), message["role"], f"[{texts[at]}]"
             steps: list[tuple[str, str, Record]] = []
             if role == "user" or not place:

@@ -91,12 +91,13 @@ class Upstream:
         return connection
 
     async def _hold(self, connection: _Connection, authorization: str | None) -> None:
+        is_sse = self._is_sse  # another connection may find out meanwhile
         try:
             with trace.use_span(UNTRACED):
                 try:
-                    await self._stay_connected(connection, authorization, is_sse=self._is_sse)
+                    await self._stay_connected(connection, authorization, is_sse=is_sse)
                 except Exception:
-                    may_be_sse = not self._is_sse and connection.status in _NOT_STREAMABLE
+                    may_be_sse = not is_sse and connection.status in _NOT_STREAMABLE
                     if connection.client.done() or not may_be_sse:
                         raise
                     await self._stay_connected(connection, authorization, is_sse=True)
