@@ -78,5 +78,12 @@ def test_a_refused_option_stops_the_run_and_is_named(model, ask, options, said, 
     assert len(model.requests) == calls
 
 
+def test_a_parameter_that_is_no_option_also_costs_one_request(model, ask):
+    model.script = lambda request: error(400, "Unsupported value: 'messages[0].role'")
+    with pytest.raises(JudgeStopped, match="refuses a parameter"):
+        ask(*many(40))
+    assert len(model.requests) == 1
+
+
 def test_a_plain_word_is_no_option():
     assert named_option("The user message was filtered, so we stop.", ["user", "stop"]) is None

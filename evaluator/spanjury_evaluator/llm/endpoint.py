@@ -189,8 +189,10 @@ class Endpoint:
             )
         elif refusal == "passing":
             raise _Again(why, answered=True)
-        elif option := named_option(str(said or text), sorted(options)):
+        elif option := named_option(f"{said or text} {dig(body, 'param')!r}", sorted(options)):
             self._refuse_option(option, why, may_rename=is_unsupported(text))
+        elif refusal == "parameter" and not self._worked:
+            self._stop(Phrase("refuses a parameter of the request ({reason})", reason=why))
         else:
             self._give_up(why, answered=True)
 

@@ -10,7 +10,7 @@ from typing import Literal
 
 Refusal = Literal[
     "key", "quota", "daily", "rate", "model", "too_long", "format", "temperature",
-    "passing", "other",
+    "parameter", "passing", "other",
 ]  # fmt: skip
 
 _QUOTA = re.compile(
@@ -28,6 +28,7 @@ _DAILY = re.compile(r"per.?day|daily.{0,20}(quota|limit)|\b[rt]pd\b|(今|当|每
 _UNSUPPORTED = re.compile(
     r"unsupported|not support|unrecognized|unknown|unexpected|not permitted|not allowed|不支持"
 )
+_PARAMETER = re.compile(r"(unsupported|unknown|unrecognized) (parameter|value|field|request arg)")
 _WAIT_IN_BODY = re.compile(r'"retryDelay":\s*"(\d+(?:\.\d+)?)s"')
 _MODEL = re.compile(
     r"model_not_found|(unknown|invalid|no such) model|模型不存在"
@@ -60,6 +61,8 @@ def classify(status: int, body: str) -> Refusal:
         return "temperature"
     if status in (404, 405) or _MODEL.search(text):
         return "model"
+    if status in (400, 422) and _PARAMETER.search(text):
+        return "parameter"
     return "passing" if status >= 500 or status in (408, 409) else "other"
 
 
