@@ -59,6 +59,8 @@ def read_messages(value: Any, role: str = "user") -> list[Message]:
             match item:
                 case [str(named), content] if _ROLES.get(named, named) in _SPEAKERS:
                     messages += _read_message({"role": named, "content": content}, role)
+                case [*batch]:  # LangChain records a call's prompt as a batch of one.
+                    messages += read_messages(batch, role)
             continue
         if "role" in item or not (held := first(item, _HOLDERS)):
             messages += _read_message(item, role)

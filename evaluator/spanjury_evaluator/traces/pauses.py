@@ -53,6 +53,8 @@ def _question(node: Node) -> str | None:
 
 def link_resumed_calls(nodes: list[Node]) -> None:
     """A paused tool call and the next with its id, or its name and arguments, are one call."""
+    if silent := [node for node in nodes if node.role == "tool" and node.read.may_be_waiting()]:
+        _mark_waiting(silent, nodes)
     if not [node for node in nodes if node.pause]:
         return
     waiting: dict[tuple[str | None, ...], deque[Node]] = defaultdict(deque)
@@ -69,6 +71,20 @@ def link_resumed_calls(nodes: list[Node]) -> None:
                 break
         for paused in queues if node.pause else ():
             paused.append(node)
+
+
+def _mark_waiting(silent: list[Node], nodes: list[Node]) -> None:
+    """A call that had returned would be followed by a model call under the same agent's span."""
+    agents: dict[Node | None, Node | None] = {}
+    last_call: dict[Node | None, int] = defaultdict(int)
+    for node in nodes:
+        agents[node] = node if node.role == "agent" else agents.get(node.parent)
+        if node.role == "model":
+            last_call[agents[node]] = max(last_call[agents[node]], node.start)
+    for node in silent:
+        if (agent := agents[node]) and not (node.error or agent.error or node.children):
+            is_last = 0 < last_call[agent] <= node.start
+            node.pause = "paused" if is_last else node.pause
 
 
 def is_resume(node: Node) -> bool:

@@ -328,6 +328,10 @@ class GenAI:
     def result(self) -> str | None:
         return self.get(*keys.TOOL_RESULT)
 
+    def may_be_waiting(self) -> bool:
+        """Whether it ended as this library ends a call that waits, and one that returns nothing."""
+        return False
+
     def is_error_result(self) -> bool:
         """Whether the library's way of writing the result shows that the tool raised."""
         return False

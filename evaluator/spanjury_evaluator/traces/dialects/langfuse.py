@@ -74,7 +74,8 @@ class Langfuse(GenAI):
         return next(texts, None)
 
     def documents(self) -> Any:
-        return self.output()
+        stated = super().documents()
+        return self.output() if stated is None else stated
 
 
 def _definition(message: Any) -> Any:

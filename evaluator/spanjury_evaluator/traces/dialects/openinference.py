@@ -22,6 +22,7 @@ _PYTHON_REPR = re.compile(r"[A-Z]\w+\(\w+=")
 # Near the SDK's default limit of 128 attributes, the flattened messages may have been cut.
 _CROWDED = 120
 _LANGCHAIN_AGENT = re.compile(r'"lc_agent_name": ("(?:[^"\\]|\\.)+")')
+_CREWAI_TOOL = re.compile(r"Tool Name: (.+)\nTool Arguments:")
 _GRAPH_PATH = re.compile(r'"langgraph_checkpoint_ns": ("(?:[^"\\]|\\.)+")')
 
 
@@ -44,9 +45,9 @@ class OpenInference(GenAI):
             return subgraph(as_text(decoded(path[1])))
         if self.span.name.startswith(ADK_AGENT):
             return self.span.name.removeprefix(ADK_AGENT).removesuffix("]")
-        # smolagents names the span after the agent. LangChain's "agent" spans are mere nodes.
-        is_run = self.span.name.endswith(".run") and self.role() == "agent"
-        return self.span.name.removesuffix(".run") if is_run else None
+        # smolagents and CrewAI name the span after the agent. LangChain's "agent" spans are nodes.
+        name, _, method = self.span.name.rpartition(".")
+        return name if method in ("run", "_execute_core") and self.role() == "agent" else None
 
     def error(self) -> str | None:
         if self.get("openinference.span.kind") != "TOOL":
@@ -94,6 +95,15 @@ class OpenInference(GenAI):
 
     def is_from_local_cache(self) -> bool:
         return bool(LANGCHAIN_CACHE_HIT.search(self.attributes.get("output.value", "")))
+
+    def tool_name(self) -> str | None:
+        """CrewAI offers `Get Order` to the model as `get_order`."""
+        offered = _CREWAI_TOOL.match(self.attributes.get("tool.description", ""))
+        return offered[1] if offered else super().tool_name()
+
+    def may_be_waiting(self) -> bool:
+        has_no_output = "input.value" in self.attributes and "output.value" not in self.attributes
+        return has_no_output and self.span.scope.endswith("openai_agents")
 
     def tool_call_id(self) -> str | None:
         in_metadata = dig(decoded(self.get("metadata")), "lc_tool_call_id")

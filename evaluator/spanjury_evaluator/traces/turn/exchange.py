@@ -16,7 +16,7 @@ from spanjury_evaluator.traces.tree import Node
 from spanjury_evaluator.traces.turn.tools import ToolRun
 
 _QUESTION_KEYS = ("question", "query", "input", "user_input", "task", "message", "text", "prompt")
-_ANSWER_KEYS = ("answer", "output", "response", "reply", "final_output", "result", "content")
+_ANSWER_KEYS = ("answer", "output", "response", "reply", "final_output", "result", "content", "raw")
 
 
 def question(enclosing: list[Node], calls: list[Node]) -> str | None:
