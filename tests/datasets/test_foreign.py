@@ -125,8 +125,17 @@ def test_earlier_messages_are_history(load):
     ("name", "text"),
     [
         ("a.csv", f'input_question,output_answer\n{QUESTION},"{ANSWER}"'),
-        ("a.csv", f'inputs.question,outputs.answer\n{QUESTION},"{ANSWER}"'),
+        ("a.csv", f'Inputs.Question,Outputs.Answer\n{QUESTION},"{ANSWER}"'),
         ("a.csv", f'input,expectedOutput,datasetName\n"{{""q"": ""{QUESTION}""}}","{ANSWER}",desk'),
+        ("a.csv", f'input,expectedOutput\n"{{""query"": ""{QUESTION}""}}","{ANSWER}"'),
+        (
+            "a.json",
+            {
+                "eval_case_id": "a",
+                "prompt": {"parts": [{"text": QUESTION}]},
+                "reference": {"response": {"parts": [{"text": ANSWER}]}},
+            },
+        ),
         ("a.csv", f'question,answer\n{QUESTION},"{ANSWER}"'),
         ("a.csv", f'问题 / Question,"参考答案\nReference"\n{QUESTION},"{ANSWER}"'),
         ("a.jsonl", {"input": [{"role": "user", "content": QUESTION}], "ideal": ANSWER}),
@@ -138,11 +147,19 @@ def test_other_shapes_of_a_question_and_its_answer(load, name, text):
     assert load(name, text) == [{"userInput": QUESTION, "referenceOutput": ANSWER}]
 
 
+def test_a_message_that_looks_like_a_conversation_stays_text(load):
+    assert load("a.json", {"input": json.dumps(HISTORY)}) == [{"userInput": json.dumps(HISTORY)}]
+
+
 def test_an_answer_beside_the_reference_is_never_the_reference(load):
     notices = []
     cases = load("a.csv", "question,answer,ground_truth\nq,said,\n", notices)
     assert cases == [{"userInput": "q", "metadata": {"answer": "said"}}]
     assert list(map(str, notices)) == ["a.csv: kept as metadata, and not checked: answer"]
+
+
+def test_two_columns_of_notes_are_both_kept(load):
+    assert load("a.csv", "问题,说明,备注\nq,a,b") == [{"userInput": "q", "notes": "a\nb"}]
 
 
 def test_the_rows_of_a_conversation_keep_their_own_cells(load):
@@ -222,7 +239,7 @@ def test_an_assertion_means_what_it_does_in_promptfoo(cell, right, wrong):
 
 
 def test_our_labels_hold_beside_promptfoos(load):
-    [case] = load("a.csv", "question,__expected,expectedContains,期望意图\nq,contains: a,b,c\n")
+    [case] = load("a.csv", "question,__Expected,expectedContains,期望意图\nq,contains: a,b,c\n")
     assert (case["expectedContains"], case["expectedIntent"]) == (["a", "b"], "c")
 
 
@@ -246,7 +263,7 @@ def test_our_labels_hold_beside_promptfoos(load):
 )
 def test_what_cannot_be_honoured_is_an_error_that_names_it(record, name):
     with pytest.raises(UserError, match=f"row 1: .*{name}.* cannot be honoured"):
-        cases_from([{"question": "q"} | record], [])
+        cases_from([record if "eval_id" in record else {"question": "q"} | record], [])
 
 
 KEYS = (

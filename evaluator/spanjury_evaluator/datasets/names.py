@@ -97,7 +97,9 @@ _REQUIRED = re.compile(r"[(（]\s*(必填|[选可]填|可选|required|optional)\
 _ASIDE = re.compile(r"[(（\[【/|\n]")
 _SCRIPTS = re.compile(r"[\x00-\x7f]+|[^\x00-\x7f]+")
 PROMPTFOO_COLUMN = re.compile(
-    r"__(expected.*|metadata:.*|config:.*|description|prefix|suffix|metric|threshold|providerOutput)"
+    r"__(expected.*|metadata:.*|config:.*|description|prefix|suffix|metric|threshold"
+    r"|providerOutput)",
+    re.IGNORECASE,
 )
 
 # How to tell an unknown name that may be meant as a label from one that is the user's own.
@@ -142,6 +144,7 @@ def is_remark(key: str) -> bool:
     return is_marked or key in _BOOKKEEPING.split()
 
 
+@lru_cache(maxsize=1024)
 def is_answer(key: str) -> bool:
     """Whether it is a bare "answer", which may be the right one or the one that was given."""
     return all(fold(part) in ("answer", "answers", "答案", "回答") for part in _languages(key))
@@ -190,7 +193,8 @@ def field_named(model: type[BaseModel], key: str) -> str | None:
 
 
 def unknown_key(model: type[BaseModel], key: str, unknown: Phrase) -> Phrase:
-    if field := _closest(key, _fields(model)):
+    # A shared beginning alone does not make `expected_unit` a misspelt `expectedRoute`.
+    if field := _closest(key, _fields(model), 0.82 if fold(key).startswith("expected") else 0.75):
         chinese = (way for way in FIELD_ALIASES.get(field, "").split() if not way.isascii())
         guess = None if key.isascii() else closest(key, chinese, 0)
         return Phrase(
@@ -217,6 +221,6 @@ def route_named(text: str) -> str:
     return member_named(Route, text) if is_standard else text
 
 
-def _closest(name: str, spellings: dict[str, str]) -> str | None:
-    match = closest(fold(name[:100]), spellings, 0.75)
+def _closest(name: str, spellings: dict[str, str], cutoff: float = 0.75) -> str | None:
+    match = closest(fold(name[:100]), spellings, cutoff)
     return spellings[match] if match else None

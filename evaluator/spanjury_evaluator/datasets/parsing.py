@@ -142,7 +142,7 @@ class _Reader:
                     self.errors.append(
                         FieldError(here, unknown_key(model, key, Phrase("unknown key")))
                     )
-            elif keys.setdefault(field, key) != key:
+            elif keys.setdefault(field, key) != key and field != "notes":
                 self.errors.append(
                     FieldError(
                         here, Phrase("means the same as {other}; keep one", other=keys[field])
@@ -150,7 +150,9 @@ class _Reader:
                 )
             elif _is_given(field, key, item):
                 try:
-                    fields[field] = self._value(field, item, here)
+                    read = self._value(field, item, here)
+                    # Only notes can come twice, as "description" and "comments" do.
+                    fields[field] = f"{fields[field]}\n{read}" if field in fields else read
                 except ValueError as error:
                     self.errors.append(FieldError(here, phrase_of(error)))
         return fields

@@ -8,6 +8,7 @@ from spanjury_evaluator.datasets.foreign.record import (
     cannot_honour,
     has,
     is_empty,
+    key_of,
     object_in,
     objects_in,
     refuse,
@@ -17,7 +18,9 @@ from spanjury_evaluator.domain.values import dig
 
 
 def is_eval_case(record: Fields) -> bool:
-    return has(record, "evalId", "expectedToolUse") or is_old_session(record)
+    if has(record, "evalId", "evalCaseId"):  # which may also be a table's own column
+        return not isinstance(record.get(key_of(record, "user_input") or ""), str)
+    return has(record, "expectedToolUse") or is_old_session(record)
 
 
 def is_old_session(record: Fields) -> bool:
@@ -33,7 +36,10 @@ def from_eval_case(record: Fields) -> Fields:
     take(record, "creationTimestamp")
     turns = [_old_turn(turn) for turn in objects_in(take(record, "data"), "data")]
     turns += map(_turn, objects_in(take(record, "conversation"), "conversation"))
-    fields = {"id": take(record, "evalId") or take(record, "name")}
+    if prompt := take(record, "prompt"):  # as Vertex AI's evaluation service takes a case
+        reference = dig(take(record, "reference"), "response")
+        turns.append(_turn({"user_content": prompt, "final_response": reference}))
+    fields = {"id": take(record, "evalId", "evalCaseId") or take(record, "name")}
     fields |= turns[0] if len(turns) == 1 else {"conversationChain": turns}
     if rubrics := _rubrics(record):
         fields["constraints"] = [*fields.get("constraints", ()), *rubrics]

@@ -13,6 +13,7 @@ from spanjury_evaluator.datasets.foreign.record import (
     has,
     is_empty,
     key_of,
+    message_key,
     only_message,
     refuse,
     structured,
@@ -34,6 +35,9 @@ def is_example(record: Fields) -> bool:
     if key := key_of(record, "user_input"):
         parts = (record[key], record.get(key_of(record, "reference_output") or ""))
         is_nested = any(isinstance(part, dict) for part in parts) or has(record, *_LANGFUSE)
+        # A table for Langfuse has its objects as text. Any other text is the user's message.
+        if fold(key) == "input" and not is_nested and has(record, "expectedOutput"):
+            return isinstance(given := structured(parts[0]), dict) and bool(message_key(given))
         return fold(key) == "input" and is_nested
     columns = (COLUMN.fullmatch(key) for key in record)
     return has(record, "inputs") or any(each and fold(each[1]) == "input" for each in columns)

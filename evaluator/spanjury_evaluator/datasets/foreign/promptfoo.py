@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from spanjury_collector.errors import BadValue
-from spanjury_collector.phrases import Phrase
+from spanjury_collector.phrases import Phrase, joined
 from spanjury_evaluator.datasets import values
 from spanjury_evaluator.datasets.foreign import assertions, conversations
 from spanjury_evaluator.datasets.foreign.record import (
@@ -44,13 +44,13 @@ def from_row(row: Fields) -> Fields:
     """A table's row as a test. Each column without the two underscores is a variable."""
     test: Fields = {"vars": {}, "assert": [], "options": {}, "metadata": {}}
     for column, cell in row.items():
-        name = column.removeprefix("__")
+        name = column.removeprefix("__").lower()
         if not PROMPTFOO_COLUMN.fullmatch(column):
             test["vars"][column] = cell
         elif name.startswith("expected") and cell is not None:
             test["assert"].append(assertions.from_cell(values.name(cell)))
         elif name.startswith("metadata:"):
-            test["metadata"][name.removeprefix("metadata:").removesuffix("[]")] = cell
+            test["metadata"][column.partition(":")[2].removesuffix("[]")] = cell
         else:
             (test["options"] if name in ("prefix", "suffix") else test)[name] = cell
     return test
@@ -71,9 +71,7 @@ def from_test(test: Fields, folder: Path, notices: Notices) -> Iterator[Fields]:
     for chosen in product(*choices):
         variables = {name: _loaded(v, folder) for name, v in zip(given, chosen, strict=True)}
         fields = dict(test)
-        for check in checks:
-            value = _filled(_loaded(check.get("value"), folder), variables)
-            assertions.add_labels(fields, check | {"value": value})
+        _add_each(checks, fields, variables, folder)
         if any(key in fields for key in ("userInput", "input", "question")):
             yield fields
             continue
@@ -85,6 +83,18 @@ def from_test(test: Fields, folder: Path, notices: Notices) -> Iterator[Fields]:
             said = (options.get("prefix"), asked["userInput"], options.get("suffix"))
             asked["userInput"] = "".join(values.text(part or "") for part in said)
         yield asked | fields
+
+
+def _add_each(checks: list[Fields], fields: Fields, variables: Fields, folder: Path) -> None:
+    faults = []
+    for check in checks:
+        try:
+            value = _filled(_loaded(check.get("value"), folder), variables)
+            assertions.add_labels(fields, check | {"value": value})
+        except BadValue as error:
+            faults.append(error.phrase)
+    if faults:
+        raise BadValue(joined(". ", faults))
 
 
 def _choices(value: Any) -> list[Any]:

@@ -110,6 +110,8 @@ def message_key(inputs: Fields) -> str | None:
 def only_message(inputs: Fields) -> str:
     if key := message_key(inputs) or (len(inputs) == 1 and next(iter(inputs))):
         return key
+    if not inputs:
+        raise BadValue("there is no message from the user")
     raise BadValue(
         "cannot tell which input is the user's message; call it question. There are: {names}",
         names=listing(clip(name, 40) for name in inputs),

@@ -1,5 +1,6 @@
 """Tell whose record this is, and put it into our fields. Our own pass through."""
 
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +20,15 @@ from spanjury_evaluator.datasets.foreign.record import (
     structured,
     take,
 )
-from spanjury_evaluator.datasets.names import is_answer, is_users_own
+from spanjury_evaluator.datasets.names import field_named, is_answer, is_users_own
+from spanjury_evaluator.domain.case import Case
+
+_MESSAGES = ("messages", "conversations")
 
 
 def translate(value: Any, folder: Path, notices: Notices) -> list[Any]:
     """The cases that a record stands for, as `check_case` takes them."""
-    if not isinstance(value, dict):
+    if not isinstance(value, dict) or all(starmap(_is_plainly_ours, value.items())):
         return [value]
     # OpenAI's evals wrap each record.
     record = object_in(value["item"], "item") if list(value) == ["item"] else dict(value)
@@ -41,6 +45,14 @@ def translate(value: Any, folder: Path, notices: Notices) -> list[Any]:
         notices.say(Phrase("conversations with no message from the user are left out"))
         return []
     return [_without_own(case, notices) for case in cases]
+
+
+def _is_plainly_ours(key: str, value: Any) -> bool:
+    """A quick test, which spares most cases the search for whose they are."""
+    field = field_named(Case, key)
+    if field in ("user_input", "reference_output"):
+        return isinstance(value, str) and not value.startswith(("[", "{"))
+    return field not in (None, "conversation_chain", "metadata")
 
 
 def _golden(record: Fields) -> Fields:
@@ -60,8 +72,11 @@ def _golden(record: Fields) -> Fields:
 
 def _with_messages(record: Fields, notices: Notices) -> Fields:
     chain, asked = key_of(record, "conversation_chain"), key_of(record, "user_input")
-    key = chain or asked or next((k for k in record if k in ("messages", "conversations")), None)
+    key = chain or asked or next((k for k in record if k.lower() in _MESSAGES and record[k]), None)
     if key is None:
+        return record
+    # A message may be text that only looks like a conversation. Ragas's is Python's `repr` of one.
+    if key == asked and isinstance(record[key], str) and not record[key].startswith("[{'"):
         return record
     if (messages := conversations.messages_in(record[key])) is None:
         if key not in (chain, asked):

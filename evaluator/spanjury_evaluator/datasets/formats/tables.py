@@ -35,7 +35,7 @@ _CELL_READERS: dict[str | None, Callable[[str], Any]] = {
     "expected_document_ids": keyword_lines,
     "approve": approval_in,
 }
-_OTHER_INPUTS = re.compile(r"messages|conversations|inputs|inputs?[._][\w.]{1,60}")
+_OTHER_INPUTS = re.compile(r"(?i)messages|conversations|inputs|inputs?[._][\w.]{1,60}")
 # DeepEval and Ragas write these even where they are empty.
 _OTHER_LABELS = ("expectations", "expectedlabels", "rubrics", "referencetopics")
 _BLANKS = {"-", "--", "/", "\\", "—", "——", "–", "－", "／"}  # typed for "does not apply"
@@ -154,7 +154,7 @@ def parse_table(rows: Sequence[Row], sheet: str | None = None) -> Iterator[Docum
                 )
         except Unreadable as fault:
             yield fault
-    fields = list(filter(None, map(_field, columns)))
+    fields = [field for field in map(_field, columns) if field not in (None, "notes")]
     if (is_foreign or _INPUTS.intersection(fields)) and len(fields) == len(set(fields)):
         yield from _join_turns(records, columns)
     elif not faults:
@@ -182,7 +182,7 @@ def _header_faults(columns: list[str], line: int, is_foreign: bool) -> Iterator[
     for column in filter(None, columns):
         if _is_read(column, is_foreign):
             field = _field(column) or column
-            if field in seen:
+            if field in seen and (field != "notes" or column == seen[field]):
                 yield Unreadable(
                     "the columns {first!r} and {column!r} mean the same",
                     line,
@@ -199,7 +199,7 @@ def _if_empty(columns: list[str]) -> list[str]:
     return [
         column
         for column in columns
-        if _field(column) == "reference_output" or PROMPTFOO_COLUMN.fullmatch(column)
+        if _field(column) == "reference_output" or _is_foreign([column])
     ]
 
 

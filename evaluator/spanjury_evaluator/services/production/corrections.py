@@ -1,7 +1,9 @@
 """What lets a mended agent pass a case that was recorded from a faulty one."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from spanjury_evaluator.domain.text import closest, leaves, mentions, searchable
@@ -25,24 +27,27 @@ def corrections(trace: EvalTrace) -> Iterator[Correction]:
     """Each id that came from nowhere, where the user gave just one other of its shape."""
     sent = set(leaves([call.arguments for call in trace.tool_calls]))
     returned = searchable(call.result for call in trace.tool_calls)
-    said: dict[str, None] = {}
+    said: set[str] = set()
+    unused: dict[str, list[str]] = defaultdict(list)  # by shape
     for number, turn in enumerate(trace.turns, 1):
-        said |= dict.fromkeys(_IDENTIFIER.findall(turn.input or ""))
-        unused = [word for word in said if word not in sent and not mentions(returned, word)]
-        for call in _sole_calls(turn) if unused else ():
+        for word in set(filter(_is_id, _IDENTIFIER.findall(turn.input or ""))) - said:
+            said.add(word)
+            if word not in sent and not mentions(returned, word):
+                unused[_shape(word)].append(word)
+        for call in _sole_calls(turn):
             for name, value in call.arguments.items():
-                if not _is_id(value) or str(value) in said or _was_told(value, call, trace):
-                    continue
-                alike = [word for word in unused if _shape(word) == _shape(str(value))]
-                if len(alike) == 1 and closest(str(value).upper(), [alike[0].upper()]):
-                    yield Correction(number, call.name, name, value, type(value)(alike[0]))
+                alike = unused[_shape(str(value))] if _is_id(value) else []
+                is_near = len(alike) == 1 and closest(str(value).upper(), [alike[0].upper()])
+                if is_near and str(value) not in said and not _was_told(value, call, trace):
+                    right = int(alike[0]) if type(value) is int and alike[0].isdigit() else alike[0]
+                    yield Correction(number, call.name, name, value, right)
 
 
 def _sole_calls(turn: Turn) -> list[ToolCall]:
     """Those of tools that the turn called in just one way."""
     distinct = list({identity(call): call for call in turn.tool_calls}.values())
-    names = [call.name for call in distinct]
-    return [c for c in distinct if names.count(c.name) == 1 and isinstance(c.arguments, dict)]
+    ways = Counter(call.name for call in distinct)
+    return [c for c in distinct if ways[c.name] == 1 and isinstance(c.arguments, dict)]
 
 
 def _is_id(value: Any) -> bool:
@@ -54,7 +59,7 @@ def _shape(word: str) -> str:
 
 
 def _was_told(value: Any, call: ToolCall, trace: EvalTrace) -> bool:
-    before = trace.tool_calls[: list(map(identity, trace.tool_calls)).index(identity(call))]
+    before = takewhile(lambda each: identity(each) != identity(call), trace.tool_calls)
     return mentions(searchable(each.result for each in before), str(value))
 
 
