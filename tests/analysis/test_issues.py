@@ -33,6 +33,7 @@ def issue_id(error, **facts):
         ["no account for ann@example.com", "no account for bo.li+x@mail.example.org"],
         ["refused by 10.0.0.7:5432", "refused by 192.168.1.20:6543"],
         ["GET https://x.test/orders/17?sig=abc failed", "GET https://x.test/orders/9?q=z failed"],
+        ["no customer named 'Ann Lee'", "no customer named 'Bo'"],
         ["HTTP 502 from the gateway", "HTTP 504 from the gateway"],
         ["items [1, 2, 3] are sold out", "items [44] are sold out"],
         ["balance $12.50 is too low", "balance $1,200 is too low"],
@@ -58,6 +59,9 @@ def test_errors_that_differ_in_their_values_are_one_issue(errors):
     "errors",
     [
         ["HTTP 401", "HTTP 429", "HTTP 503"],
+        ["Client error '401 Unauthorized' for url 'a'", "Client error '404 Not Found' for url 'a'"],
+        ["Error code: 429", "Error code: 401"],
+        ["ToolError('quota exceeded')", "ToolError('locked')"],
         ["KeyError: 'price'", "KeyError: 'name'"],
         ["missing field `city`", "missing field `date`"],
         ["缺少参数“城市”", "缺少参数“日期”"],

@@ -11,7 +11,7 @@ from spanjury_evaluator.analysis.folding import FoldedCase, blamed
 from spanjury_evaluator.diagnosis.advice import advise
 from spanjury_evaluator.domain.run import CaseResult, Measures
 from spanjury_evaluator.domain.summary import Issue, Spend
-from spanjury_evaluator.domain.text import clip
+from spanjury_evaluator.domain.text import clip, fold
 from spanjury_evaluator.domain.trace import known_total
 from spanjury_evaluator.domain.verdict import Cause, Certainty, Score
 
@@ -40,7 +40,7 @@ class Pattern(NamedTuple):
     @property
     def id(self) -> str:
         # Chinese is written with or without spaces around an id.
-        error = "".join((self.error or "").casefold().split())
+        error = fold(self.error or "").replace(" ", "")
         parts = "\0".join(part or "" for part in self._replace(error=error))
         return hashlib.sha256(parts.encode(errors="replace")).hexdigest()[:10]
 
