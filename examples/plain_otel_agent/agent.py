@@ -40,7 +40,8 @@ async def answer(text: str, history: list[Message]) -> str:
         found = search(text)
     elif action:
         found = call_with_retry(action, arguments)
-    with model_call(messages) as span:
+    looked_up = [{"role": "tool", "content": found}] if found else []
+    with model_call([*messages, *looked_up]) as span:
         reply = write(intent, found, messages)
         span.set_attribute(
             "gen_ai.output.messages", as_json([{"role": "assistant", "content": reply}])

@@ -74,7 +74,8 @@ def test_a_fault_is_blamed_on_its_module_alone(run_with, module):
     assert failing_modules(run) <= {module}
     for case in (case for case in run.cases if case.cause):
         steps = {step.span_id: step.module for turn in case.trace.turns for step in turn.steps}
-        assert steps[case.cause.span_id] == module
+        # A wrong argument or call may have begun in the planner's model call.
+        assert steps[case.cause.span_id] in (module, "planning" if module == "tool" else module)
 
 
 def test_with_every_fault_each_cause_is_one_that_breaks_that_case(run_with):

@@ -13,6 +13,7 @@ from spanjury_evaluator.metrics.verdict import Metric
 
 # These fail without a cause being found in them, so only an earlier module's fault excuses them.
 _STAND_ALONE = {"retrieval_precision", "retrieval_success", "tool_success", "loop_free"}
+_CUT_SHORT = ("crash", "timeout", "provider_error")
 _NOT_ITS_DOING = ("no_judge", "incomplete")  # reasons to be unscored that no crash brings about
 
 
@@ -31,12 +32,14 @@ def block(
         if metric.name in deciding:
             restated[metric.name] = verdict.model_copy(update={"upstream": cause.module})
         else:
-            reason = worded(sentences([_blocked_by(cause.module), verdict.phrase]))
+            reason = worded(sentences([_blocked_by(cause), verdict.phrase]))
             restated[metric.name] = Verdict(status="blocked", detail=verdict.detail, **reason)
     return restated
 
 
-def _blocked_by(module: str) -> Phrase:
+def _blocked_by(cause: Cause) -> Phrase:
+    if (module := cause.counts_against) is None:
+        return Phrase("Blocked by a fault outside the agent.")
     if module == "unknown":
         return Phrase("Blocked by a fault of unknown origin.")
     name = Stored(str(module), advice_for(module).title.in_language("zh"))
@@ -45,11 +48,14 @@ def _blocked_by(module: str) -> Phrase:
 
 def _follows(metric: Metric, verdict: Verdict, cause: Cause) -> bool:
     origin = Module.MEMORY if cause.kind == "memory_unseen" else cause.module
-    if metric.module is None or metric.module == origin or metric.name.endswith("_load_success"):
+    is_own = metric.module == origin
+    if metric.module is None or metric.name.endswith("_load_success"):
         return False
-    turn, downstream = cause.turn or 1, MODULE_ORDER[metric.module] > MODULE_ORDER[origin]
+    if is_own and cause.counts_against:
+        return False
+    turn, downstream = cause.turn or 1, is_own or MODULE_ORDER[metric.module] > MODULE_ORDER[origin]
     if verdict.status == "unscored":
-        cut_short = cause.kind in ("crash", "timeout") and verdict.kind not in _NOT_ITS_DOING
+        cut_short = cause.kind in _CUT_SHORT and verdict.kind not in _NOT_ITS_DOING
         return downstream and cut_short
     stands_alone = metric.name in _STAND_ALONE or metric.name not in METRICS
     if verdict.status == "pass":

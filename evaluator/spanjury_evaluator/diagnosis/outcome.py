@@ -7,13 +7,11 @@ from typing import Literal
 from pydantic.alias_generators import to_camel
 
 from spanjury_collector.phrases import Phrase, joined, sentences
-from spanjury_evaluator.diagnosis.cause import breakdowns
 from spanjury_evaluator.domain.case import Case
-from spanjury_evaluator.domain.finding import Verdicts, has_failed
+from spanjury_evaluator.domain.finding import Finding, Verdicts, has_failed
 from spanjury_evaluator.domain.trace import EvalTrace
 from spanjury_evaluator.domain.verdict import Verdict
 from spanjury_evaluator.metrics.labels import labelled
-from spanjury_evaluator.metrics.rules.answer import EMPTY_ANSWER, is_blank
 from spanjury_evaluator.metrics.rules.base import UNTRACED, observed, unscored
 
 NO_JUDGE = unscored("This needs a judge, and none is set.", kind="no_judge")
@@ -115,7 +113,20 @@ def _has_label(case: Case, field: str) -> bool:
     return any(labelled(labels, field) for labels in (case, *case.conversation_chain))
 
 
-def by_evidence(case: Case, trace: EvalTrace, verdicts: Verdicts, judged: bool) -> Outcome:
+def unless_pretended(outcome: Outcome, detected: list[Finding], verdicts: Verdicts) -> Outcome:
+    """The right words do not make up for an expected call that failed, if they claim it worked."""
+    rows = verdicts["tool_call_accuracy"].detail.get("calls", ()) if detected else ()
+    unmade = {row["name"] for row in rows if row["outcome"] == "matched" and row["ok"] is False}
+    for found in detected if outcome.status == "pass" else ():
+        for claim in filter(None, (found, found.rival)):
+            if claim.kind == "false_success" and claim.facts["tool"] in unmade:
+                return Outcome("fail", claim.as_cause().phrase)
+    return outcome
+
+
+def by_evidence(
+    trace: EvalTrace, detected: list[Finding], verdicts: Verdicts, judged: bool
+) -> Outcome:
     """A session with no labels: a judge decides, or else it fails on any fault that code sees."""
     if not trace.complete:
         return Outcome("unscored", INCOMPLETE.phrase)
@@ -124,10 +135,8 @@ def by_evidence(case: Case, trace: EvalTrace, verdicts: Verdicts, judged: bool) 
         return by_metric("faithfulness", verdicts["faithfulness"])
     if completion.status != "unscored":
         return completion
-    if faults := breakdowns(case, trace):
-        return Outcome("fail", faults[0].as_cause().phrase)
-    if any(is_blank(turn) for turn in trace.turns):
-        return Outcome("fail", EMPTY_ANSWER.phrase)
+    if fault := next((found for found in detected if not found.is_suspect), None):
+        return Outcome("fail", fault.as_cause().phrase)
     for name in ("grounded_identifiers", "user_satisfaction"):
         if has_failed(verdicts, name):
             return by_metric(name, verdicts[name])

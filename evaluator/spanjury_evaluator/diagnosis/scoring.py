@@ -9,7 +9,8 @@ from pydantic_core import to_jsonable_python
 from spanjury_collector.errors import UserError
 from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.diagnosis.blocking import block
-from spanjury_evaluator.diagnosis.cause import find_cause, find_luck
+from spanjury_evaluator.diagnosis.detectors.unlabelled import detect
+from spanjury_evaluator.diagnosis.flow import Flow
 from spanjury_evaluator.diagnosis.outcome import (
     INCOMPLETE,
     NO_JUDGE,
@@ -22,12 +23,14 @@ from spanjury_evaluator.diagnosis.outcome import (
     by_expectations,
     by_metric,
     held_to,
+    unless_pretended,
 )
+from spanjury_evaluator.diagnosis.ranking import find_causes, find_luck
 from spanjury_evaluator.domain.case import Case, DatasetType
-from spanjury_evaluator.domain.finding import Verdicts
+from spanjury_evaluator.domain.finding import Finding, Verdicts
 from spanjury_evaluator.domain.text import clip, did_you_mean
 from spanjury_evaluator.domain.trace import EvalTrace
-from spanjury_evaluator.domain.verdict import Score, Verdict
+from spanjury_evaluator.domain.verdict import Cause, Score, Verdict
 from spanjury_evaluator.metrics.catalog import METRICS
 from spanjury_evaluator.metrics.judges.question import Question
 from spanjury_evaluator.metrics.rubric import RUBRIC, rubric_verdict
@@ -134,17 +137,21 @@ class Scorer:
     def _conclude(
         self, case: Case, trace: EvalTrace, primary: str | None, verdicts: dict[str, Verdict]
     ) -> Score:
-        error = _error(trace)
+        error, flow = _error(trace), Flow(case, trace)
+        detected = detect(flow)
         if self.profile == "rubric" and not self._only:
             primary = "rubric" if self.judge else None
             verdicts["rubric"] = rubric_verdict(verdicts) if error is None else _crash(error)
         if error is None:
-            outcome = self._decide(case, trace, verdicts, primary)
-            outcome = held_to(self._binding(primary), outcome, case, verdicts)
+            binding = self._binding(primary)
+            outcome = self._decide(flow, detected, verdicts, primary)
+            outcome = held_to(binding, outcome, case, verdicts)
+            if "tool_call_accuracy" in binding:
+                outcome = unless_pretended(outcome, detected, verdicts)
         else:
             decided = primary if primary and verdicts[primary].status == "fail" else None
             outcome = Outcome("fail", _crash(error).phrase, decided, (primary,) if primary else ())
-        return self._explain(case, trace, verdicts, outcome, primary)
+        return self._explain(flow, detected, verdicts, outcome, primary)
 
     def _primary(
         self, case: Case, trace: EvalTrace, found: dict[str, Verdict | Question]
@@ -173,31 +180,33 @@ class Scorer:
         return [*(name for name in WRITTEN if name in written), *self._own]
 
     def _decide(
-        self, case: Case, trace: EvalTrace, verdicts: dict[str, Verdict], primary: str | None
+        self, flow: Flow, detected: list[Finding], verdicts: Verdicts, primary: str | None
     ) -> Outcome:
         if self.profile == "production" and not self._only:
-            return by_evidence(case, trace, verdicts, judged=self.judge is not None)
+            return by_evidence(flow.trace, detected, verdicts, judged=self.judge is not None)
         if primary and verdicts[primary].kind != NO_JUDGE.kind:
             return by_metric(primary, verdicts[primary])
         if primary or not self._only:
-            return by_expectations(case, verdicts, self._own)
+            return by_expectations(flow.case, verdicts, self._own)
         ruled = [name for name in self._only if verdicts[name].kind != NO_JUDGE.kind]
         outcome = by_all(ruled, verdicts)
         return outcome if outcome.primary or outcome.deciding else by_all(self._only, verdicts)
 
     def _explain(
         self,
-        case: Case,
-        trace: EvalTrace,
+        flow: Flow,
+        detected: list[Finding],
         verdicts: dict[str, Verdict],
         outcome: Outcome,
         primary: str | None,
     ) -> Score:
         cause = lucky = None
+        others: list[Cause] = []
         if outcome.status == "fail":
-            cause = find_cause(case, trace, verdicts, self._known.get(outcome.primary or ""))
+            decider = self._known.get(outcome.primary or "")
+            cause, *others = find_causes(flow, detected, verdicts, decider)
         elif outcome.status == "pass":
-            lucky = find_luck(case, trace, verdicts)
+            lucky = find_luck(flow, detected, verdicts)
         deciding = (name for name in (primary, outcome.primary) if name)
         shown = {metric.name: metric for metric in self.metrics}
         shown |= {
@@ -213,6 +222,7 @@ class Scorer:
             primary=outcome.primary,
             verdicts={name: _with_module(verdicts[name], metric) for name, metric in shown.items()},
             cause=cause,
+            other_causes=tuple(others),
             lucky=lucky,
         )
 

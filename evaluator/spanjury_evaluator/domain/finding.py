@@ -1,22 +1,23 @@
-"""A finding: one fault as data, placed in the flow of its turn."""
+"""A finding: one fault as data, with the steps that lead from where it began to where it showed."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from spanjury.attributes import Module
 from spanjury_collector.phrases import Phrase, sentences
-from spanjury_evaluator.domain.verdict import Cause, Verdict
+from spanjury_evaluator.domain.verdict import Cause, Certainty, Link, Origin, Verdict
 
 Verdicts = Mapping[str, Verdict]
+AnyModule = Module | Literal["unknown"]
 
 MODULE_ORDER = {module: place for place, module in enumerate([*Module, "unknown"])}
 
 
 class Stage(IntEnum):
-    """When in a turn a fault lies. What was left undone may follow from what was done wrong."""
+    """When in a turn a fault shows. What was left undone may follow from what was done wrong."""
 
     INTENT = 0
     ROUTE = 1
@@ -25,36 +26,73 @@ class Stage(IntEnum):
     ANSWER = 4
 
 
+class Place(NamedTuple):
+    turn: int  # from 1
+    span_id: str | None = None
+    agent: str | None = None
+    start_ms: float = math.inf
+
+
+class Clue(NamedTuple):
+    place: Place
+    words: Phrase  # whole sentences
+
+
 @dataclass(frozen=True, slots=True)
 class Finding:
     kind: str
-    module: Module | Literal["unknown"]
-    turn: int  # from 1
-    span_id: str | None
-    evidence: tuple[Phrase, ...]  # whole sentences, which only `as_cause` puts together
+    module: AnyModule
+    origin: Origin
+    chain: tuple[Clue, ...]  # from the origin to the symptom
     facts: Mapping[str, Any] = field(default_factory=dict)
-    advice: Phrase | None = None  # what would settle the module, where that is in doubt
-    stage: Stage = Stage.ANSWER
-    start_ms: float = math.inf
-    # A tool that fails, or a search that finds nothing, may be just what the case is about.
-    breaks_a_label: bool = True
+    certainty: Certainty = "observed"
+    stage: Stage = Stage.ACTION
+    due_turn: int | None = None  # for what never happened: the last turn that could have done it
+    subject: str | None = None  # the step that it is about, by which two findings are the same
+    # An empty search, say, may be right. It is a cause only of a failure that it can explain.
+    is_suspect: bool = False
+    advice: Phrase | None = None  # what would settle the origin, where that is in doubt
+    rival: "Finding | None" = None  # another origin that fits the same spans
 
-    @classmethod
-    def of(cls, verdict: Verdict, module: Module, turn: int, kind: str | None = None) -> "Finding":
-        """The finding that a failed verdict states."""
-        kind = kind or verdict.kind or "failed_metric"
-        facts = {name: value for name, value in verdict.detail.items() if name != "calls"}
-        return cls(kind, module, turn, verdict.span_id, (verdict.phrase,), facts)
+    @property
+    def symptom(self) -> Place:
+        return self.chain[-1].place
+
+    @property
+    def turn(self) -> int:
+        """The turn by which the fault had shown."""
+        return self.due_turn or self.symptom.turn
 
     @property
     def position(self) -> tuple[int, Stage, float, int]:
-        """Sorts findings in the order in which they happened."""
-        return self.turn, self.stage, self.start_ms, MODULE_ORDER[self.module]
+        """Sorts findings in the order in which they showed."""
+        return self.turn, self.stage, self.symptom.start_ms, MODULE_ORDER[self.module]
 
-    def as_cause(self) -> Cause:
-        words = sentences(filter(None, [*self.evidence, self.advice]))
-        place = {"module": self.module, "span_id": self.span_id, "turn": self.turn}
-        return Cause.of(words, kind=self.kind, facts=dict(self.facts), **place)
+    def because(self, *clues: Clue, **changes: Any) -> "Finding":
+        """The same symptom, traced back through these steps."""
+        return replace(self, chain=(*clues, *self.chain), **changes)
+
+    def noting(self, words: Phrase, **changes: Any) -> "Finding":
+        """The same finding with one more sentence on its symptom."""
+        *earlier, last = self.chain
+        noted = Clue(last.place, sentences([last.words, words]))
+        return replace(self, chain=(*earlier, noted), **changes)
+
+    def as_cause(self, *later: Clue) -> Cause:
+        """`later` steps only lengthen the chain."""
+        began = self.chain[0].place
+        return Cause.of(
+            sentences(filter(None, [*(clue.words for clue in self.chain), self.advice])),
+            kind=self.kind,
+            module=self.module,
+            origin=self.origin,
+            certainty=self.certainty,
+            span_id=began.span_id,
+            turn=began.turn,
+            agent=next(filter(None, (clue.place.agent for clue in self.chain)), None),
+            facts=dict(self.facts),
+            chain=tuple(Link.of(place.span_id, words) for place, words in (*self.chain, *later)),
+        )
 
 
 def has_failed(verdicts: Verdicts, name: str) -> bool:

@@ -30,6 +30,40 @@ _ERROR_TEXT = re.compile(
     )""",
     re.VERBOSE,
 )
+# A short sentence that says nothing but that the call, or the service behind it, failed.
+_OUTAGE_TEXT = re.compile(
+    r"""\W{0,3}(?:(?:sorry|oops|unfortunately|warning|抱歉|对不起)\W{1,3})?(?:
+        (?:<!doctype\ html>)?<html>.{0,80}<title>[45]\d\d\b
+      | (?:http(?:/[\d.]+)?|status(?:\ code)?)\W{1,2}(?:error\W{1,2})?[45]\d\d\b
+      | [45]\d\d\W{1,3}(?:bad|unauth|forbidden|not\ found|too\ many|internal|service|gateway
+                       |conflict|request|server|client)
+      | (?:error|fatal|failure|failed)(?:\]|\ ?[(\[#]|\ [a-z]?\d{3})
+      | (?:fatal|failure|failed|err):
+      | (?-i:E(?:CONN[A-Z]+|TIMEDOUT|PIPE|ACCES|RR_[A-Z_]+))\b
+      | (?:[\w'-]+\ ){0,3}
+        (?:service|server|system|database|db|upstream|backend|api|gateway|connection|request
+          |operation|call|network|endpoint|write|update|read|lookup|query)
+        \ (?:[\w'-]+\ ){0,4}?
+        (?:unavailable|unreachable|timed\ out|time-?out|failed|refused|aborted|overloaded
+          |(?:is|was)\ (?:currently\ )?(?:down|busy|locked|offline)|(?:under|for)\ maintenance
+          |not\ respond\w*|could\ not\ be|error(?=\W*$|[:.,;(]|\ \())
+      | (?:connection\ (?:was\ )?reset
+          |something\ went\ wrong|internal\ error|unexpected\ error|bad\ gateway|timed\ out
+          |time-?out\ (?:after|while|error|waiting)|too\ many\ requests
+          |(?:permission|access)\ denied
+          |(?:rate\ limit|quota|deadline)\ (?:exceeded|reached)|rate.limited|unauthori[sz]ed\W*$
+          |temporarily\ unavailable)
+      | (?:we\ |i\ )?(?:could\ not|couldn.t|(?:are\ |were\ |was\ )?unable\ to|cannot)
+        \ (?:connect|reach|complete|process|save|update|write|cancel|execute|perform|submit|book)
+      | .{0,150}(?:(?:try\ again|retry)\ (?:later|in|after|shortly)
+               |请?稍后(?:再|重)试|请重试)
+      | [\u4e00-\u9fff]{0,6}(?:系统|服务器?|数据库|接口|网络|请求|连接|调用|操作|网关)
+        [\u4e00-\u9fff]{0,4}
+        (?:繁忙|超时|异常|不可用|维护|无响应|失败|错误|出错|中断|被拒绝|频繁)(?![率数次])
+    )""",
+    re.VERBOSE | re.IGNORECASE | re.ASCII | re.DOTALL,
+)
+_LONGEST_OUTAGE = 300
 _LOG_LINE = re.compile(r"^(?:ERROR|WARN(?:ING)?|INFO|DEBUG|FATAL)\b", re.MULTILINE)
 _PYTHON_REPR = re.compile(r"\[?(?:\{'|[A-Z]\w*\(\w+=)")
 _FAILURE_WORD = re.compile("err|fail|false|code|status|traceback|错误|失败")
@@ -65,7 +99,7 @@ def _error_in(value: Any, depth: int) -> str | None:
         text = value.strip()
         if _ERROR_TEXT.match(text):
             return None if len(_LOG_LINE.findall(text)) > 1 else _without_traceback(text)
-        if _MCP_REPR.match(text):
+        if _MCP_REPR.match(text) or _tells_of_an_outage(text):
             return text
         value = _parsed(text)
         if isinstance(value, str):  # JSON is sometimes encoded twice.
@@ -80,6 +114,11 @@ def _error_in(value: Any, depth: int) -> str | None:
     if fields.keys() <= _ENVELOPE and not fields.keys() & {"id", "title", "metadata", "timestamp"}:
         return _error_in(first(fields, _PAYLOADS[:-1]), depth - 1)
     return None
+
+
+def _tells_of_an_outage(text: str) -> bool:
+    is_prose = len(text) <= _LONGEST_OUTAGE and not text.startswith(("{", '["', "[{", '"'))
+    return is_prose and text.count("\n") < 2 and bool(_OUTAGE_TEXT.match(text))
 
 
 def _reports_failure(fields: dict[str, Any]) -> bool:

@@ -1,0 +1,1 @@
+"""How often the diagnosis names a cause, and how often that is right."""

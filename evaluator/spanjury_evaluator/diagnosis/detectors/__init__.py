@@ -1,0 +1,1 @@
+"""Detectors: each looks for one sort of fault, and returns findings."""

@@ -1,0 +1,65 @@
+"""Telling ids from other values, and one text's echo in another."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from spanjury_evaluator.domain.text import fold, leaves
+from spanjury_evaluator.domain.values import decoded, shallow
+
+_ID = re.compile(r"#?(?:(?=.*\d)(?=.*[A-Za-z])[-\w]{2,64}|\d{4,}|[A-Z]{6})|[-\w.+]+@[-\w.]+", re.A)
+_MEASURE = re.compile(r"[\d.-]+[A-Za-z]{1,3}|\d{4}-\d\d-\d\d.*|(?:19|20)\d\d")
+_ID_KEY = re.compile(r"(?:^|_)(?:id|number|no|sku|ref|email)s?$|[a-z](?:Id|No|Number)s?$|[单编]号$")
+_MADE_BY_CALLER = re.compile(r"(?i)idempot|request.?id|trace|nonce|uuid|correlation|call.?id")
+_PLAINLY_AN_ID = re.compile(r"#?[A-Z]{1,5}-?\d{4,}")
+_WORDS = re.compile(r"[a-z0-9]+|[^\W\d_a-z]")
+_ECHO = 6  # words, or Chinese characters, in a row
+
+
+def is_id(value: str) -> bool:
+    return bool(_ID.fullmatch(value)) and not _MEASURE.fullmatch(value)
+
+
+def are_alike(one: str, other: str) -> bool:
+    """Whether two values are different ids of a sort, and not two spellings of one."""
+    one, other = one.lstrip("#"), other.lstrip("#")
+    if not (is_id(one) and is_id(other)) or fold(one) in fold(other) or fold(other) in fold(one):
+        return False
+    return abs(len(one) - len(other)) < 2 or not (one.isdecimal() or other.isdecimal())
+
+
+def named_ids(arguments: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    """The arguments that refer to something that must exist already, after their names."""
+    if isinstance(arguments, dict):
+        for name, value in arguments.items():
+            yield from named_ids(value, name)
+    elif isinstance(arguments, list | tuple):
+        for value in arguments:
+            yield from named_ids(value, key)
+    elif isinstance(arguments, str | int) and is_id(text := str(arguments)):
+        is_reference = _ID_KEY.search(key) or _PLAINLY_AN_ID.fullmatch(text)
+        if is_reference and not _MADE_BY_CALLER.search(key):
+            yield key, text
+
+
+def record_of(text: str, value: str) -> set[str]:
+    """The values of the first object in a JSON text that has this one as a field."""
+    queue = [shallow(decoded(text))]
+    for each in queue:
+        fields = list(each.values()) if isinstance(each, dict) else each
+        if isinstance(fields, list):
+            if isinstance(each, dict) and any(field == value for field in fields):
+                return set(leaves(each))
+            queue += fields
+    return set()
+
+
+def echoes(text: str, source: str) -> bool:
+    """Whether two folded texts share a run of words, or the one has all of a shorter source."""
+    words, spoken = _WORDS.findall(source), _WORDS.findall(text)
+    size = min(_ECHO, len(words))
+    return size > 0 and not _runs(words, size).isdisjoint(_runs(spoken, size))
+
+
+def _runs(words: list[str], size: int) -> set[tuple[str, ...]]:
+    return set(zip(*(words[start:] for start in range(size)), strict=False))
