@@ -177,7 +177,10 @@ def in_replay(name, python, store, record):
     for scenario in scenarios:
         result = results[scenario.id]
         wrong = differences(scenario, result.trace)
-        yield scenario, wrong + ([] if result.status == "pass" else [why(result)])
+        yield (
+            scenario,
+            wrong + ([] if (result.status == "pass") != scenario.refused else [why(result)]),
+        )
     traces = [result.trace for result in results.values()]
     counted = {
         "calls": sum(trace.model_calls for trace in traces),

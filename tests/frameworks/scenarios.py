@@ -20,6 +20,7 @@ class Scenario:
     fault: str | None = None  # the agent and the model read it from the variable FAULT
     truth: dict[str, Any] | None = None  # of a fault: `module`, `origin` and `agent`
     wrap_session: bool = False  # the framework has no conversation id of its own
+    refused: bool = False  # a mocked case that must fail, since a call has no mock
     note: str = ""
 
     @property

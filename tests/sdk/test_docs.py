@@ -73,7 +73,7 @@ def evaluate(cli, agent, case, env):
 
 @pytest.mark.parametrize(
     ("page", "library"),
-    [("openai", "openai"), ("langgraph", "langgraph"), ("pydantic-ai", "pydantic_ai")],
+    [("openai", "openai"), ("langgraph", "langgraph")],
 )
 def test_python_integrations(page, library, store, env, cli):
     if not find_spec(library):

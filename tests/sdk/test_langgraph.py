@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import spanjury
+from spanjury.mocks import Mocks, NoMock
 from spanjury.testing import capture
 from spanjury_evaluator import evaluate
 from tests.scripted_model import Reply, scripted_model
@@ -19,6 +20,7 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
 
 
 def script(request):
@@ -95,3 +97,20 @@ def test_a_breakpoint_is_passed_only_if_approved(build, store):
     invoke, *_ = glue(build(interrupt_before=["tools"]))
     results = play(invoke, *({"userInput": "refund", "approve": it} for it in (True, False)))
     assert [[c.name for c in r.trace.tool_calls if c.ok] for r in results] == [["refund"], []]
+
+
+def test_only_a_tool_that_goes_to_another_agent_runs_with_no_mock():
+    @tool
+    def transfer_to_billing() -> Command:
+        """Hand over."""
+        return Command(goto="billing", graph=Command.PARENT)
+
+    @tool
+    def transfer_to_savings() -> Command:
+        """Move money."""
+        return Command(update={"balance": 0})
+
+    with Mocks({}).active():
+        assert transfer_to_billing.invoke({}).goto == "billing"
+        with pytest.raises(NoMock):
+            transfer_to_savings.invoke({})

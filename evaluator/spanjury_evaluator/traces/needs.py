@@ -8,6 +8,7 @@ from spanjury_evaluator.domain.trace import EvalTrace, ModelCall, Retrieval, Too
 from spanjury_evaluator.traces.settings_advice import (
     CONTENT,
     SESSION,
+    TOKENS,
     advice_for,
     packages_to_install,
 )
@@ -57,6 +58,8 @@ class Need:
             exact = advice_for(seen.spans, SESSION)
         elif not seen.calls and self.name in ("Tokens", "Question and answer"):
             exact = packages_to_install(seen.spans)
+        elif self.name == "Tokens":
+            exact = advice_for(seen.spans, TOKENS)
         if self.add.startswith(_CONTENT) and self.signs(seen):
             exact = exact or advice_for(seen.spans, CONTENT)
         return " ".join([*exact, self.add])

@@ -13,7 +13,7 @@ CONTENT = {
     "OPENAI_AGENTS_TRACE_INCLUDE_SENSITIVE_DATA unset.",
     "spanjury": "Leave SPANJURY_CONTENT unset, and `content` on in `spanjury.init()`.",
     "openinference": "Unset OPENINFERENCE_HIDE_INPUTS, OPENINFERENCE_HIDE_OUTPUTS and the like.",
-    "gcp.vertex.agent": "Set ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS=true.",
+    "gcp.vertex.agent": f"{_CAPTURE} Leave ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS unset.",
     "pydantic-ai": "Use `InstrumentationSettings(include_content=True)`.",
     "springframework": "Set spring.ai.tools.observations.include-content=true, and see "
     "docs/integrations/spring-ai.md for prompts.",
@@ -23,6 +23,11 @@ CONTENT = {
     "openai_v2": _CAPTURE,
     "opentelemetry.instrumentation.openai": "Set TRACELOOP_TRACE_CONTENT=true.",
     "opentelemetry.instrumentation.langchain": "Set TRACELOOP_TRACE_CONTENT=true.",
+}
+TOKENS = {
+    "llama_index": 'Give the LLM `additional_kwargs={"stream_options": {"include_usage": True}}`.',
+    "langchain": "Give the chat model `stream_usage=True`.",
+    "openai_agents": "Set `ModelSettings(include_usage=True)`.",
 }
 SESSION = {
     "spanjury.openai_agents": "Pass `RunConfig(group_id=id)`, or a `session`, to `Runner.run`.",

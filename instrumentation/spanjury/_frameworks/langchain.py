@@ -95,14 +95,24 @@ def _run(wrapped: Any, tool: Any, args: Any, kwargs: Any) -> Any:
 def _arguments(tool: Any, given: Any) -> dict[str, Any]:
     """Those that the model chose, without the state and ids that LangGraph injects."""
     if isinstance(given, dict):
-        return dict(tool._filter_injected_args(given))
+        injected = _injected(tool)
+        return {name: value for name, value in given.items() if name not in injected}
     return {next(iter(tool.args), "input"): given}
 
 
+def _injected(tool: Any) -> set[str]:
+    if isinstance(tool.args_schema, dict):  # a JSON Schema, as an MCP tool has
+        return {"runtime"} - tool.args.keys()
+    every = {*tool.get_input_schema().model_fields, *getattr(tool, "_injected_args_keys", ())}
+    return every - tool.args.keys()
+
+
 def _is_handoff(tool: Any, function: Callable[..., Any]) -> bool:
-    """A name alone proves nothing: `transfer_to_savings` moves money."""
+    """A name alone proves nothing: `transfer_to_savings` moves money, and may update the state."""
     if "__handoff_destination" in (tool.metadata or {}):  # langgraph-swarm and -supervisor
         return True
     code = getattr(inspect.unwrap(function), "__code__", None)
-    makes_command = code is not None and "Command" in (*code.co_names, *code.co_freevars)
-    return makes_command and bool(_HANDOFF_NAME.search(tool.name))
+    if code is None or not _HANDOFF_NAME.search(tool.name):
+        return False
+    keywords = [name for each in code.co_consts if isinstance(each, tuple) for name in each]
+    return "Command" in (*code.co_names, *code.co_freevars) and "goto" in keywords

@@ -3,9 +3,10 @@
 import asyncio
 import copy
 import json
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, wraps
 from importlib import import_module
 from typing import Any
 
@@ -25,6 +26,9 @@ from spanjury.values import to_text
 SCOPES = ("openai_agents",)
 ANSWERS_PAUSES = True
 
+_DISPATCH = "agents.run_internal.tool_execution", "_invoke_function_tool_with_metadata"
+_HANDLE_FAILURE = "maybe_invoke_function_tool_failure_error_function"
+_LOCAL_TOOLS = ("ComputerTool", "LocalShellTool", "ShellTool", "ApplyPatchTool", "CustomTool")
 _PAUSED = "openai_agents"
 
 
@@ -33,13 +37,17 @@ def trace() -> None:
     wrap("agents.tracing.provider", "DefaultTraceProvider.create_span", _create)
     wrap("agents.run", "AgentRunner.run", _run)
     wrap("agents.run", "AgentRunner.run_streamed", _run_streamed)
-    wrap("agents.tool", "maybe_invoke_function_tool_failure_error_function", _note_failure)
+    if hasattr(import_module("agents.tool"), _HANDLE_FAILURE):
+        wrap("agents.tool", _HANDLE_FAILURE, _note_failure)
 
 
 def intercept() -> None:
     wrap("agents.tool", "FunctionTool.__post_init__", _declare)
-    wrap("agents.run_internal.tool_execution", "_invoke_function_tool_with_metadata", _invoke)
-    wrap("agents.run_internal.tool_actions", "with_tool_function_span", _halt)
+    if hasattr(sys.modules.get(_DISPATCH[0]), _DISPATCH[1]):
+        wrap(*_DISPATCH, _dispatch)
+        wrap("agents.run_internal.tool_actions", "with_tool_function_span", _halt)
+    else:
+        wrap("agents.agent", "AgentBase.get_all_tools", _list_tools)
     wrap("agents.run", "AgentRunner.run", _answer)
     wrap("agents.run", "AgentRunner.run_streamed", _answer_streamed)
     wrap("agents.run", "AgentRunner.run_sync", _run_on_one_loop)
@@ -108,7 +116,10 @@ async def _run(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
 def _run_streamed(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     with _traced_run(_named(args, kwargs)) as run:
         result = wrapped(*args, **kwargs)
-    result.run_loop_task.add_done_callback(lambda _: run.end(result, result.run_loop_exception))
+    task = getattr(result, "run_loop_task", None) or result._run_impl_task
+    task.add_done_callback(
+        lambda _: run.end(result, None if task.cancelled() else task.exception())
+    )
     return result
 
 
@@ -125,28 +136,43 @@ def _declare(wrapped: Any, tool: Any, args: Any, kwargs: Any) -> None:
     declare_tool(tool.name)
 
 
-def _invoke(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
-    tool, sdk = kwargs["function_tool"], import_module("agents.tool")
-    try:
-        given = dict(json.loads(kwargs["arguments"] or "{}"))
-    except (ValueError, TypeError):
-        given = {"input": kwargs["arguments"]}
-    function = getattr(tool, "__wrapped__", None)
-    if (answer := mock_for(tool.name, given, function, is_handoff=tool._is_agent_tool)) is None:
-        return wrapped(*args, **kwargs)
+def _dispatch(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    return wrapped(*args, **kwargs | {"function_tool": _mockable(kwargs["function_tool"])})
 
-    async def respond(context: Any, _: str) -> Any:
+
+async def _list_tools(wrapped: Any, _: Any, args: Any, kwargs: Any) -> list[Any]:
+    """Older releases have no one point of dispatch, so the model is offered mockable copies."""
+    tools = await wrapped(*args, **kwargs)
+    for tool in tools:
+        if type(tool).__name__ in _LOCAL_TOOLS:
+            halt_unless_passed(tool.name)
+    return [_mockable(tool) if hasattr(tool, "params_json_schema") else tool for tool in tools]
+
+
+def _mockable(tool: Any) -> Any:
+    function, sdk = getattr(tool, "__wrapped__", None), import_module("agents.tool")
+
+    @wraps(tool.on_invoke_tool, updated=())  # the SDK reads the type of context from its signature
+    async def invoke(context: Any, arguments: str) -> Any:
         try:
-            response = answer()
+            given = dict(json.loads(arguments or "{}"))
+        except (ValueError, TypeError):
+            given = {"input": arguments}
+        is_agent = getattr(tool, "_is_agent_tool", False)
+        if (answer := mock_for(tool.name, given, function, is_handoff=is_agent)) is None:
+            return await tool.on_invoke_tool(context, arguments)
+        try:
+            return answer() if function else to_text(answer())
         except Exception as error:
-            handle = sdk.maybe_invoke_function_tool_failure_error_function
-            if (response := await handle(function_tool=tool, context=context, error=error)) is None:
+            if (handle := getattr(sdk, _HANDLE_FAILURE, None)) is None:
+                return sdk.default_tool_error_function(context, error)
+            if (told := await handle(function_tool=tool, context=context, error=error)) is None:
                 raise
-        return response if function else to_text(response)
+            return told
 
     stand_in = copy.copy(tool)
-    stand_in.on_invoke_tool = respond
-    return wrapped(*args, **kwargs | {"function_tool": stand_in})
+    stand_in.on_invoke_tool = invoke
+    return stand_in
 
 
 def _halt(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
@@ -170,7 +196,7 @@ async def _answer(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
         while True:
             result = await wrapped(**_resumed(given, pauses))
             pauses.held[_PAUSED] = result
-            if pauses.answer is None or not result.interruptions:
+            if pauses.answer is None or not getattr(result, "interruptions", None):
                 return result
 
 
@@ -185,8 +211,8 @@ def _answer_streamed(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
 
 def _resumed(given: dict[str, Any], pauses: Pauses) -> dict[str, Any]:
     """The run's arguments, with a paused run's state in place of the message."""
-    paused = pauses.held.get(_PAUSED)
-    if pauses.answer is None or paused is None or not paused.interruptions:
+    paused: Any = pauses.held.get(_PAUSED)
+    if pauses.answer is None or not getattr(paused, "interruptions", None):
         return given
     state, answer = paused.to_state(), pauses.take()
     for call in paused.interruptions:

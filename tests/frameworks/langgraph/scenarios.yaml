@@ -62,6 +62,10 @@
     mocks: {search_help: "Warranty: for life."}
     expectedContains: [For life]
   shows: {tools: [search_help], mocked: [search_help]}
+- id: not-mocked
+  refused: true
+  case: {userInput: "Where is my order B-1042?", mocks: {search_help: none}, expectedContains: [14 March]}
+  shows: {tools: [get_order], mocked: [get_order]}
 - id: mocked-function
   case:
     userInput: Please refund order B-1042.
