@@ -10,7 +10,7 @@ from spanjury_collector.store import open_store
 from spanjury_evaluator.datasets.files import load_cases
 from spanjury_evaluator.diagnosis.scoring import Scorer
 from spanjury_evaluator.traces.rebuild import read_traces
-from tests.frameworks.scenarios import FRAMEWORKS, all_scenarios, differences
+from tests.frameworks.scenarios import FRAMEWORKS, all_scenarios, differences, scenarios
 
 RECORDED = [each for name in FRAMEWORKS for each in all_scenarios(name) if not each.is_mocked]
 
@@ -18,7 +18,7 @@ RECORDED = [each for name in FRAMEWORKS for each in all_scenarios(name) if not e
 @pytest.fixture(scope="module")
 def traces(tmp_path_factory):
     with open_store(tmp_path_factory.mktemp("frameworks") / "home") as store:
-        requests = [gzip.decompress(each.recording.read_bytes()) for each in RECORDED]
+        requests = [gzip.decompress(each.recording.read_bytes()) for each in scenarios()]
         for receipt in [store.submit("traces", request) for request in requests]:
             receipt.result()
         return read_traces(store, [each.session for each in RECORDED])
@@ -34,6 +34,6 @@ def test_a_recording_is_read_exactly_and_passes_only_if_healthy(scenario, traces
 
 
 def test_no_recording_names_a_folder_of_the_machine():
-    for each in RECORDED:
+    for each in scenarios():
         spans = gzip.decompress(each.recording.read_bytes())
         assert not re.search(rb"site-packages|/(tmp|home|root|Users)/", spans), each.session

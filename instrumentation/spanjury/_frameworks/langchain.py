@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 from opentelemetry.context import Context, attach, get_current
@@ -60,6 +61,7 @@ async def _generate_async(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
 
 
 def intercept() -> None:
+    import_module(_TOOLS)  # a release without it must not count as intercepted
     wrap(_TOOLS, "BaseTool.__init__", _declare)
     wrap(_TOOLS, "BaseTool.run", _run)
     wrap(_TOOLS, "BaseTool.arun", _run)
@@ -103,8 +105,9 @@ def _arguments(tool: Any, given: Any) -> dict[str, Any]:
 def _injected(tool: Any) -> set[str]:
     if isinstance(tool.args_schema, dict):  # a JSON Schema, as an MCP tool has
         return {"runtime"} - tool.args.keys()
-    every = {*tool.get_input_schema().model_fields, *getattr(tool, "_injected_args_keys", ())}
-    return every - tool.args.keys()
+    fields = import_module("langchain_core.utils.pydantic").get_fields
+    every = {*fields(tool.get_input_schema()), *getattr(tool, "_injected_args_keys", ())}
+    return every - fields(tool.tool_call_schema).keys()
 
 
 def _is_handoff(tool: Any, function: Callable[..., Any]) -> bool:

@@ -6,6 +6,7 @@ calls and pauses. No instrumentor of the SDK records all of those.
 
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from contextvars import Token
 from dataclasses import dataclass, field
 from typing import Any
@@ -35,10 +36,11 @@ class Run:
     @classmethod
     def start(cls, agent: str, given: Any) -> "Run":
         attributes = {OPERATION: "invoke_workflow"}
-        if isinstance(given, str | list):
-            attributes |= kinds.TURN.read_input({"input": given})
-        else:  # the state of a paused run
-            attributes[RESUME] = to_json(_is_approved(given))
+        with suppress(Exception):  # tracing never stops the agent
+            if isinstance(given, str | list):
+                attributes |= kinds.TURN.read_input({"input": given})
+            else:  # the state of a paused run
+                attributes[RESUME] = to_json(_is_approved(given))
         return cls(_tracer.start_span(f"invoke_workflow {agent}", attributes=attributes))
 
     @property
