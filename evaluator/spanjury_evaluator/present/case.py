@@ -16,6 +16,7 @@ from spanjury_evaluator.present.names import module_title
 from spanjury_evaluator.present.table import Words
 
 _VERDICT_ORDER = ("fail", "pass", "blocked", "unscored")
+_INPUTS = ("user_input", "arguments", "attachments", "approve")  # of a case; they are no labels
 _ORIGINS: dict[Origin, Phrase] = {
     "model": Phrase("Origin: the model"),
     "tool": Phrase("Origin: a tool"),
@@ -150,7 +151,7 @@ class CaseView:
         by_turn: dict[int, list[tuple[str, object]]] = {}
         case, trace = self.result.case, self.result.trace
         for field in Expectations.model_fields:
-            for part in parts(case, trace, field) if trace and field != "user_input" else ():
+            for part in parts(case, trace, field) if trace and field not in _INPUTS else ():
                 if part.turns and labelled(part.labels, field):
                     by_turn.setdefault(part.number, []).append((field, getattr(part.labels, field)))
         return by_turn

@@ -1,22 +1,17 @@
 """Choosing the few sessions of an issue that are worth keeping as regression cases."""
 
-import re
-
-from spanjury_evaluator.domain.trace import EvalTrace
 from spanjury_evaluator.services.index import Index
+from spanjury_evaluator.services.production.drafting import words_of
 from spanjury_evaluator.services.production.issues import sessions_with
 
 CASES, MOST_READ = 3, 100
-
-# Latin words without digits, since ids differ between like questions; other scripts by letter.
-_WORDS = re.compile(r"(?<![a-z0-9])[a-z]+(?![a-z0-9])|[^\W\da-z_]")
 
 
 def unlike_sessions(index: Index, issue: str) -> list[str]:
     """The shortest of its latest sessions, then each time the one least like those chosen."""
     ids = sessions_with(index, issue, MOST_READ)
     usable = sorted(
-        (len(trace.turns), trace.session_id, _words(trace))
+        (len(trace.turns), trace.session_id, words_of(" ".join(t.input or "" for t in trace.turns)))
         for batch in index.read(ids)
         for trace in batch
         if trace.complete and trace.turns and all(turn.input for turn in trace.turns)
@@ -35,7 +30,3 @@ def unlike_sessions(index: Index, issue: str) -> list[str]:
     while len(chosen) < CASES and (rest := [id for id in words if id not in chosen]):
         chosen.append(min(rest, key=likeness))
     return chosen
-
-
-def _words(trace: EvalTrace) -> frozenset[str]:
-    return frozenset(_WORDS.findall(" ".join(turn.input or "" for turn in trace.turns).casefold()))
