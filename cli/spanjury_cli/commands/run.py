@@ -68,6 +68,12 @@ def run(
     mcp_proxies: Annotated[
         list[str] | None, Option("--mcp-proxy", help="The URL of a `spanjury mcp-proxy`.")
     ] = None,
+    cassette: Annotated[
+        Path | None, Option(help="Answer the model calls from this file, and send none.")
+    ] = None,
+    record: Annotated[
+        bool, Option("--record", help="Send the calls that the cassette lacks, and add them.")
+    ] = False,
     judge_model: JudgeModel = None,
     concurrency: Concurrency = None,
     repeats: Repeats = 1,

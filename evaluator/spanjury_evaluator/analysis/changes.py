@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -72,17 +72,24 @@ class _Tests:
         return set().union(*families)
 
 
-def changes(pairing: Pairing, profile: str | None, tolerance: Tolerance) -> list[Change]:
+def changes(
+    pairing: Pairing, profile: str | None, tolerance: Tolerance, left_out: Collection[Kind] = ()
+) -> list[Change]:
     seen: dict[str, float] = {}
     for old, current in pairing.pairs:
         seen |= old.values
         seen |= current.values
     amounts = [name for name in (*COSTS, *LATENCY_NAMES) if name in seen]
     names = [PASS_RATE, *(name for name in seen if name not in (PASS_RATE, *amounts)), *amounts]
+    names = [name for name in names if _kind(name) not in left_out]
     tests = _Tests()
     measured = [_measure(name, pairing, profile, tolerance, tests) for name in names]
     worse, better, fewer = (tests.findings(claim) for claim in ("worse", "better", "fewer"))
     return [_decide(change, worse, better, fewer) for change in measured]
+
+
+def _kind(name: str) -> Kind:
+    return "cost" if name in COSTS else "latency" if name in LATENCY_NAMES else "quality"
 
 
 def _decide(change: Change, worse: set[str], better: set[str], fewer: set[str]) -> Change:
@@ -98,7 +105,7 @@ def _decide(change: Change, worse: set[str], better: set[str], fewer: set[str]) 
 def _measure(
     name: str, pairing: Pairing, profile: str | None, tolerance: Tolerance, tests: _Tests
 ) -> Change:
-    kind: Kind = "cost" if name in COSTS else "latency" if name in LATENCY_NAMES else "quality"
+    kind = _kind(name)
     is_share = kind == "quality" and not is_rating(name, profile)
     before = [old.values.get(name) for old, _ in pairing.pairs]
     after = [current.values.get(name) for _, current in pairing.pairs]

@@ -8,7 +8,7 @@ from spanjury_collector.errors import UserError
 from spanjury_collector.phrases import Phrase, joined
 from spanjury_evaluator.analysis.changes import LARGE_CHANGE, SUSPICIOUS_P, Change, changes
 from spanjury_evaluator.analysis.outcomes import CaseOutcome, RunOutcomes, outcomes_of
-from spanjury_evaluator.analysis.pairing import pair
+from spanjury_evaluator.analysis.pairing import pair, unlike_amounts
 from spanjury_evaluator.analysis.steadiness import Steadiness
 from spanjury_evaluator.domain.contrast import Contrast
 from spanjury_evaluator.domain.record import Record
@@ -89,7 +89,7 @@ def compare(
         )
     tolerance, recheck = tolerance or Tolerance(), new.run.recheck
     steadiness = Steadiness(pairing, base.run.recheck, recheck)
-    rate, *others = changes(pairing, new.run.profile, tolerance)
+    rate, *others = changes(pairing, new.run.profile, tolerance, unlike_amounts(base.run, new.run))
     was_rechecked = recheck is not None and recheck.base_id == base.run.id
     moved = [_weigh(rate, steadiness, tolerance, was_rechecked), *others]
     plays = recheck.plays if recheck else {}
@@ -138,6 +138,13 @@ def _doubts(base: Run, new: Run) -> Iterator[Phrase]:
         if run.status != "done":
             facts = {"id": run.id, "status": run.status, "n": run.finished, "total": run.planned}
             yield Phrase("Run {id} is {status}: {n} of {total} results.", **facts)
+        if run.is_replayed:
+            yield Phrase(
+                "Run {id} was replayed from a cassette, so latency is not compared."
+                if base.is_replayed == new.is_replayed
+                else "Run {id} was replayed from a cassette, so latency and cost are not compared.",
+                id=run.id,
+            )
 
 
 def _fewer_scored(moved: Sequence[Change]) -> Iterator[Phrase]:
@@ -178,7 +185,7 @@ def _flips(
                 again=plays.get(current.position),
                 confirmed=current.position in broken,
             )
-            by_module[cause.module if cause else "unknown"].append(flip)
+            by_module[cause.blamed if cause else "unknown"].append(flip)
     ranked = sorted(by_module.items(), key=lambda item: -len(item[1]))
     return {module: tuple(flips) for module, flips in ranked}
 

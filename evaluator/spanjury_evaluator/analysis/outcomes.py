@@ -14,9 +14,10 @@ import msgspec
 from msgspec import Raw, Struct
 
 from spanjury_evaluator.analysis.figures import PASS_RATE, is_rating
-from spanjury_evaluator.analysis.folding import CASE_PRECEDENCE
+from spanjury_evaluator.analysis.folding import CASE_PRECEDENCE, blamed
 from spanjury_evaluator.domain.run import FullRun, Recheck, Run
 from spanjury_evaluator.domain.trace import EvalTrace
+from spanjury_evaluator.domain.verdict import Cause
 from spanjury_evaluator.metrics.measures import reported_costs, with_free_requests
 
 SCORES = {"pass": 1.0, "fail": 0.0}
@@ -33,6 +34,11 @@ class Blame(Struct, gc=False):
     evidence: str
     evidence_zh: str = ""
     turn: int | None = None
+    origin: str = "unknown"
+
+    @property
+    def blamed(self) -> str:
+        return blamed(Cause.model_construct(module=self.module, origin=self.origin))
 
 
 class Amounts(Struct, gc=False, frozen=True):
@@ -53,7 +59,6 @@ class Outcome(Struct, gc=False):
     verdicts: dict[str, Mark] = {}
     measures: Amounts = Amounts()
     case_hash: str = ""
-    trace: Raw = Raw(b"null")  # only from a file, and decoded only if the case flips
 
 
 class CaseOutcome:

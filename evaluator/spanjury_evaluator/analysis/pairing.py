@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from typing import Literal
 
 import msgspec
 from pydantic import ValidationError
@@ -38,6 +39,14 @@ def difference(base: Run, new: Run) -> Phrase | None:
                 "their {what} differs ({before} and {after})", what=what, before=before, after=after
             )
     return None
+
+
+def unlike_amounts(*runs: Run) -> set[Literal["cost", "latency"]]:
+    """What cannot be set side by side. A replay waits for no model, and its cost is a past one."""
+    replayed = {run.is_replayed for run in runs}
+    if True not in replayed:
+        return set()
+    return {"latency", "cost"} if False in replayed else {"latency"}
 
 
 def _yardstick(run: Run, other: Run) -> list[tuple[Phrase, object]]:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from spanjury_evaluator.analysis.figures import Figure, check_name, figures
+from spanjury_evaluator.analysis.aggregate import COSTS
+from spanjury_evaluator.analysis.figures import LATENCY_NAMES, Figure, check_name, figures
 from spanjury_evaluator.analysis.pairing import difference
 from spanjury_evaluator.domain.record import Record
 from spanjury_evaluator.domain.run import Run
@@ -33,11 +34,20 @@ def trend(runs: Iterable[Run], name: str) -> list[TrendPoint]:
             variant=run.variant,
             git_revision=run.git_revision,
             created_at=run.created_at,
-            figure=figures(run.summary).get(name),
+            figure=_figure(run, name),
             break_before=_break(before, run),
         )
         for before, run in zip([*done[:1], *done], done, strict=False)
     ]
+
+
+def _figure(run: Run, name: str) -> Figure | None:
+    """A replay's times and spend have no place in a line of live ones."""
+    return None if run.is_replayed and _is_amount(name) else figures(run.summary).get(name)
+
+
+def _is_amount(name: str) -> bool:
+    return name.partition(".")[0] in (*COSTS, *LATENCY_NAMES)
 
 
 def _break(before: Run, run: Run) -> str | None:

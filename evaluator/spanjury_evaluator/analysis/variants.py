@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from spanjury_collector.errors import UserError
 from spanjury_collector.phrases import Phrase
-from spanjury_evaluator.analysis.pairing import difference
+from spanjury_evaluator.analysis.pairing import difference, unlike_amounts
 from spanjury_evaluator.domain.record import Record
 from spanjury_evaluator.domain.run import Run
 from spanjury_evaluator.domain.summary import Summary
@@ -49,7 +49,8 @@ def side_by_side(runs: Sequence[Run]) -> VariantTable:
                 run=run.id,
                 reason=reason,
             )
-    costs = [_costs(run.summary) for run in runs]
+    mixes = "cost" in unlike_amounts(*runs)
+    costs = [{} if mixes else _costs(run.summary) for run in runs]
     shared = (name for name in ("usd", "tokens", "model_calls") if all(name in c for c in costs))
     cost_name = next(shared, None)
     variants = [
@@ -84,7 +85,8 @@ def _costs(summary: Summary) -> dict[str, float]:
 
 
 def _variant(label: str, run: Run, cost: float | None) -> Variant:
-    summary, latency = run.summary, run.summary.latency.get("end_to_end")
+    summary = run.summary
+    latency = None if run.is_replayed else summary.latency.get("end_to_end")
     return Variant(
         label=label,
         run_id=run.id,

@@ -11,17 +11,28 @@ from spanjury_evaluator.domain.values import decoded
 
 _DATE = r"\d{4}[-/年]\d\d?[-/月]\d\d?日?"
 _TIME = r"\d\d?:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
-_FRESH = re.compile(
-    rf"""(?<![0-9A-Za-z])(?:
-          {_DATE}[T ]?(?:{_TIME}|\d\d?:\d\d) | {_TIME}
+_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
+_WEEKDAY = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)"
+_WORD_START = r"(?:(?<![0-9A-Za-z])|(?<=\\n))"  # also after a line break in JSON text
+# Times and generated ids. Both patterns are also parts of the one that matches cassettes.
+FRESH = re.compile(
+    rf"""{_WORD_START}(?:
+          {_DATE}[T ]?(?:{_TIME}|\d\d?:\d\d|\d\d?[时点]\d\d?分(?:\d\d?秒)?) | {_TIME}
+        | {_WEEKDAY},?[ ](?:{_MONTH}[ ]+\d\d?|\d\d?[ ]{_MONTH}[ ]\d{{4}})[ ]{_TIME}(?:[ ]\d{{4}})?
+        | datetime\(\d{{4}}(?:,[ ]\d+){{4,6}} | 20\d{{6}}[T_-]\d{{6}}Z?
         | 1\d{{9}}(?:\d{{3}})?(?:\.\d+)?                    # seconds since 1970
         | [0-9a-fA-F]{{8}}(?:-[0-9a-fA-F]{{4}}){{3}}-[0-9a-fA-F]{{12}} | [0-9a-f]{{16,}}
         | (?:call|req|msg|resp|run|toolu|chatcmpl)[-_](?=[A-Za-z]*\d)[A-Za-z0-9]{{6,}}
+        | (?=\d{{0,15}}[a-f])(?=[a-f]{{0,15}}\d)[0-9a-f]{{8,15}}  # the start of a UUID
+        | 0[0-9A-HJKMNP-TV-Z]{{25}} | tmp[a-z0-9_]{{8}}         # a ULID, a temporary file
     )(?![0-9A-Za-z])""",
     re.VERBOSE,
 )
-_TODAY = re.compile(
-    rf"{_DATE}|(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day|(?:星期|周)[一二三四五六日天]"
+DAY = re.compile(
+    rf"""{_DATE} | \d\d?[/.]\d\d?[/.]\d{{4}} | \d\d?:\d\d(?:[ ][AP]M)?
+    | {_MONTH}[ ]\d\d?,?[ ]\d{{4}} | \d\d?[ ]{_MONTH}[ ]\d{{4}}
+    | (?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day | (?:星期|周)[一二三四五六日天]""",
+    re.VERBOSE,
 )
 _IN_WORDS = ascii_letters + digits
 _ABSENT = object()
@@ -34,11 +45,11 @@ class Steady:
         self._evidence = evidence
 
     def text(self, text: str | None) -> str:
-        return _FRESH.sub(self._blank, without_digests(text or ""))
+        return FRESH.sub(self._blank, without_digests(text or ""))
 
     def instructions(self, text: str) -> str:
         """A system prompt often says what day it is."""
-        return _TODAY.sub(self._blank, self.text(text))
+        return DAY.sub(self._blank, self.text(text))
 
     def value(self, value: Any) -> Any:
         """JSON text is read, so that its spacing and the order of its keys do not count."""

@@ -1,11 +1,18 @@
 """What a caller asks of a run. The command line, Python, HTTP and the dashboard share it."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
-from spanjury_collector.errors import UserError
+from spanjury_collector.errors import BadValue, UserError
 from spanjury_evaluator.domain.record import Section, describe
 
 
@@ -19,6 +26,8 @@ class RunRequest(Section):
     datasets: tuple[Path, ...] = ()
     mocks: tuple[Path, ...] = ()  # by default, the mock files that lie with the datasets
     mcp_proxies: tuple[str, ...] = ()
+    cassette: Path | None = None  # it answers the model calls
+    record: bool = False  # a call that the cassette lacks goes to the model, and is added
     scope: str | None = None
     metrics: tuple[str, ...] = ()
     profile: Literal["rubric"] | None = None
@@ -29,6 +38,14 @@ class RunRequest(Section):
     concurrency: PositiveInt | None = None
     timeout: PositiveFloat | None = None
     retries: NonNegativeInt | None = None
+
+    @model_validator(mode="after")
+    def _records_somewhere(self) -> Self:
+        if self.record and self.cassette is None:
+            raise BadValue(
+                "--record needs --cassette FILE; to score stored sessions, use --recorded"
+            )
+        return self
 
 
 def parse_request(fields: object) -> RunRequest:

@@ -156,6 +156,16 @@ class Recheck(Record):
         return sum(plays.total for plays in self.plays.values())
 
 
+class Playback(Record):
+    """What a run took from its cassette, and what it added."""
+
+    cassette: str  # the file's name
+    recording: bool = False
+    replayed: int = 0  # calls of the agent's
+    recorded: int = 0
+    missed: int = 0  # plays in which the agent made a call that the cassette lacks
+
+
 class Worker(Record):
     """The process that is working on a run."""
 
@@ -215,6 +225,12 @@ class Run(Record):
     finished: int = 0
     summary: Summary = Summary()
     recheck: Recheck | None = None
+    playback: Playback | None = None
+
+    @property
+    def is_replayed(self) -> bool:
+        """Whether a cassette stood in for the model, so that times and spend are not live ones."""
+        return self.playback is not None and self.playback.replayed > 0
 
     @property
     def passed_of(self) -> tuple[int, int]:

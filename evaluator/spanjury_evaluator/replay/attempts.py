@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,9 +16,14 @@ from spanjury_evaluator.domain.case import Case
 from spanjury_evaluator.domain.settings.agents import ReplaySettings
 from spanjury_evaluator.replay.inbox import Inbox
 from spanjury_evaluator.replay.mocks.delivery import Delivery, stop_for_strays, undecorated
+from spanjury_evaluator.replay.models.boundary import Boundary, Play, place_of
+from spanjury_evaluator.replay.models.intervention import Intervening, Intervention
+from spanjury_evaluator.replay.turnstile import Turnstile
 from spanjury_evaluator.system.targets import setup_errors
 
 RETRIED = ("timed_out", "transport_error")
+UNLABELLED = "a model call did not say which case it was for"
+LAST_REPLY_SECONDS = 2.0
 
 
 class Connection(Protocol):
@@ -39,6 +45,13 @@ def _turns(case: Case) -> list[dict[str, Any]]:
     ]
 
 
+async def _last_replies(play: Play) -> None:
+    """An agent may answer at a stream's last event, a moment before we hear that it has ended."""
+    deadline = time.monotonic() + LAST_REPLY_SECONDS
+    while play.unfinished > 0 and time.monotonic() < deadline:
+        await asyncio.sleep(0.005)
+
+
 @dataclass
 class CasePlayer:
     connection: Connection
@@ -47,18 +60,28 @@ class CasePlayer:
     delivery: Delivery
     mocks: Mapping[str, Any]  # by case id
     biz_code: str | None
+    boundary: Boundary
 
     def __post_init__(self) -> None:
         self._slots = asyncio.Semaphore(self.limits.concurrency)
+        self._turnstile = Turnstile()
         self._fault: UserError | None = None
         self._reported: set[str | None] = set()
 
-    async def play(self, case: Case) -> list[Attempt]:
+    async def play(
+        self, case: Case, repeat: int = 0, intervention: Intervention | None = None
+    ) -> list[Attempt]:
         """Every attempt at the case that reached the agent. The last one gives the answer."""
         attempts: list[Attempt] = []
         alone, retries = False, 0
         while True:
-            attempt = await self._attempt_in_turn(case, alone)
+            place = place_of(
+                case, repeat, intervention and intervention.name, self.mocks.get(case.id)
+            )
+            play = Play(
+                f"eval-{uuid.uuid4().hex[:20]}", place, intervention and Intervening(intervention)
+            )
+            attempt = await self._attempt_in_turn(case, play, alone)
             if attempt.ending == "unsent":
                 continue
             attempts.append(attempt)
@@ -66,7 +89,7 @@ class CasePlayer:
             if attempt.ending == "disturbed":
                 self._report(attempt.error)
             elif attempt.ending != "starved":
-                if attempt.ending not in RETRIED or retries == self.limits.retries:
+                if attempt.ending not in RETRIED or retries == self.limits.retries or play.problem:
                     return attempts
                 retries += 1
                 await asyncio.sleep(self.limits.retry_delay)
@@ -76,20 +99,20 @@ class CasePlayer:
         spec = self.delivery.for_agent(parse_spec(self.mocks.get(case.id) or {}))
         return {tool for tool, rules in spec.items() if PASSTHROUGH in rules}
 
-    async def _attempt_in_turn(self, case: Case, alone: bool) -> Attempt:
+    async def _attempt_in_turn(self, case: Case, play: Play, alone: bool) -> Attempt:
         """Once a fault in the set-up is known, no further case reaches the agent."""
-        async with self._slots:
+        async with self._slots, self._turnstile.entered(lambda: self.boundary.needs_one_at_a_time):
             if self._fault:
                 raise self._fault
             try:
-                with setup_errors():
-                    return await self._attempt(case, alone)
+                with setup_errors(), self.boundary.playing(play):
+                    return await self._attempt(case, play, alone)
             except UserError as error:
                 self._fault = error
                 raise
 
-    async def _attempt(self, case: Case, alone: bool) -> Attempt:
-        session_id, mocks = f"eval-{uuid.uuid4().hex[:20]}", self.mocks.get(case.id)
+    async def _attempt(self, case: Case, play: Play, alone: bool) -> Attempt:
+        session_id, mocks = play.session_id, self.mocks.get(case.id)
         biz_code = case.biz_code or self.biz_code
         script = Script(session_id, _turns(case), case.id, list(case.history), biz_code)
         if mocks is not None and self.delivery.is_function:
@@ -97,6 +120,10 @@ class CasePlayer:
             script.import_paths = self.delivery.import_paths
         async with self.delivery.case(session_id, mocks, case.id) as script.headers:
             attempt = await self.connection.play(script, alone=alone)
+        if attempt.ending == "answered":
+            await _last_replies(play)
+        if play.is_disturbed:
+            attempt.ending, attempt.error = "disturbed", UNLABELLED
         self.inbox.end_children(attempt)
         if attempt.undecorated:
             raise undecorated(", ".join(attempt.undecorated))

@@ -5,7 +5,7 @@ import shutil
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,8 @@ from spanjury_evaluator.domain.text import listing
 from spanjury_evaluator.replay.attempts import CasePlayer, Connection
 from spanjury_evaluator.replay.inbox import Inbox
 from spanjury_evaluator.replay.mocks.delivery import open_delivery
+from spanjury_evaluator.replay.models.boundary import Boundary
+from spanjury_evaluator.replay.models.serving import serving, stand_in_keys, watching_here
 from spanjury_evaluator.replay.plan import Plan
 from spanjury_evaluator.replay.supervisor import Supervisor
 from spanjury_evaluator.system.targets import is_url, load_target, setup_errors
@@ -38,6 +40,7 @@ PORT_POLL_SECONDS = 0.5
 class ReachedAgent:
     connection: Connection
     inbox: Inbox
+    boundary: Boundary
     url: str | None = None
     headers: dict[str, str] = field(default_factory=dict)
 
@@ -58,7 +61,7 @@ class _InProcess:
 
 @contextmanager
 def reach_agent(
-    store: Store, plan: Plan, run_id: str, function: Callable[..., Any] | None
+    store: Store, plan: Plan, run_id: str, function: Callable[..., Any] | None, boundary: Boundary
 ) -> Iterator[ReachedAgent]:
     """The agent, with its spans going to the store. A worker may still be loading it."""
     setup, target, inbox = plan.setup, plan.setup.target or "", Inbox(store)
@@ -69,8 +72,15 @@ def reach_agent(
         stack.callback(_store_the_rest, inbox)
         if plan.request.mcp_proxies or (is_remote and setup.http.traced):
             stack.enter_context(_taking_spans(store))
+        if boundary.is_watching and not is_remote:
+            address, keys = stack.enter_context(serving(boundary)), stand_in_keys(boundary)
+            if function:
+                stack.enter_context(watching_here(address, keys))
+            setup = setup.model_copy(update={"env": setup.env | keys})
+            plan = replace(plan, setup=setup, boundary_address=address)
         if not function and not is_remote:
-            yield ReachedAgent(stack.enter_context(closing(Supervisor(plan, run_id, inbox))), inbox)
+            supervisor = stack.enter_context(closing(Supervisor(plan, run_id, inbox)))
+            yield ReachedAgent(supervisor, inbox, boundary)
             return
         stack.enter_context(diverted(Reporter(inbox.take), instrument=not is_remote))
         cases: dict[str, OpenCase] = {}
@@ -84,7 +94,7 @@ def reach_agent(
         ready = ready_hook(setup.ready, lambda name: load_target(name, plan.folder), agent.headers)
         player = Player(agent, run_id, plan.limits.timeout, ready, cases)
         connection = _InProcess(stack.enter_context(closing(player)), tools)
-        yield ReachedAgent(connection, inbox, agent.url, dict(agent.headers))
+        yield ReachedAgent(connection, inbox, boundary, agent.url, dict(agent.headers))
 
 
 @asynccontextmanager
@@ -103,7 +113,9 @@ async def open_player(
         proxies=plan.request.mcp_proxies,
     ) as delivery:
         biz_code = plan.setup.biz_code
-        yield CasePlayer(agent.connection, agent.inbox, plan.limits, delivery, mocks, biz_code)
+        yield CasePlayer(
+            agent.connection, agent.inbox, plan.limits, delivery, mocks, biz_code, agent.boundary
+        )
 
 
 def _http_agent(plan: Plan) -> Agent:

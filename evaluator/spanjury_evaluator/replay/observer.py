@@ -19,6 +19,8 @@ from spanjury_evaluator.replay.arrivals import Arrivals
 from spanjury_evaluator.replay.attempts import RETRIED, CasePlayer
 from spanjury_evaluator.replay.inbox import CUT_SHORT
 from spanjury_evaluator.replay.mocks.delivery import undecorated
+from spanjury_evaluator.replay.models.intervention import Intervention
+from spanjury_evaluator.replay.models.scoring import unanswered
 from spanjury_evaluator.replay.plan import Plan
 
 NO_SPANS = (
@@ -48,13 +50,16 @@ class Observer:
         self._spans_come_late = not player.delivery.is_function and plan.setup.http.traced
         self._warned: set[str] = set()
 
-    async def observe(self, pending: CaseResult) -> CaseResult:
+    async def observe(
+        self, pending: CaseResult, intervention: Intervention | None = None
+    ) -> CaseResult:
         """The result with its trace, which has the words as they were said.
 
         Stored spans have credentials masked, which must not hide from a metric that one leaked.
+        The result is still pending, unless the model boundary could not answer its calls.
         """
         case, delivery = pending.case, self._player.delivery
-        *earlier, last = attempts = await self._player.play(case)
+        *earlier, last = attempts = await self._player.play(case, pending.repeat, intervention)
         trace = await self._trace(last)
         if any(step.error == CUT_SHORT for turn in trace.turns for step in turn.steps):
             trace = _with_outcomes_unknown(trace, CUT_SHORT)
@@ -78,7 +83,9 @@ class Observer:
             "retries": sum(attempt.ending in RETRIED for attempt in earlier),
             "retried_usd": self._spend(before),
         }
-        return pending.model_copy(update=changes)
+        observed = pending.model_copy(update=changes)
+        problem = self._player.boundary.problem_of(last, trace, is_remote=not delivery.is_function)
+        return unanswered(observed, problem) if problem else observed
 
     async def _earlier_trace(self, attempt: Attempt) -> EvalTrace:
         trace = await self._trace(attempt)

@@ -24,6 +24,7 @@ class Plan:
     extra_metrics: tuple[Metric, ...]
     cwd: Path  # the agent's working folder, where the request's relative paths start
     cases: tuple[Case, ...] = ()
+    boundary_address: str | None = None  # where a worker asks about its model calls
 
     @property
     def datasets(self) -> tuple[Path, ...]:

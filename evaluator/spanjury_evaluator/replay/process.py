@@ -85,6 +85,7 @@ class WorkerProcess:
                 "case_arguments": plan.case_arguments,
                 "ready": setup.ready,
                 "run_id": run_id,
+                "boundary": plan.boundary_address,
                 "mask_key": current_key().hex(),  # so that its masks compare with ours
                 "timeout": self._timeout,
                 # A caller of `evaluate` may name any module that it could import itself.

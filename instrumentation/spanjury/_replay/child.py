@@ -15,6 +15,7 @@ from spanjury import mocks
 from spanjury._context import context_from, using
 from spanjury._export.pipeline import pipeline
 from spanjury._frameworks import intercept_frameworks
+from spanjury._replay import models
 from spanjury._replay.address import Ticket
 from spanjury._replay.reporter import Reporter
 from spanjury._replay.wire import Channel, Frame, encode
@@ -58,6 +59,10 @@ class Parent:
         reply = self._exchange(Frame.MESSAGE, encode({"ask": "functions"}))
         return list(reply["value"]) if reply else []
 
+    def boundary(self) -> str | None:
+        reply = self._exchange(Frame.MESSAGE, encode({"ask": "boundary"}))
+        return reply["value"] if reply else None
+
     def send(self, kind: Frame, payload: bytes) -> None:
         self._exchange(kind, payload)
 
@@ -96,6 +101,7 @@ def join(ticket: Ticket) -> None:
     if key := parent.mask_key():
         use_key(key)
     replace_on_import(parent.functions())
+    models.watch(parent.boundary())
     attach(context_from(ticket.context))
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from spanjury._replay import launching
+from spanjury._replay import launching, models
 from spanjury._replay.player import OpenCase
 from spanjury._replay.wire import Channel, Frame, Send
 from spanjury._steps.functions import replaced_functions
@@ -53,6 +53,8 @@ class Host:
     def _reply(
         self, ask: str, session: str | None = None, tool: str = "", **call: Any
     ) -> dict[str, Any]:
+        if ask == "boundary":
+            return {"value": models.address}
         if ask == "mask_key":
             return {"value": current_key().hex()}
         if ask == "functions":

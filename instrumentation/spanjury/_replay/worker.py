@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from spanjury._frameworks import intercept_frameworks
+from spanjury._replay import models
 from spanjury._replay.address import VARIABLE, Ticket
 from spanjury._replay.agent import function_agent
 from spanjury._replay.host import Host
@@ -50,6 +51,7 @@ def serve(connection: socket.socket, address: Path) -> None:
     cases: dict[str, OpenCase] = {}
     with diverted(Reporter(channel.send)), Host(address, channel.send, cases).serving():
         os.environ[VARIABLE] = str(Ticket(str(address)))
+        models.watch(job["boundary"])
         intercept_frameworks()  # before the import, to hear of the tools that it makes
         try:
             player = _load(job, cases)

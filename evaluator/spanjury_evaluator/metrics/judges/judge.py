@@ -2,12 +2,12 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import replace
 from functools import partial
 from hashlib import sha256
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
 from spanjury.masking import mask
@@ -19,7 +19,7 @@ from spanjury_evaluator.domain.run import JudgeRecord
 from spanjury_evaluator.domain.settings.judge import JudgeSettings
 from spanjury_evaluator.domain.verdict import Verdict
 from spanjury_evaluator.llm.cache import Cache
-from spanjury_evaluator.llm.completions import Spend
+from spanjury_evaluator.llm.completions import Completion, Spend
 from spanjury_evaluator.llm.errors import BadReply, JudgeError, JudgeStopped
 from spanjury_evaluator.llm.quoting import language_of, quote
 from spanjury_evaluator.llm.replies import R, read_reply, schema_of
@@ -45,9 +45,24 @@ T = TypeVar("T")
 MOST_CHARACTERS = 2_000_000  # of one prompt
 
 
+class Recorder(Protocol):
+    """A cassette, as the judge sees it."""
+
+    is_offline: bool
+
+    async def complete(
+        self, request: dict[str, Any], live: Callable[[], Awaitable[Completion]]
+    ) -> tuple[Completion, bool]:
+        """The reply, and whether it is a recorded one."""
+
+
 @asynccontextmanager
 async def open_judge(
-    settings: JudgeSettings, prices: Prices | None = None, *, model: str | None = None
+    settings: JudgeSettings,
+    prices: Prices | None = None,
+    *,
+    model: str | None = None,
+    recorder: Recorder | None = None,
 ) -> AsyncIterator["Judge | None"]:
     """The judge that `model` or SPANJURY_JUDGE_MODEL names; None where neither does."""
     if not (model := model or settings.model):
@@ -55,10 +70,13 @@ async def open_judge(
         return
     from spanjury_evaluator.llm.endpoint import Endpoint
 
+    if recorder and recorder.is_offline:  # it is never called, so it needs no address or key
+        settings = settings.model_copy(update={"base_url": "http://localhost"})
     endpoint = Endpoint(model, settings)
     try:
-        with closing(Cache(make_home() if settings.cache else None)) as cache:
-            yield Judge(endpoint, cache, settings, prices or Prices())
+        # What the cache answered would be missing from a cassette.
+        with closing(Cache(make_home() if settings.cache and not recorder else None)) as cache:
+            yield Judge(endpoint, cache, settings, prices or Prices(), recorder)
     finally:
         await endpoint.close()
 
@@ -92,8 +110,14 @@ def prompts_in_use(settings: JudgeSettings) -> dict[str, Prompt]:
 
 class Judge:
     def __init__(
-        self, endpoint: "Endpoint", cache: Cache, settings: JudgeSettings, prices: Prices
+        self,
+        endpoint: "Endpoint",
+        cache: Cache,
+        settings: JudgeSettings,
+        prices: Prices,
+        recorder: Recorder | None = None,
     ) -> None:
+        self._recorder = recorder
         self._endpoint, self._cache, self._settings = endpoint, cache, settings
         self._prompts = prompts_in_use(settings)
         self._versions = {name: prompt.version for name, prompt in self._prompts.items()}
@@ -180,8 +204,17 @@ class Judge:
     async def _call(
         self, system: str, user: str, kind: type[R], read: Callable[[R], T]
     ) -> tuple[R, T]:
-        completion = await self._endpoint.complete(system, user, schema_of(kind))
-        self._spend.add(completion)
+        live = partial(self._endpoint.complete, system, user, schema_of(kind))
+        if self._recorder:
+            asked = {"model": self._endpoint.model, "system": system, "user": user}
+            chosen = {"temperature": self._settings.temperature, **self._settings.options}
+            completion, was_recorded = await self._recorder.complete(chosen | asked, live)
+        else:
+            completion, was_recorded = await live(), False
+        if was_recorded:
+            self._cache_hits += 1
+        else:
+            self._spend.add(completion)
         reply = read_reply(completion.text(system + user), kind)
         return reply, read(reply)
 

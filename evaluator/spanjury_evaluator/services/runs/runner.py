@@ -10,10 +10,19 @@ from typing import TYPE_CHECKING, Any
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.analysis.aggregate import summarize
 from spanjury_evaluator.diagnosis.masking import masked
-from spanjury_evaluator.diagnosis.results import finish
 from spanjury_evaluator.diagnosis.scoring import Scorer
-from spanjury_evaluator.domain.run import CaseResult, FullRun, JudgeRecord, Run, RunStatus, now
+from spanjury_evaluator.domain.run import (
+    CaseResult,
+    FullRun,
+    JudgeRecord,
+    Playback,
+    Run,
+    RunStatus,
+    now,
+)
 from spanjury_evaluator.metrics.judges.judge import Judge, open_judge
+from spanjury_evaluator.replay.models.boundary import Boundary, open_boundary
+from spanjury_evaluator.replay.models.scoring import CassetteRecorder, score
 from spanjury_evaluator.replay.plan import Plan
 from spanjury_evaluator.storage.archive import Archive
 
@@ -46,6 +55,8 @@ class Runner:
         self.stop = threading.Event()
         self._judge: Judge | None = None
         self._earlier_judge = run.judge  # what a resumed run has spent so far
+        self._earlier_playback = run.playback
+        self._boundary = Boundary(None)
         self._observer: Observer | None = None
         self._unsaved: dict[int, CaseResult] = {}
         self._next_summary = 0.0
@@ -55,9 +66,14 @@ class Runner:
         """Faults in the set-up raise. Later ones stop the run, which can then be resumed."""
         settings = self.plan.settings
         async with AsyncExitStack() as stack:
+            self._boundary = stack.enter_context(open_boundary(self.plan))
+            cassette = self._boundary.cassette
             agent = self._reach_agent(stack)  # first, so that it loads while the judge does
             judging = open_judge(
-                settings.judge, settings.prices, model=self.plan.request.judge_model
+                settings.judge,
+                settings.prices,
+                model=self.plan.request.judge_model,
+                recorder=cassette and CassetteRecorder(cassette, "judge"),
             )
             self._judge = await stack.enter_async_context(judging)
             scorer = self.plan.scorer(self._judge)
@@ -81,7 +97,9 @@ class Runner:
             return None
         from spanjury_evaluator.replay.connect import reach_agent
 
-        reaching = reach_agent(self.archive.store, self.plan, self.run.id, self.function)
+        reaching = reach_agent(
+            self.archive.store, self.plan, self.run.id, self.function, self._boundary
+        )
         return stack.enter_context(reaching)
 
     async def _set_up_and_score(
@@ -144,6 +162,8 @@ class Runner:
 
     async def _checkpoint(self) -> None:
         unsaved, self._unsaved = self._unsaved, {}
+        if self._boundary.cassette:  # first: a resumed run does not play a saved case again
+            await asyncio.to_thread(self._boundary.cassette.save_now_and_then)
         await asyncio.to_thread(self._save, unsaved)
         if await asyncio.to_thread(self.archive.cancellations.get, self.run.id):
             self.stop.set()
@@ -161,8 +181,7 @@ class Runner:
             assert self._observer
             # Kept before it is scored, so that a resumed run need not ask the agent again.
             result = self.results[result.position] = await self._observer.observe(result)
-        assert result.trace
-        self._keep(await finish(result, result.trace, scorer, self.plan.settings.prices))
+        self._keep(await score(self._boundary, result, scorer, self.plan.settings.prices))
 
     async def _contrast_failures(self) -> None:
         if not any(result.status == "fail" for result in self.results):
@@ -188,9 +207,20 @@ class Runner:
             # A long run's summary is slow, so it may take only a small share of the time.
             self._next_summary = started + 50 * (time.monotonic() - started)
         progress = {"finished": _count_finished(results), "judge": self._judge_record()}
+        changes["playback"] = self._playback()
         self.run = self.run.model_copy(update={**changes, **progress, "updated_at": now()})
         self.archive.save_results(self.run.id, list(map(_as_stored, unsaved.values())))
         self.archive.save(self.run)
+
+    def _playback(self) -> Playback | None:
+        earlier, counts = self._earlier_playback, self._boundary.totals
+        if (cassette := self._boundary.cassette) is None:
+            return earlier
+        so_far = {
+            name: counts[name] + getattr(earlier, name, 0)
+            for name in ("replayed", "recorded", "missed")
+        }
+        return Playback(cassette=cassette.path.name, recording=cassette.recording, **so_far)
 
     def _judge_record(self) -> JudgeRecord | None:
         return self._judge.record().after(self._earlier_judge) if self._judge else None

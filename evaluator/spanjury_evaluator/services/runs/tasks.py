@@ -22,6 +22,7 @@ from spanjury_evaluator.domain.request import RunRequest, parse_request
 from spanjury_evaluator.domain.run import CaseResult, FullRun, Origin, Run, Worker
 from spanjury_evaluator.domain.settings.file import Settings
 from spanjury_evaluator.domain.trace import EvalTrace
+from spanjury_evaluator.replay.models.scoring import BOUNDARY
 from spanjury_evaluator.replay.plan import Plan
 from spanjury_evaluator.services.runs.lock import StillRunning, locked
 from spanjury_evaluator.services.runs.planning import plan_run, resolve
@@ -98,15 +99,18 @@ def rescore(
         raise UserError(
             "only a finished replay can be scored again, and {run} is not one", run=old.id
         )
-    plan = plan_of(old, settings, {"judge_model": None, "name": None, **changes})
+    afresh = {"judge_model": None, "name": None, "cassette": None, "record": False}
+    plan = plan_of(old, settings, afresh | changes)
     kept = {"id", "position", "repeat", "retries", "retried_usd", "session_id", "trace"}
     kept |= {"case", "case_hash", "verdicts"}  # a verdict stands where a mask now hides the answer
     results = [
-        CaseResult(**{name: value for name, value in result if name in kept})
+        result  # its trace is of an agent that was refused its model
+        if result.primary == BOUNDARY
+        else CaseResult(**{name: value for name, value in result if name in kept})
         for result in archive.results(old.id, traces=True)
     ]
     origin = {"dataset_hash": old.dataset_hash, "git_revision": old.git_revision}
-    run = _new_run(plan, len(results)).model_copy(update=origin)
+    run = _new_run(plan, len(results)).model_copy(update={**origin, "playback": old.playback})
     return _work(archive, plan, run, results, progress)
 
 

@@ -1,0 +1,1 @@
+"""The model boundary: where a run records, replays and alters the calls that models get."""

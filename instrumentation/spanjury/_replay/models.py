@@ -1,0 +1,154 @@
+"""The agent's end of the model boundary: before each model call, it asks the run what to do."""
+
+import json
+import os
+import re
+import socket
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from opentelemetry import baggage
+
+from spanjury._replay.wire import Channel
+from spanjury.mock_wire import CASE
+from spanjury.mocks import Halted
+
+# On a call that the run has been asked about, so that a model proxy does not ask again.
+SEEN_HEADER = "spanjury-seen"
+
+# How the paths of model APIs end. Only that end is kept: the rest may name a host or an account.
+_ENDPOINT = re.compile(
+    r"(?:/(?:chat/)?completions(?:_v2)?|/responses(?:/compact)?|(?<=/v1)/messages(?:/count_tokens)?"
+    r"|/embeddings|/v\d/(?:embed|rerank)|/moderations|/images/(?:generations|edits)"
+    r"|/audio/(?:speech|transcriptions|translations)|/services/(?:aigc|embeddings|rerank)/.+"
+    r"|/models/[^/]+:(?:\w*[gG]enerateContent|\w*[eE]mbedContents?|\w*[pP]redict|countTokens)"
+    r"|/model/[^/]+/(?:converse|invoke)[\w-]*)$"
+)
+_OLLAMA = re.compile(r"/api/(?:chat|generate|embed)$")
+# Other services have such paths too, as a survey's /responses does, but take none of these fields.
+_MODEL_FIELDS = re.compile(rb'"(?:model|messages|prompt|input)"')
+_KEY_NAME = re.compile(r"KEY|TOKEN|SECRET", re.IGNORECASE)
+
+address: str | None = None  # of the run's socket, while this process's model calls are watched
+_unwatched = ContextVar("spanjury.unwatched", default=False)
+
+
+def watch(run_address: str | None) -> None:
+    global address
+    address = run_address
+    if address:
+        from spanjury._replay.model_clients import intercept_clients
+
+        intercept_clients()
+
+
+@contextmanager
+def unwatched() -> Iterator[None]:
+    """For a run's own calls, which reach the cassette without HTTP."""
+    token = _unwatched.set(True)
+    try:
+        yield
+    finally:
+        _unwatched.reset(token)
+
+
+def is_watched() -> bool:
+    return address is not None and not _unwatched.get()
+
+
+def endpoint_of(method: str, url: str, body: bytes | None) -> str | None:
+    """Such as `/chat/completions`, if the request is a model call. `body` is None if unknown."""
+    path = urlsplit(url).path.rstrip("/")
+    if method.upper() != "POST":
+        return None
+    if body and b'"model"' in body and (found := _OLLAMA.search(path)):
+        return found[0]
+    if not (found := _ENDPOINT.search(path)):
+        return None
+    is_common = found[0] in ("/responses", "/messages", "/completions")
+    return None if is_common and body is not None and not _MODEL_FIELDS.search(body) else found[0]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A response that stands in for the model's."""
+
+    status: int
+    content_type: str
+    text: str
+
+    @property
+    def body(self) -> bytes:
+        return self.text.encode(errors="replace")
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {
+            "content-type": self.content_type,
+            "content-length": str(len(self.body)),
+            "x-should-retry": "false",  # which OpenAI's and Anthropic's clients obey
+        }
+
+
+@dataclass(frozen=True)
+class Live:
+    """A call that goes to the model. The run wants its response if it has given a `number`."""
+
+    body: bytes
+    headers: dict[str, str]  # to be set on the request
+    number: int | None
+
+    def report(self, status: int, body: bytes) -> None:
+        _ask("answered", number=self.number, status=status, body=body.decode(errors="replace"))
+
+
+def decide(endpoint: str, url: str, body: bytes, header_values: Iterable[str]) -> Answer | Live:
+    keys = _key_variables(header_values)
+    told = _ask("call", endpoint=endpoint, body=body.decode(errors="replace"), keys=keys)
+    if told is None:  # the run has gone, and may have forbidden live calls
+        return refusal("the run that this call belongs to has ended")
+    if "halt" in told:
+        raise Halted(told["halt"])
+    if "answer" in told:
+        return Answer(**told["answer"])
+    sent = told["edited"].encode() if "edited" in told else body
+    headers = {"Content-Length": str(len(sent))} if "edited" in told else {}
+    if "number" in told:
+        headers["Accept-Encoding"] = "identity"
+    if urlsplit(url).hostname in ("localhost", "127.0.0.1"):
+        headers[SEEN_HEADER] = "1"
+    return Live(sent, headers, told.get("number"))
+
+
+def refusal(reason: str) -> Answer:
+    """An error in a shape that the clients of all three APIs show."""
+    error = {"type": "invalid_request_error", "message": f"Spanjury: {reason}"}
+    return Answer(400, "application/json", json.dumps({"type": "error", "error": error}))
+
+
+def check_unanswerable(endpoint: str, client: str) -> None:
+    """For a model call that can be seen but not answered. It raises unless that may go out."""
+    told = _ask("unanswerable", endpoint=endpoint, client=client)
+    if told is None or told["refused"]:
+        raise PermissionError(f"Spanjury cannot replay a call to {endpoint} made with {client}")
+
+
+def _key_variables(header_values: Iterable[str]) -> list[str]:
+    """The names of the variables that hold the call's key. The key itself stays here."""
+    sent = {str(value).removeprefix("Bearer ") for value in header_values} - {""}
+    return sorted(name for name in os.environ if _KEY_NAME.search(name) and os.getenv(name) in sent)
+
+
+def _ask(ask: str, **facts: object) -> dict[str, Any] | None:
+    """On a connection of its own, which suits any thread and any fork."""
+    with suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
+        channel = Channel(connection)
+        connection.connect(address or "")
+        channel.tell(ask=ask, session=baggage.get_baggage(CASE), **facts)
+        for _, reply in channel.frames():
+            return dict(json.loads(reply))
+    return None
