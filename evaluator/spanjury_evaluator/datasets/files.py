@@ -286,8 +286,10 @@ def _cases_in(document: Document) -> Iterator[Document]:
 
 
 def _cases_key(value: dict[str, Any]) -> str | None:
-    lists = (key for key in value if fold(key) in _LISTS and isinstance(value[key], list | None))
-    key = None if adk.is_old_session(value) else next(lists, None)
+    lists = (k for k in value if fold(k) in _LISTS)
+    key = next((k for k in lists if isinstance(value[k], list) or fold(k).endswith("cases")), None)
+    if key and (adk.is_old_session(value) or value.keys() & {"messages", "inputs", "vars"}):
+        return None
     fields = {field_named(Case, name) for name in value} if key else set()
     # A field beside the list could be meant for every case, so it is not dropped in silence.
     return None if fields - {None, "id", "notes", "metadata", "source"} else key

@@ -94,7 +94,7 @@ def _add_each(checks: list[Fields], fields: Fields, variables: Fields, folder: P
         except BadValue as error:
             faults.append(error.phrase)
     if faults:
-        raise BadValue(joined(". ", faults))
+        raise BadValue(joined("; ", faults))
 
 
 def _choices(value: Any) -> list[Any]:

@@ -38,7 +38,7 @@ def corrections(trace: EvalTrace) -> Iterator[Correction]:
             for name, value in call.arguments.items():
                 alike = unused[_shape(str(value))] if _is_id(value) else []
                 is_near = len(alike) == 1 and closest(str(value).upper(), [alike[0].upper()])
-                if is_near and str(value) not in said and not _was_told(value, call, trace):
+                if is_near and str(value) not in said and not _was_told(value, call, turn, trace):
                     right = int(alike[0]) if type(value) is int and alike[0].isdigit() else alike[0]
                     yield Correction(number, call.name, name, value, right)
 
@@ -58,9 +58,9 @@ def _shape(word: str) -> str:
     return re.sub("[A-Za-z]", "a", re.sub(r"\d", "0", re.sub("[-_# ]", "", word)))
 
 
-def _was_told(value: Any, call: ToolCall, trace: EvalTrace) -> bool:
+def _was_told(value: Any, call: ToolCall, turn: Turn, trace: EvalTrace) -> bool:
     before = takewhile(lambda each: identity(each) != identity(call), trace.tool_calls)
-    return mentions(searchable(each.result for each in before), str(value))
+    return mentions(searchable([turn.history, *(each.result for each in before)]), str(value))
 
 
 def expected_calls(found: Sequence[Correction], turn: Turn) -> dict[str, Any]:
