@@ -87,3 +87,10 @@ def test_a_run_that_reports_a_declined_call_goes_on_with_its_turn():
         "No",
         [("refund", None)],
     )
+
+
+def test_tools_that_only_a_finish_reason_shows_are_unknown_and_not_absent():
+    root = agent(0, 9)
+    asking = chat(1, 2, root, more={"gen_ai.response.finish_reasons": ["TOOL_CALLS"]})
+    assert read(root, asking, chat(3, 4, root)).model_dump()["tool_calls"] is None
+    assert read(root, chat(1, 2, root), chat(3, 4, root)).model_dump()["tool_calls"] == []

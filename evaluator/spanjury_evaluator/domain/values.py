@@ -71,7 +71,7 @@ def shallow(value: Any) -> Any:
 
 def first(values: Mapping[str, Any], keys: Iterable[str]) -> Any:
     for key in keys:
-        if (value := values.get(key)) is not None:
+        if key in values and (value := values[key]) is not None:
             return value
     return None
 

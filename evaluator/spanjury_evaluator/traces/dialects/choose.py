@@ -43,9 +43,9 @@ _BY_SCOPE: dict[str, type[GenAI]] = {
 
 
 def read_span(span: Span, logged: Sequence[Event], cache: PromptCache) -> GenAI:
-    for key, dialect in _BY_KEY.items():
+    for key in _BY_KEY:
         if key in span.attributes:
-            return dialect(span, logged, cache)
+            return _BY_KEY[key](span, logged, cache)
     return _of_scope(span.scope)(span, logged, cache)
 
 

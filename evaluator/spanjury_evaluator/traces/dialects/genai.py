@@ -50,7 +50,7 @@ _PAUSES = re.compile(
 )
 _JUMPS = re.compile(r"(?:\w+\.)*ParentCommand\b|Command\(graph=")
 _RAISED_KEYS = {keys.STATUS_MESSAGE, keys.ERROR_TYPE}
-_FAILURES = keys.FAILURE_VALUES.items()
+_ROLES, _FAILURES = ROLES.items(), keys.FAILURE_VALUES.items()
 _MODEL_KEYS = frozenset(keys.MODEL)
 # In a span's operation, name or model: what is no call to a language model.
 _NO_CHAT = re.compile("embed|rerank|agent|framework|image|speech|transcri|moderat", re.IGNORECASE)
@@ -85,10 +85,10 @@ class GenAI:
         for part, named in NAMED_ROLES:
             if part in self.span.name:
                 return named
-        for key, roles in ROLES.items():
+        for key, roles in _ROLES:
             if key in self.attributes and (role := roles.get(self.attributes[key])):
                 # ADK adds a span that sums up the tool calls which ran side by side.
-                is_summary = self.attributes.get("gen_ai.tool.name") == "(merged tools)"
+                is_summary = role == "tool" and self.get("gen_ai.tool.name") == "(merged tools)"
                 return None if is_summary else role
         return None
 

@@ -85,7 +85,6 @@ def assemble(
     ):
         # A message that got no reply stands right before this one in the conversation.
         said = said.rpartition(f"{earlier.input}\n")[2] or said
-    hiding = [node for node in nodes if node.read.hides_tools]
     first_token = _first_token_ns(root, answering)
     return Turn(
         input=said,
@@ -101,8 +100,7 @@ def assemble(
         if waited and root and (first_token or 0) > root.end
         else wait_ms(start, first_token),
         traced=len(nodes) > 1 or root is None,
-        # A call with no span was read from the messages, which then show the others too.
-        shows_tools=not hiding or not all(run.span for run in tools),
+        shows_tools=_shows_tools(nodes, models, tools, has_handoffs=bool(transfers)),
         steps=graph.steps(),
         inferred_route=inferred_route(
             nodes, acting, list(decided.values()), rules, searched=bool(searched)
@@ -163,6 +161,19 @@ def _enclosing_spans(root: Node | None, end: int) -> list[Node]:
             break
         enclosing.append(entries[end])
     return enclosing
+
+
+def _shows_tools(
+    nodes: list[Node], models: list[Node], tools: list[ToolRun], *, has_handoffs: bool
+) -> bool:
+    if [node for node in nodes if node.read.hides_tools]:
+        # A call with no span was read from the messages, which then show the others too.
+        return not all(run.span for run in tools)
+    if tools or has_handoffs:
+        return True
+    # With content capture off, a finish reason may be all that is left of a round of tools.
+    unread = (call for call in models[:-1] if not call.known(lambda read: read.reply))
+    return not any(map(asks_for_tools, unread))
 
 
 def _summed_agents(nodes: list[Node], models: list[Node]) -> list[Node]:
