@@ -66,7 +66,7 @@ def read_messages(value: Any, role: str = "user") -> list[Message]:
             messages += _read_message(item, role)
         elif isinstance(held, str):
             messages.append(Message(role=role, content=held))
-        elif isinstance(held, list) and held is item.get("messages"):
+        elif isinstance(held, list) and "messages" in item:
             # LangGraph takes bare text in its list as the user's.
             said = [{"content": each} if isinstance(each, str) else each for each in held]
             messages += read_messages(said, role)

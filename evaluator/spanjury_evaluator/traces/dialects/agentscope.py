@@ -49,11 +49,9 @@ class AgentScope(GenAI):
 
     def result(self) -> str | None:
         value = structure(text := super().result())
-        blocks = dig(value, "content") if dig(value, "state") else value
+        # A failure keeps its envelope, which is all that shows it to be one.
+        blocks = dig(value, "content") if dig(value, "state") == "success" else value
         return result_text(blocks) if isinstance(blocks, list) else text
-
-    def is_error_result(self) -> bool:
-        return bool(dig(structure(super().result()), "state") == "error")
 
     def _pending(self) -> list[Any]:
         return [name for key in _PENDING for name in as_list(decoded(self.get(key)))]
