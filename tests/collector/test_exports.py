@@ -109,6 +109,8 @@ def test_langfuse_from_its_api_and_its_batch_exports(load):
         writer.writeheader()
         writer.writerows({key: json.dumps(v or "") for key, v in row.items()} for row in rows)
     assert_is_the_bike(load(Path("export.csv")))
+    rows[0]["input"] = str({"question": ASKED})  # as pandas writes it
+    assert_is_the_bike(load(rows))
 
 
 def test_langfuse_traces_of_one_model_call_each_join_into_a_turn(load):

@@ -18,6 +18,7 @@ from spanjury_collector.formats.values import (
     duration_ns,
     first,
     hex_id,
+    is_python,
     nanoseconds,
 )
 from spanjury_collector.sql.keys import ROLES
@@ -191,4 +192,4 @@ def _unquoted(value: Any) -> Any:
     with suppress(ValueError):
         while isinstance(value, str) and value.startswith('"'):
             value = json.loads(value)
-    return value
+    return decoded(value) if is_python(value) else value

@@ -15,6 +15,7 @@ from spanjury_collector.formats.values import (
     duration_ns,
     first,
     hex_id,
+    is_python,
     nanoseconds,
 )
 from spanjury_collector.records import Event
@@ -126,7 +127,7 @@ def _opened(key: str, cell: Any) -> Any:
     if not isinstance(cell, str) or key in _TEXTS:
         return cell
     is_list = key == "events" or key.endswith(_LISTS)
-    value = decoded(cell) if is_list or cell.startswith(("{'", "[{'", "['")) else cell
+    value = decoded(cell) if is_list or is_python(cell) else cell
     if is_list and isinstance(value, str):
         raise BadValue("{column} cannot be read from CSV; save the spans as JSON", column=key)
     return value

@@ -51,6 +51,11 @@ def decoded(value: Any) -> Any:
     return value
 
 
+def is_python(value: Any) -> bool:
+    """Whether it is a list or a dict as Python prints it."""
+    return isinstance(value, str) and value.startswith(("{'", "[{'", "['"))
+
+
 def hex_id(id: Any, digits: int) -> str:
     """An OTLP id. One that is too long, or no hex, is hashed, so that its references still meet."""
     if id is None or id == "":
