@@ -88,8 +88,9 @@ def _table(found: IssueList) -> Table:
 
 def _lines(view: IssueView) -> Iterator[Text]:
     yield Text(one_line(str(view.title)), "bold red")
-    wasted = view.wasted and f" · wasted {view.wasted}"
-    yield Text(one_line(f"{view.basis}{wasted}"))
+    yield Text(one_line(str(view.basis)))
+    if view.wasted:
+        yield Text(f"Wasted {view.wasted}")
     if (tracked := view.tracked) and tracked.trend:
         seen = f" {_when(tracked.first_seen)} to {_when(tracked.last_seen)}"
         yield Text.assemble((_sparkline(tracked.trend), "cyan"), seen)
@@ -97,7 +98,7 @@ def _lines(view: IssueView) -> Iterator[Text]:
         yield Text(one_line(str(view.onset)), "yellow")
     yield Text(one_line(f"{view.issue.examples[0]}: {view.evidence}"))
     if view.contrast:
-        yield Text(one_line(str(view.contrast)))
+        yield Text(one_line(str(view.contrast), 160))
     yield Text(one_line(str(view.advice)), "dim")
 
 

@@ -114,7 +114,10 @@ def describe(
     pattern, seen = Pattern.of(example), set(certainties)
     shared = dict(set(names_in(example).items()).intersection(*(each.items() for each in names)))
     name, advice = advise(example.module, example.origin, example.kind, example.agent, shared)
-    if pattern.metric:
+    if pattern.metric == "user_satisfaction":
+        name = Phrase("Rated down by the user")
+        advice = Phrase("Read what these users said, or set a judge to find the cause.")
+    elif pattern.metric:
         name = Phrase("{title} failed", title=_metric_title(pattern.metric))
     return Issue(
         id=pattern.id,

@@ -65,7 +65,7 @@ class IssueView:
             spend.usd is not None and amount(spend.usd, "usd"),
             cost.unpriced(spend.unpriced_calls, spend.model_calls),
         ]
-        return joined(", ", filter(None, parts))
+        return joined(" · ", filter(None, parts))
 
     @property
     def onset(self) -> Words:
