@@ -163,7 +163,10 @@ class Writer:
                 self.dropped["lost a message, an id or a number of their parent"] += 1
                 continue
             turns = zip(parent.conversation_chain, variant.messages, strict=False)
-            chain = tuple(turn.model_copy(update={"user_input": text}) for turn, text in turns)
+            chain = tuple(
+                turn if turn.only_approves else turn.model_copy(update={"user_input": text})
+                for turn, text in turns
+            )
             changes = {
                 "id": f"{parent.id}-{kind}-{len(earlier) + len(cases) + 1}",
                 "user_input": variant.messages[0],
