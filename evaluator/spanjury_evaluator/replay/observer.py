@@ -1,6 +1,7 @@
 """Replaying a case and reading back what the agent did."""
 
 import asyncio
+import fnmatch
 import logging
 from collections.abc import Sequence
 
@@ -139,9 +140,12 @@ def _with_silence_known(trace: EvalTrace, case: Case, watched: set[str]) -> Eval
     """A decorated tool always makes a span, so a turn that has none did not call it."""
     if not watched or all(turn.traced for turn in trace.turns):
         return trace
-    labels = [part.expected_tool_calls for part in (case, *case.conversation_chain)]
-    expected = [{call.name for call in calls} for calls in labels if calls is not None]
-    if not expected or not all(names <= watched for names in expected):
+    parts = (case, *case.conversation_chain)
+    calls = [part.expected_tool_calls for part in parts if part.expected_tool_calls is not None]
+    banned = [name for part in parts for name in part.forbidden_tools]
+    is_watched = all(call.name in watched for each in calls for call in each)
+    is_watched = is_watched and all(fnmatch.filter(watched, name) for name in banned)
+    if not (calls or banned) or not is_watched:
         return trace
     turns = tuple(turn.model_copy(update={"traced": True}) for turn in trace.turns)
     return trace.model_copy(update={"turns": turns})

@@ -18,8 +18,7 @@ from spanjury_evaluator.metrics.rules.base import (
     unscored,
 )
 from spanjury_evaluator.metrics.rules.calls import expected_and_made, held_against
-from spanjury_evaluator.metrics.rules.routing import deciding_span as deciding_span
-from spanjury_evaluator.metrics.rules.routing import routing_accuracy as routing_accuracy
+from spanjury_evaluator.metrics.rules.routing import deciding_span
 
 NO_RETRIEVAL_SPAN = unscored(
     "The session has no retrieval span: the agent did not search, or its search is not traced."
