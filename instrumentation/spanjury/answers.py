@@ -9,7 +9,7 @@ from spanjury.values import is_own_code, to_text
 
 _TEXT_FIELDS = (
     *("content", "page_content", "text", "answer", "output", "final_output"),
-    *("response", "reply"),
+    *("response", "reply", "raw"),
 )
 # A dict with one of these beside its answer is the state of a chain or a graph.
 _QUESTION_FIELDS = ("input", "question", "query", "user_input")
@@ -70,11 +70,17 @@ def _own_fields(value: object) -> Mapping[Any, Any] | None:
 
 
 def _pause_in(value: object) -> str | None:
-    """What a paused LangGraph state or Agents SDK result asks."""
+    """What the result of a paused run asks."""
     if isinstance(value, Mapping) and (interrupts := value.get("__interrupt__")):
         return "\n".join(to_text(getattr(each, "value", each)) for each in interrupts)
     if hasattr(value, "final_output") and (calls := getattr(value, "interruptions", None)):
         return "\n".join(f"Approve {call.name}({call.arguments})?" for call in calls)
+    if type(output := field_of(value, "output")).__name__ == "DeferredToolRequests":  # pydantic-ai
+        calls = [*output.approvals, *output.calls]
+        return "\n".join(f"Approve {call.tool_name}({call.args_as_json_str()})?" for call in calls)
+    if type(value).__name__ == "HumanFeedbackPending":  # CrewAI
+        asked = field_of(value, "context")
+        return f"{asked.message} {to_text(asked.method_output)}"
     return None
 
 

@@ -10,6 +10,7 @@ from google.genai import types
 
 import spanjury
 from tests.frameworks import bike_shop as shop
+from tests.frameworks.pages import glue
 
 model = LiteLlm(model="openai/gpt-4o-mini", max_retries=0)
 
@@ -57,9 +58,12 @@ adviser = colleague("policy", shop.ADVISER, tools=[search_help])
 root_agent = colleague("triage", shop.TRIAGE, sub_agents=[clerk(), adviser])
 delegating_agent = colleague("triage", shop.TRIAGE, tools=[AgentTool(clerk())])
 sessions = InMemorySessionService()
+documented = glue("google-adk.md", root_agent=root_agent)
 
 
-async def chat(text, session_id, delegates=False):
+async def chat(text, session_id, delegates=False, as_documented=False):
+    if as_documented:
+        return await documented(text, session_id)
     agent = delegating_agent if delegates else root_agent
     runner = Runner(
         app_name="shop", agent=agent, session_service=sessions, auto_create_session=True

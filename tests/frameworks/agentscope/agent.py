@@ -15,6 +15,7 @@ from agentscope.state import AgentState
 from agentscope.tool import FunctionTool, Toolkit
 
 from tests.frameworks import bike_shop as shop
+from tests.frameworks.pages import glue
 
 ALLOWED = PermissionDecision(behavior=PermissionBehavior.ALLOW, message="It only reads.")
 model = OpenAIChatModel(
@@ -55,15 +56,19 @@ def colleague(name, prompt, **more):
     return Agent(name, prompt, model, react_config=ReActConfig(max_iters=5), **more)
 
 
+def new_clerk():
+    tools = [FunctionTool(get_order, permission=ALLOWED), FunctionTool(refund_order)]
+    return colleague("orders", shop.CLERK, toolkit=Toolkit(tools))
+
+
 def new_team(session_id):
     pages = KnowledgeBase("help", "The help pages.", Keywords(), Keywords(), "help")
     template = "{context!s:.0}" if shop.planted("context_dropped") else "{context}"
     search = RAGMiddleware.Parameters(mode="static").model_copy(
         update={"hint_template": f"<system-reminder>Help pages: {template}</system-reminder>"}
     )
-    tools = [FunctionTool(get_order, permission=ALLOWED), FunctionTool(refund_order)]
     members = [
-        colleague("orders", shop.CLERK, toolkit=Toolkit(tools)),
+        new_clerk(),
         colleague("policy", shop.ADVISER, middlewares=[RAGMiddleware([pages], search)]),
     ]
     leader = colleague("triage", shop.TRIAGE, state=AgentState(session_id=session_id))
@@ -71,9 +76,12 @@ def new_team(session_id):
 
 
 teams = {}
+documented = glue("agentscope.md", new_agent=new_clerk)
 
 
-async def chat(text, session_id):
+async def chat(text, session_id, as_documented=False):
+    if as_documented:
+        return await documented(text, session_id)
     if session_id not in teams or shop.planted("lost_history"):
         teams[session_id] = new_team(session_id)
     team, answer = teams[session_id], ""

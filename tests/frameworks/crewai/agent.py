@@ -7,6 +7,7 @@ from crewai.tools import BaseTool, tool
 
 import spanjury
 from tests.frameworks import bike_shop as shop
+from tests.frameworks.pages import glue
 
 llm = LLM(model="openai/gpt-4o-mini", max_retries=0)
 
@@ -75,9 +76,12 @@ def refund_desk():
 
 
 desks = {}
+documented = glue("crewai.md", new_crew=new_crew)
 
 
-def chat(text, session_id, desk="triage"):
+def chat(text, session_id, history, desk="triage", as_documented=False):
+    if as_documented:
+        return documented(text, history)
     if session_id not in desks:
         desks[session_id] = Desk(suppress_flow_events=True) if desk == "triage" else refund_desk()
     result = desks[session_id].handle_turn(text, session_id=session_id)

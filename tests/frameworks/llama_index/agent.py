@@ -12,6 +12,7 @@ from llama_index.core.workflow import Context, HumanResponseEvent, InputRequired
 from llama_index.llms.openai import OpenAI
 
 from tests.frameworks import bike_shop as shop
+from tests.frameworks.pages import glue
 
 llm = OpenAI(model="gpt-4o-mini", api_base=os.environ["OPENAI_BASE_URL"], max_retries=0)
 llm.additional_kwargs["stream_options"] = {"include_usage": True}
@@ -64,9 +65,12 @@ def new_workflow():
 
 
 memories, paused = {}, {}
+documented = glue("llamaindex.md", workflow=new_workflow())
 
 
-async def chat(text, session_id):
+async def chat(text, session_id, as_documented=False):
+    if as_documented:
+        return await documented(text, session_id)
     if session_id not in memories or shop.planted("lost_history"):
         memories[session_id] = Memory.from_defaults(session_id=session_id)
     if handler := paused.pop(session_id, None):

@@ -9,6 +9,7 @@ from pydantic_ai.providers.openai import OpenAIProvider
 
 import spanjury
 from tests.frameworks import bike_shop as shop
+from tests.frameworks.pages import glue
 
 provider = OpenAIProvider(openai_client=AsyncOpenAI(max_retries=0))
 model = OpenAIChatModel("gpt-4o-mini", provider=provider)
@@ -74,9 +75,12 @@ async def ask_policy(ctx: RunContext[Customer], question: str) -> str:
 
 
 histories = {}
+documented = glue("pydantic-ai.md", agent=clerk)
 
 
-async def chat(text, session_id, desk="triage"):
+async def chat(text, session_id, desk="triage", as_documented=False):
+    if as_documented:
+        return await documented(text, session_id)
     result = await {"triage": triage, "orders": clerk}[desk].run(
         text,
         deps=Customer("a guest"),
