@@ -1,5 +1,6 @@
 """pydantic-ai, which traces itself when asked to: its conversations, toolsets and approvals."""
 
+import inspect
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
@@ -30,21 +31,28 @@ def trace() -> None:
     agent = import_module("pydantic_ai").Agent
     if not getattr(agent, "_instrument_default", False):
         agent.instrument_all()
-    wrap("pydantic_ai", "Agent.iter", _in_session)
+    wrap("pydantic_ai", "Agent.iter", partial(_iterate, _in_session))
 
 
 def intercept() -> None:
     wrap_overrides(import_module("pydantic_ai.toolsets").AbstractToolset, "call_tool", _call_tool)
-    wrap("pydantic_ai", "Agent.iter", _answer)
+    wrap("pydantic_ai", "Agent.iter", partial(_iterate, _answer))
+
+
+def _iterate(around: Any, wrapped: Any, agent: Any, args: Any, kwargs: Any) -> Any:
+    """An agent with no name takes that of its caller's variable, which must not be one of ours."""
+    if kwargs.get("infer_name", True):
+        agent._infer_name(inspect.currentframe())
+    return around(wrapped, agent, named(wrapped, args, kwargs) | {"infer_name": False})
 
 
 @asynccontextmanager
-async def _in_session(wrapped: Any, _: Any, args: Any, kwargs: Any) -> AsyncIterator[Any]:
+async def _in_session(wrapped: Any, _: Any, given: dict[str, Any]) -> AsyncIterator[Any]:
     """A delegate has a conversation of its own, which must not split its caller's."""
-    async with wrapped(*args, **kwargs) as run:
-        if approvals := getattr(kwargs.get("deferred_tool_results"), "approvals", None):
+    async with wrapped(**given) as run:
+        if approvals := getattr(given.get("deferred_tool_results"), "approvals", None):
             get_current_span().set_attribute(RESUME, to_json(next(iter(approvals.values()))))
-        with conversation(getattr(run, "conversation_id", None), user_id=kwargs.get("user_id")):
+        with conversation(getattr(run, "conversation_id", None), user_id=given.get("user_id")):
             yield run
 
 
@@ -66,9 +74,8 @@ def _models_call(context: Any) -> Any:
 
 
 @asynccontextmanager
-async def _answer(wrapped: Any, agent: Any, args: Any, kwargs: Any) -> AsyncIterator[Any]:
-    pauses, given = current_pauses() or Pauses(), named(wrapped, args, kwargs)
-    key = f"pydantic_ai {agent.name}"
+async def _answer(wrapped: Any, agent: Any, given: dict[str, Any]) -> AsyncIterator[Any]:
+    pauses, key = current_pauses() or Pauses(), f"pydantic_ai {agent.name}"
     paused = pauses.held.pop(key, None)
     if pauses.answer is not None:
         handler = import_module("pydantic_ai.capabilities").HandleDeferredToolCalls

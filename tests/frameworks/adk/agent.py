@@ -61,7 +61,7 @@ sessions = InMemorySessionService()
 documented = glue("google-adk.md", root_agent=root_agent)
 
 
-async def chat(text, session_id, delegates=False, as_documented=False):
+async def chat(text, session_id, delegates=False, stops_early=False, as_documented=False):
     if as_documented:
         return await documented(text, session_id)
     agent = delegating_agent if delegates else root_agent
@@ -77,4 +77,6 @@ async def chat(text, session_id, delegates=False, as_documented=False):
     ):
         if event.is_final_response() and event.content and event.content.parts[0].text:
             answer = event.content.parts[0].text
+            if stops_early:  # as ADK's tutorials do
+                break
     return answer

@@ -64,16 +64,26 @@
     mocks: {refund_order: Refunded in beads.}
     expectedContains: [beads]
   shows: {tools: [refund_order], mocked: [refund_order]}
+- id: documented
+  case: {arguments: {as_documented: true}, conversationChain: [*first, *again]}
+  shows: {agents: [orders, orders], tools: [get_order, get_order]}
+- id: mocked-without-order
+  refused: true
+  case: {userInput: "Where is my order B-1042?", mocks: {refund_order: Done.}, expectedContains: [14 March]}
+  shows: {tools: [get_order], mocked: [get_order]}
 - id: agent-as-tool
   case: {userInput: "Where is my order B-1042?", arguments: {delegates: true}, expectedContains: [14 March]}
-  shows: {agents: [triage], handoffs: [[triage, orders]], tools: [get_order]}
+  shows: {agents: [triage], handoffs: [], tools: [orders, get_order]}
+- id: stops-early
+  case: {<<: *order, arguments: {stops_early: true}}
+  shows: {agents: [orders], handoffs: [[triage, orders]], tools: [get_order]}
 - id: mocked-under-agent-tool
   case:
     userInput: Where is my order B-9999?
     arguments: {delegates: true}
     mocks: {get_order: {item: tandem, status: sailed, arrives: 1 May}}
     expectedContains: [tandem]
-  shows: {tools: [get_order], mocked: [get_order]}
+  shows: {tools: [orders, get_order], mocked: [get_order]}
 
 - {id: wrong-handoff, fault: wrong_handoff, case: *order, truth: {module: planning, origin: model, agent: triage}}
 - {id: handoff-loop, fault: handoff_loop, case: *order, truth: {module: planning, origin: model, agent: orders}}

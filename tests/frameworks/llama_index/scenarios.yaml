@@ -61,9 +61,19 @@
   case:
     userInput: Please refund order B-1042.
     approve: true
-    mocks: {refund_order: Refunded in beads.}
+    mocks:
+      refund_order: {passthrough: true}
+      tests.frameworks.bike_shop:pay_back: Refunded in beads.
     expectedContains: [beads]
-  shows: {tools: [refund_order], mocked: [refund_order]}
+  shows: {tools: [refund_order]}
+- id: documented
+  wrap_session: true
+  case: {arguments: {as_documented: true}, conversationChain: [*first, *again]}
+  shows: {agents: [orders, orders], tools: [get_order, get_order]}
+- id: mocked-without-order
+  refused: true
+  case: {userInput: "Where is my order B-1042?", mocks: {refund_order: Done.}, expectedContains: [14 March]}
+  shows: {tools: [get_order], mocked: [get_order]}
 
 - {id: wrong-handoff, fault: wrong_handoff, case: *order, truth: {module: planning, origin: model, agent: triage}}
 - {id: handoff-loop, fault: handoff_loop, case: *order, truth: {module: planning, origin: model, agent: orders}}

@@ -2,19 +2,19 @@
   case: &order
     userInput: Where is my order B-1042?
     expectedRoute: orders
-    expectedToolCalls: [{name: get_order, arguments: {order_id: B-1042}}]
+    expectedToolCalls: [ask_orders, {name: get_order, arguments: {order_id: B-1042}}]
     expectedContains: [14 March]
-  shows: {agents: [triage], handoffs: [[triage, orders]], tools: [get_order]}
+  shows: {agents: [triage], handoffs: [], tools: [ask_orders, get_order]}
 - id: two-orders
   case: {userInput: 订单 B-1042 和 B-2077 到哪了？, expectedContains: [14 March, 3月9日]}
-  shows: {agents: [triage], handoffs: [[triage, orders]], tools: [get_order, get_order]}
+  shows: {agents: [triage], handoffs: [], tools: [ask_orders, get_order, get_order]}
 - id: policy
   case: &policy
     userInput: What are your terms for returns?
     expectedRoute: policy
     expectedDocumentIds: [returns.md]
     expectedContains: [30 days]
-  shows: {agents: [triage], handoffs: [[triage, policy]], tools: [search_help]}
+  shows: {agents: [triage], handoffs: [], tools: [ask_policy, search_help]}
 - id: conversation
   case:
     conversationChain:
@@ -23,8 +23,8 @@
       - {userInput: "And how long is its warranty?", expectedContains: [5 years]}
   shows:
     agents: [triage, triage, triage]
-    handoffs: [[triage, orders], [triage, orders], [triage, policy]]
-    tools: [get_order, get_order, search_help]
+    handoffs: []
+    tools: [ask_orders, get_order, ask_orders, get_order, ask_policy, search_help]
 - id: approved
   case:
     userInput: Please refund order B-1042.
@@ -53,13 +53,13 @@
     userInput: Where are my orders B-9998 and B-9999?
     mocks: {get_order: {item: tandem, status: sailed, arrives: 1 May}}
     expectedContains: [tandem]
-  shows: {handoffs: [[triage, orders]], tools: [get_order, get_order], mocked: [get_order, get_order]}
+  shows: {handoffs: [], tools: [ask_orders, get_order, get_order], mocked: [get_order, get_order]}
 - id: mocked-search
   case:
     userInput: How long is the warranty?
     mocks: {search_help: "Warranty: for life."}
     expectedContains: [For life]
-  shows: {tools: [search_help], mocked: [search_help]}
+  shows: {tools: [ask_policy, search_help], mocked: [search_help]}
 - id: mocked-refund
   case:
     userInput: Please refund order B-1042.
@@ -68,6 +68,14 @@
     mocks: {refund_order: Refunded in beads.}
     expectedContains: [beads]
   shows: {tools: [refund_order], mocked: [refund_order]}
+- id: documented
+  wrap_session: true
+  case: {arguments: {as_documented: true}, conversationChain: [*first, *again]}
+  shows: {agents: [orders, orders], tools: [get_order, get_order]}
+- id: mocked-without-order
+  refused: true
+  case: {userInput: "Where is my order B-1042?", mocks: {refund_order: Done.}, expectedContains: [14 March]}
+  shows: {tools: [ask_orders, get_order], mocked: [get_order]}
 
 - {id: wrong-handoff, fault: wrong_handoff, case: *order, truth: {module: planning, origin: model, agent: triage}}
 - {id: tool-loop, fault: tool_loop, case: *order, truth: {module: tool, origin: model, agent: orders}}
