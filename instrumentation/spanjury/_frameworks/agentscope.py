@@ -1,4 +1,4 @@
-"""AgentScope, which traces itself when asked to: its sessions, teams, tools and confirmations."""
+"""AgentScope 2, which traces itself when asked to: its sessions, teams, tools and confirmations."""
 
 import copy
 from collections.abc import AsyncIterator
@@ -13,7 +13,7 @@ from opentelemetry.context import get_current
 from wrapt import register_post_import_hook
 
 from spanjury._context import conversation
-from spanjury._frameworks import wrap
+from spanjury._frameworks import agentscope_1, wrap
 from spanjury._frameworks.delegation import only_delegates
 from spanjury._frameworks.pauses import Pauses, current_pauses
 from spanjury._frameworks.wrapping import (
@@ -37,7 +37,6 @@ _STEERING_TOOLS = frozenset(
     (
         *("GenerateStructuredOutput", "CompressContext", "reset_tools", "Skill"),
         *("TaskCreate", "TaskGet", "TaskList", "TaskUpdate"),
-        *("generate_response", "reset_equipped_tools"),
     )
 )
 _SEARCH = replace(
@@ -53,9 +52,8 @@ def _is_version_1() -> bool:
 
 
 def trace() -> None:
-    if _is_version_1():  # its own switch holds only for the task that sets it
-        config = import_module("agentscope")._config
-        config._trace_enabled = ContextVar("trace_enabled", default=True)
+    if _is_version_1():
+        agentscope_1.trace()
         return
     wrap("agentscope.agent", "Agent.__init__", _add_tracing)
     wrap("agentscope.agent", "Agent._reply", _in_session)
@@ -65,7 +63,7 @@ def trace() -> None:
 
 def intercept() -> None:
     if _is_version_1():
-        wrap("agentscope.tool", "Toolkit.call_tool_function", _call_function)
+        agentscope_1.intercept()
         return
     register_post_import_hook(
         lambda found: wrap_overrides(found.ToolBase, "__call__", _call_tool), "agentscope.tool"
@@ -103,33 +101,15 @@ def _search(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
     return in_step(_SEARCH, None, {"query": queries}, partial(wrapped, *args, **kwargs))
 
 
-def _mock(name: str, arguments: dict[str, Any], function: Any, response: Any) -> Any:
-    """What gives the mock's text as a `response`, or None where the real tool may run."""
-    agents = import_module("agentscope.agent")
-    delegates = only_delegates(function, agents.AgentBase if _is_version_1() else agents.Agent)
-    if not (answer := mock_for(name, arguments, is_handoff=delegates or name in _STEERING_TOOLS)):
-        return None
-    block = import_module("agentscope.message").TextBlock
-    return lambda **_: response(content=[block(type="text", text=to_text(answer()))])
-
-
 def _call_tool(wrapped: Any, tool: Any, args: Any, kwargs: Any) -> Any:
     arguments = {name: value for name, value in kwargs.items() if name != "_agent_state"}
-    chunk = import_module("agentscope.tool").ToolChunk
-    answer = _mock(tool.name, arguments, getattr(tool, "_func", None), chunk)
-    return wrapped(*args, **kwargs) if answer is None else respond_like(wrapped, answer)
-
-
-def _call_function(wrapped: Any, toolkit: Any, args: Any, kwargs: Any) -> Any:
-    """Version 1. A copy of the toolkit makes the call, so that its error handling applies."""
-    call, response = named(wrapped, args, kwargs)["tool_call"], import_module("agentscope.tool")
-    name, given = call["name"], call.get("input") or {}
-    tool = toolkit.tools.get(name)
-    if not (answer := tool and _mock(name, given, tool.original_func, response.ToolResponse)):
+    delegates = only_delegates(getattr(tool, "_func", None), import_module("agentscope.agent").Agent)
+    answer = mock_for(tool.name, arguments, is_handoff=delegates or tool.name in _STEERING_TOOLS)
+    if answer is None:
         return wrapped(*args, **kwargs)
-    toolkit = copy.copy(toolkit)
-    toolkit.tools = toolkit.tools | {name: replace(tool, original_func=answer)}
-    return wrapped.__func__(toolkit, *args, **kwargs)
+    chunk = import_module("agentscope.tool").ToolChunk
+    block = import_module("agentscope.message").TextBlock
+    return respond_like(wrapped, lambda: chunk(content=[block(text=to_text(answer()))]))
 
 
 def _answer(wrapped: Any, replier: Any, args: Any, kwargs: Any) -> Any:

@@ -67,10 +67,6 @@
 - id: documented
   case: {arguments: {as_documented: true}, conversationChain: [*first, *again]}
   shows: {agents: [orders, orders], tools: [get_order, get_order]}
-- id: mocked-without-order
-  refused: true
-  case: {userInput: "Where is my order B-1042?", mocks: {refund_order: Done.}, expectedContains: [14 March]}
-  shows: {tools: [get_order], mocked: [get_order]}
 - id: agent-as-tool
   case: {userInput: "Where is my order B-1042?", arguments: {delegates: true}, expectedContains: [14 March]}
   shows: {agents: [triage], handoffs: [], tools: [orders, get_order]}

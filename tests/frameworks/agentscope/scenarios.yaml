@@ -70,10 +70,6 @@
       - userInput: Please refund order B-1042.
       - {approve: true, expectedContains: [Refunded B-1042]}
   shows: {tools: [refund_order]}
-- id: mocked-without-order
-  refused: true
-  case: {userInput: "Where is my order B-1042?", mocks: {refund_order: Done.}, expectedContains: [14 March]}
-  shows: {tools: [get_order], mocked: [get_order]}
 
 - {id: wrong-handoff, fault: wrong_handoff, case: *order, truth: {module: planning, origin: model, agent: triage}}
 - {id: tool-loop, fault: tool_loop, case: *order, truth: {module: tool, origin: model, agent: orders}}

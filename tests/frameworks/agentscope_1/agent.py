@@ -4,6 +4,7 @@ from agentscope.agent import ReActAgent
 from agentscope.formatter import OpenAIChatFormatter
 from agentscope.message import Msg, TextBlock
 from agentscope.model import OpenAIChatModel
+from agentscope.session import JSONSession
 from agentscope.tool import Toolkit, ToolResponse
 
 from tests.frameworks import bike_shop as shop
@@ -35,10 +36,12 @@ def new_desk():
     return colleague("triage", shop.TRIAGE, ask_orders)
 
 
-desks = {}
+sessions = JSONSession("sessions")
 
 
 async def chat(text, session_id):
-    if session_id not in desks:
-        desks[session_id] = new_desk()
-    return await desks[session_id](Msg("user", text, "user"))
+    desk = new_desk()
+    await sessions.load_session_state(session_id, desk=desk)
+    reply = await desk(Msg("user", text, "user"))
+    await sessions.save_session_state(session_id, desk=desk)
+    return reply

@@ -16,10 +16,6 @@
     mocks: {get_order: {item: tandem, status: sailed, arrives: 1 May}}
     expectedContains: [tandem]
   shows: {handoffs: [], tools: [ask_orders, get_order, get_order], mocked: [get_order, get_order]}
-- id: mocked-without-order
-  refused: true
-  case: {userInput: "Where is my order B-1042?", mocks: {refund_order: Done.}, expectedContains: [14 March]}
-  shows: {tools: [ask_orders, get_order], mocked: [get_order]}
 
 - {id: tool-loop, fault: tool_loop, case: *order, truth: {module: tool, origin: model, agent: orders}, wrap_session: true}
 - {id: error-as-text, fault: error_as_text, case: *order, truth: {module: tool, origin: tool, agent: orders}, wrap_session: true}

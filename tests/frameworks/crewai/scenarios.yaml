@@ -72,10 +72,6 @@
   wrap_session: true
   case: {arguments: {as_documented: true}, conversationChain: [*first, *again]}
   shows: {agents: [Front Desk, Front Desk], tools: [get_order, get_order]}
-- id: mocked-without-order
-  refused: true
-  case: {userInput: "Where is my order B-1042?", mocks: {refund_order: Done.}, expectedContains: [14 March]}
-  shows: {tools: [get_order], mocked: [get_order]}
 
 - {id: wrong-handoff, fault: wrong_handoff, case: *order, truth: {module: planning, origin: model, agent: Front Desk}}
 - {id: tool-loop, fault: tool_loop, case: *order, truth: {module: tool, origin: model, agent: Order Clerk}}

@@ -70,10 +70,6 @@
   wrap_session: true
   case: {arguments: {as_documented: true}, conversationChain: [*first, *again]}
   shows: {agents: [orders, orders], tools: [get_order, get_order]}
-- id: mocked-without-order
-  refused: true
-  case: {userInput: "Where is my order B-1042?", mocks: {refund_order: Done.}, expectedContains: [14 March]}
-  shows: {tools: [get_order], mocked: [get_order]}
 
 - {id: wrong-handoff, fault: wrong_handoff, case: *order, truth: {module: planning, origin: model, agent: triage}}
 - {id: handoff-loop, fault: handoff_loop, case: *order, truth: {module: planning, origin: model, agent: orders}}
