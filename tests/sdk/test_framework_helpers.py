@@ -1,4 +1,4 @@
-"""What the frameworks' adapters share: wrapping tools' classes and streams, and telling delegates."""
+"""What the frameworks' adapters share: wrapping classes and streams, and telling delegates."""
 
 import asyncio
 
@@ -45,7 +45,16 @@ def asks_nobody(question):
 
 @pytest.mark.parametrize(
     "tool",
-    [asks, asks_and_calls, asks_and_writes, asks_within, runs_something_else, asks_nobody, len, None],
+    [
+        asks,
+        asks_and_calls,
+        asks_and_writes,
+        asks_within,
+        runs_something_else,
+        asks_nobody,
+        len,
+        None,
+    ],
 )
 def test_only_a_tool_that_does_nothing_but_ask_an_agent_may_run_in_a_mocked_case(tool):
     assert only_delegates(tool, Agent) == (tool is asks)

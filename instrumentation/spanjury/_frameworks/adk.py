@@ -8,7 +8,6 @@ from importlib import import_module
 from typing import Any
 
 from opentelemetry.context import get_current
-from wrapt import register_post_import_hook
 
 from spanjury._context import conversation
 from spanjury._frameworks import wrap
@@ -37,10 +36,7 @@ def trace() -> None:
 
 
 def intercept() -> None:
-    register_post_import_hook(
-        lambda found: wrap_overrides(found.BaseTool, "run_async", _run_tool),
-        "google.adk.tools.base_tool",
-    )
+    wrap_overrides(import_module("google.adk.tools.base_tool").BaseTool, "run_async", _run_tool)
     wrap("google.adk.runners", "Runner.run_async", _answer)
 
 
@@ -102,7 +98,7 @@ async def _answering(run: Any, given: dict[str, Any], pauses: Pauses) -> AsyncIt
 
 def _confirmation(calls: list[Any], answer: Any) -> Any:
     types = import_module("google.genai.types")
-    said = {"confirmed": answer is True}
+    said: dict[str, Any] = {"confirmed": answer is True}
     if isinstance(answer, dict):
         said = answer if "confirmed" in answer else {"confirmed": True, "payload": answer}
     replies = [types.FunctionResponse(id=it.id, name=it.name, response=said) for it in calls]

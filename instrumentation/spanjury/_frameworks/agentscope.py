@@ -1,16 +1,13 @@
 """AgentScope 2, which traces itself when asked to: its sessions, teams, tools and confirmations."""
 
-import copy
 from collections.abc import AsyncIterator
 from contextlib import aclosing
-from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from typing import Any
 
 from opentelemetry.context import get_current
-from wrapt import register_post_import_hook
 
 from spanjury._context import conversation
 from spanjury._frameworks import agentscope_1, wrap
@@ -65,9 +62,7 @@ def intercept() -> None:
     if _is_version_1():
         agentscope_1.intercept()
         return
-    register_post_import_hook(
-        lambda found: wrap_overrides(found.ToolBase, "__call__", _call_tool), "agentscope.tool"
-    )
+    wrap_overrides(import_module("agentscope.tool").ToolBase, "__call__", _call_tool)
     wrap("agentscope.agent", "Agent._reply", _answer)
     wrap_if_present("agentscope.pipeline", "TeamPipeline.reply_stream", _answer)
 
@@ -103,7 +98,9 @@ def _search(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:
 
 def _call_tool(wrapped: Any, tool: Any, args: Any, kwargs: Any) -> Any:
     arguments = {name: value for name, value in kwargs.items() if name != "_agent_state"}
-    delegates = only_delegates(getattr(tool, "_func", None), import_module("agentscope.agent").Agent)
+    delegates = only_delegates(
+        getattr(tool, "_func", None), import_module("agentscope.agent").Agent
+    )
     answer = mock_for(tool.name, arguments, is_handoff=delegates or tool.name in _STEERING_TOOLS)
     if answer is None:
         return wrapped(*args, **kwargs)

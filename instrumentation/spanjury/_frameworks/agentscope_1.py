@@ -6,6 +6,8 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
+from wrapt import wrap_function_wrapper
+
 from spanjury._context import conversation
 from spanjury._frameworks import wrap
 from spanjury._frameworks.delegation import only_delegates
@@ -27,7 +29,7 @@ def trace() -> None:
 
 
 def intercept() -> None:
-    wrap("agentscope.tool", "Toolkit.call_tool_function", _call_tool)
+    wrap_function_wrapper("agentscope.tool", "Toolkit.call_tool_function", _call_tool)
 
 
 def _note_session(wrapped: Any, _: Any, args: Any, kwargs: Any) -> Any:

@@ -50,7 +50,7 @@ def wrap_overrides(base: Any, method: str, wrapper: Callable[..., Any]) -> None:
     base.__init_subclass__ = classmethod(init_subclass)
 
 
-def _family(base: type) -> Iterator[type]:
+def _family(base: Any) -> Iterator[type]:
     yield base
     for subclass in base.__subclasses__():
         yield from _family(subclass)
@@ -58,7 +58,7 @@ def _family(base: type) -> Iterator[type]:
 
 def named(function: Callable[..., Any], args: Any, kwargs: Any) -> dict[str, Any]:
     """A call's arguments, all by name."""
-    names = inspect.signature(function).parameters if args else ()
+    names = [*inspect.signature(function).parameters] if args else []
     return dict(zip(names, args, strict=False), **kwargs)
 
 

@@ -61,9 +61,11 @@ sessions = InMemorySessionService()
 documented = glue("google-adk.md", root_agent=root_agent)
 
 
-async def chat(text, session_id, delegates=False, stops_early=False, as_documented=False):
+async def chat(
+    text, session_id, history, state=None, delegates=False, stops_early=False, as_documented=False
+):
     if as_documented:
-        return await documented(text, session_id)
+        return await documented(text, session_id, history, state)
     agent = delegating_agent if delegates else root_agent
     runner = Runner(
         app_name="shop", agent=agent, session_service=sessions, auto_create_session=True

@@ -65,8 +65,12 @@
     expectedContains: [beads]
   shows: {tools: [refund_order], mocked: [refund_order]}
 - id: documented
-  case: {arguments: {as_documented: true}, conversationChain: [*first, *again]}
+  case: {arguments: {as_documented: true, state: {tier: gold}}, conversationChain: [*first, *again]}
   shows: {agents: [orders, orders], tools: [get_order, get_order]}
+- id: mocked-without-order
+  refused: true
+  case: {userInput: "Where is my order B-1042?", mocks: {refund_order: Done.}, expectedContains: [14 March]}
+  shows: {tools: [get_order], mocked: [get_order]}
 - id: agent-as-tool
   case: {userInput: "Where is my order B-1042?", arguments: {delegates: true}, expectedContains: [14 March]}
   shows: {agents: [triage], handoffs: [], tools: [orders, get_order]}
@@ -85,7 +89,7 @@
 - {id: handoff-loop, fault: handoff_loop, case: *order, truth: {module: planning, origin: model, agent: orders}}
 - {id: tool-loop, fault: tool_loop, case: *order, truth: {module: tool, origin: model, agent: orders}}
 - {id: error-as-text, fault: error_as_text, case: *order, truth: {module: tool, origin: tool, agent: orders}}
-- {id: unknown-tool, fault: unknown_tool, case: *order, truth: {module: tool, origin: model, agent: orders}}
+- {id: unknown-tool, fault: unknown_tool, case: *order, truth: {module: planning, origin: model, agent: orders}}
 - {id: rate-limited, fault: rate_limited, case: *order, truth: {module: null, origin: provider, agent: orders}}
 - {id: result-ignored, fault: result_ignored, case: *order, truth: {module: generation, origin: model, agent: orders}}
 - {id: skipped-search, fault: skipped_search, case: *policy, truth: {module: planning, origin: model, agent: policy}}

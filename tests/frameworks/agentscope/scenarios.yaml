@@ -70,11 +70,15 @@
       - userInput: Please refund order B-1042.
       - {approve: true, expectedContains: [Refunded B-1042]}
   shows: {tools: [refund_order]}
+- id: mocked-without-order
+  refused: true
+  case: {userInput: "Where is my order B-1042?", mocks: {refund_order: Done.}, expectedContains: [14 March]}
+  shows: {tools: [get_order], mocked: [get_order]}
 
 - {id: wrong-handoff, fault: wrong_handoff, case: *order, truth: {module: planning, origin: model, agent: triage}}
 - {id: tool-loop, fault: tool_loop, case: *order, truth: {module: tool, origin: model, agent: orders}}
 - {id: error-as-text, fault: error_as_text, case: *order, truth: {module: tool, origin: tool, agent: orders}}
-- {id: unknown-tool, fault: unknown_tool, case: *order, truth: {module: tool, origin: model, agent: orders}}
+- {id: unknown-tool, fault: unknown_tool, case: *order, truth: {module: planning, origin: model, agent: orders}}
 - {id: rate-limited, fault: rate_limited, case: *order, truth: {module: null, origin: provider, agent: orders}}
 - {id: result-ignored, fault: result_ignored, case: *order, truth: {module: generation, origin: model, agent: orders}}
 - {id: empty-search, fault: empty_search, case: *policy, truth: {module: retrieval, origin: retrieval, agent: policy}}

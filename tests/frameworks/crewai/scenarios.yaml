@@ -72,11 +72,15 @@
   wrap_session: true
   case: {arguments: {as_documented: true}, conversationChain: [*first, *again]}
   shows: {agents: [Front Desk, Front Desk], tools: [get_order, get_order]}
+- id: mocked-without-order
+  refused: true
+  case: {userInput: "Where is my order B-1042?", mocks: {refund_order: Done.}, expectedContains: [14 March]}
+  shows: {tools: [get_order], mocked: [get_order]}
 
 - {id: wrong-handoff, fault: wrong_handoff, case: *order, truth: {module: planning, origin: model, agent: Front Desk}}
 - {id: tool-loop, fault: tool_loop, case: *order, truth: {module: tool, origin: model, agent: Order Clerk}}
 - {id: error-as-text, fault: error_as_text, case: *order, truth: {module: tool, origin: tool, agent: Order Clerk}}
-- {id: unknown-tool, fault: unknown_tool, case: *order, truth: {module: tool, origin: model, agent: Order Clerk}}
+- {id: unknown-tool, fault: unknown_tool, case: *order, truth: {module: planning, origin: model, agent: Order Clerk}}
 - {id: rate-limited, fault: rate_limited, case: *order, truth: {module: null, origin: provider, agent: Order Clerk}}
 - {id: result-ignored, fault: result_ignored, case: *order, truth: {module: generation, origin: model, agent: Order Clerk}}
 - {id: skipped-search, fault: skipped_search, case: *policy, truth: {module: planning, origin: model, agent: Policy Adviser}}
