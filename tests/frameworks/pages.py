@@ -8,9 +8,9 @@ from types import SimpleNamespace
 PAGES = Path(__file__).parent.parent.parent / "docs" / "integrations"
 
 
-def glue(page, **my_agent):
-    """The page's `chat`, around these stand-ins for what it imports from the reader's code."""
-    code = re.search(r"```python\n(.*?)```", (PAGES / page).read_text("utf-8"), re.DOTALL)[1]
+def glue(page, function="chat", **my_agent):
+    """The page's function, around these stand-ins for what it imports from the reader's code."""
+    blocks = re.findall(r"```python\n(.*?)```", (PAGES / page).read_text("utf-8"), re.DOTALL)
     sys.modules["my_agent"], names = SimpleNamespace(**my_agent), {}
-    exec(code, names)
-    return names["chat"]
+    exec("\n".join(blocks), names)
+    return names[function]

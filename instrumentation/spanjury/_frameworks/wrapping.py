@@ -42,7 +42,7 @@ def wrap_overrides(base: Any, method: str, wrapper: Callable[..., Any]) -> None:
         wrap_own(owner)
     earlier = vars(base).get("__init_subclass__")
 
-    def init_subclass(owner: Any, **options: Any) -> None:
+    def init_subclass(owner: Any, /, **options: Any) -> None:
         inherited = super(base, owner).__init_subclass__
         (earlier.__get__(None, owner) if earlier else inherited)(**options)
         wrap_own(owner)

@@ -58,7 +58,7 @@ adviser = colleague("policy", shop.ADVISER, tools=[search_help])
 root_agent = colleague("triage", shop.TRIAGE, sub_agents=[clerk(), adviser])
 delegating_agent = colleague("triage", shop.TRIAGE, tools=[AgentTool(clerk())])
 sessions = InMemorySessionService()
-documented = glue("google-adk.md", root_agent=root_agent)
+documented = glue("google-adk.md", "chat_in_state", root_agent=root_agent)
 
 
 async def chat(
