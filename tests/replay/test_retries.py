@@ -3,10 +3,12 @@
 import time
 
 import pytest
+from openai import OpenAI
 
 import spanjury
 from spanjury_evaluator.domain.settings.file import Settings
 from spanjury_evaluator.services.runs.tasks import rescore
+from tests.scripted_model import error, scripted_model
 
 PAY_BACK = {"name": "pay_back", "arguments": {"amount": 90}}
 
@@ -47,3 +49,15 @@ def test_the_calls_of_an_earlier_attempt_count(replay, store, first, status):
     assert (result.status, result.retries) == (status, 1)
     assert result.trace.turns[0].start_ns > attempts[0]
     assert rescore(store, run.id, {}, Settings()).cases[0].status == status
+
+
+@pytest.mark.parametrize(("status", "retries"), [(429, 1), (500, 1), (400, 0)])
+def test_a_case_that_the_provider_failed_is_played_again(replay, status, retries):
+    with scripted_model(lambda request: "hi" if request.number else error(status, "no")) as model:
+        client = OpenAI(base_url=model.url, api_key="none", max_retries=0)
+
+        def agent(text):
+            return client.chat.completions.create(model="m", messages=[])
+
+        [result] = replay(agent, {"userInput": "a", "expectedContains": ["hi"]}).cases
+    assert (result.retries, result.status) == (retries, "pass" if retries else "fail")

@@ -19,6 +19,13 @@ TRANSPORT_ERRORS = {
     "TimeoutError",
     "TransportError",
 }
+# How model clients say that their service failed for now. pydantic-ai has the client's as its cause.
+PROVIDER_ERRORS = {
+    "InternalServerError",
+    "OverloadedError",
+    "RateLimitError",
+    "ServiceUnavailableError",
+}
 # What a function is given, if it has a parameter of that name.
 _KEYWORDS = ("session_id", "history", "biz_code", "attachments", "approve")
 
@@ -124,4 +131,7 @@ def _as_text(reply: object) -> str:
 
 
 def is_transport_error(error: BaseException) -> bool:
-    return any(kind.__name__ in TRANSPORT_ERRORS for kind in type(error).__mro__)
+    """Whether another attempt may fare better."""
+    kinds = {kind.__name__ for kind in type(error).__mro__}
+    causes = {kind.__name__ for kind in type(error.__cause__).__mro__}
+    return bool(kinds & TRANSPORT_ERRORS or (kinds | causes) & PROVIDER_ERRORS)

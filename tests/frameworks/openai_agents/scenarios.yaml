@@ -93,7 +93,7 @@
 - {id: handoff-loop, fault: handoff_loop, case: *order, truth: {module: planning, origin: model, agent: Orders Agent}}
 - {id: tool-loop, fault: tool_loop, case: *order, truth: {module: tool, origin: model, agent: Orders Agent}}
 - {id: error-as-text, fault: error_as_text, case: *order, truth: {module: tool, origin: tool, agent: Orders Agent}}
-- {id: unknown-tool, fault: unknown_tool, case: *order, truth: {module: tool, origin: model, agent: Orders Agent}}
+- {id: unknown-tool, fault: unknown_tool, case: *order, truth: {module: planning, origin: model, agent: Orders Agent}}
 - {id: rate-limited, fault: rate_limited, case: *order, truth: {module: null, origin: provider, agent: Orders Agent}}
 - {id: result-ignored, fault: result_ignored, case: *order, truth: {module: generation, origin: model, agent: Orders Agent}}
 - {id: skipped-search, fault: skipped_search, case: *policy, truth: {module: planning, origin: model, agent: Policy Agent}}
