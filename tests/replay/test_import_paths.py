@@ -1,9 +1,13 @@
 """Mocks for functions that have no decorator."""
 
+import threading
+from functools import partial
 from pathlib import Path
+from wsgiref.simple_server import make_server
 
 import pytest
 
+from spanjury.middleware import WsgiMiddleware
 from spanjury_evaluator import UserError
 
 BANK = """
@@ -109,3 +113,25 @@ def test_a_misspelt_tool_of_a_framework_is_named(replay, write):
     )
     with pytest.raises(UserError, match="get_ordr, and the agent has get_order"):
         replay(f"{write('typo.py', code)}:chat", asking("a", {"get_ordr": 1}))
+
+
+def wire_money():
+    return "real"
+
+
+def test_an_agent_behind_the_middleware_takes_import_paths(replay, monkeypatch):
+    def app(environ, start_response):
+        start_response("200 OK", [("content-type", "text/plain")])
+        return [wire_money().encode()]
+
+    monkeypatch.setenv("SPANJURY_MOCK_SECRET", "shared")
+    with make_server("127.0.0.1", 0, WsgiMiddleware(app)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        remote = {"target": f"http://127.0.0.1:{server.server_port}", "http": {"traced": False}}
+        play = partial(replay, "a", settings={"agents": {"a": remote}})
+        found, lost = (
+            play(asking("a", {f"{__name__}:{name}": "held"})) for name in ("wire_money", "x")
+        )
+        server.shutdown()
+    assert (found.summary.passed, lost.status) == (1, "stopped")
+    assert "cannot import" in lost.message

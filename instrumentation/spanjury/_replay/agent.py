@@ -19,7 +19,7 @@ TRANSPORT_ERRORS = {
     "TimeoutError",
     "TransportError",
 }
-# How model clients say that their service failed for now. pydantic-ai has the client's as its cause.
+# How model clients say that their service failed for now. A framework may wrap the error.
 PROVIDER_ERRORS = {
     "InternalServerError",
     "OverloadedError",
