@@ -1,4 +1,4 @@
-"""The commands that score cases: `run`, `runs resume` and `runs rescore`. Also `init`."""
+"""The commands that score cases: `run`, `runs resume` and `runs rescore`. Also their set-up."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -108,6 +108,20 @@ def run(
         started = submit(store, request, settings)
     print_json(started) if as_json else print(started.id)
     say(f"Follow it with `spanjury runs show {started.id} --wait`.")
+
+
+@app.command("model-proxy")
+def model_proxy(
+    upstream: Annotated[str, Option(help="The model's base URL. Nothing goes anywhere else.")],
+    port: Annotated[int, Option(min=0, max=65535, help="On loopback.")] = 4320,
+) -> None:
+    """Trace, record or replay the model calls of an agent in any language.
+
+    Point the agent's base URL at it. Runs on the same home find it by themselves.
+    """
+    from spanjury_evaluator.services.model_proxy import run_model_proxy
+
+    run_model_proxy(upstream, port)
 
 
 @runs.command()

@@ -28,6 +28,7 @@ from spanjury_evaluator.replay.attempts import CasePlayer, Connection
 from spanjury_evaluator.replay.inbox import Inbox
 from spanjury_evaluator.replay.mocks.delivery import open_delivery
 from spanjury_evaluator.replay.models.boundary import Boundary
+from spanjury_evaluator.replay.models.proxy_link import borrowing_proxies
 from spanjury_evaluator.replay.models.serving import serving, stand_in_keys, watching_here
 from spanjury_evaluator.replay.plan import Plan
 from spanjury_evaluator.replay.supervisor import Supervisor
@@ -72,6 +73,13 @@ def reach_agent(
         stack.callback(_store_the_rest, inbox)
         if plan.request.mcp_proxies or (is_remote and setup.http.traced):
             stack.enter_context(_taking_spans(store))
+        if boundary.is_watching or is_remote:  # a function may only pass the case on to a server
+            stack.enter_context(borrowing_proxies(boundary, inbox))
+        if boundary.is_watching and is_remote and not boundary.has_proxies:
+            raise UserError(
+                "the model calls of an HTTP agent are recorded and replayed by `spanjury "
+                "model-proxy`: start one in this folder, and point the agent's base URL at it"
+            )
         if boundary.is_watching and not is_remote:
             address, keys = stack.enter_context(serving(boundary)), stand_in_keys(boundary)
             if function:

@@ -14,6 +14,7 @@ from opentelemetry.trace import SpanContext, Status, StatusCode, TraceFlags
 from spanjury._export.encode import MAX_REQUEST_BYTES, requests
 from spanjury._replay.reporter import ID_BYTES
 from spanjury._replay.wire import Attempt, Frame
+from spanjury.attributes import RUN_ID, SESSION_ID
 from spanjury.masking import mask
 from spanjury_collector.errors import StoreUnavailable, UserError
 from spanjury_collector.records import Receipt, Signal
@@ -49,6 +50,17 @@ class Inbox:
                     del self._open[trace_id]
                 self._add("traces", payload[ID_BYTES:])
 
+    def open_turns(self) -> dict[str, SpanContext]:
+        """The span of each turn that is being played, by its session."""
+        with self._lock:
+            roots = [next(iter(spans.items())) for spans in self._open.values()]
+        marks = ((ids, json.loads(note)["attributes"]) for ids, note in roots)
+        return {
+            mark[SESSION_ID]: _context(ids, int.from_bytes(ids[_TRACE_ID_BYTES:]))
+            for ids, mark in marks
+            if RUN_ID in mark and SESSION_ID in mark
+        }
+
     def end_all(self, error: str) -> None:
         """The worker has gone, so each of its open spans fails."""
         with self._lock:
@@ -79,14 +91,10 @@ class Inbox:
             )
 
     def _end(self, ids: bytes, note: dict[str, Any], error: str) -> None:
-        def context(span_id: int) -> SpanContext:
-            trace_id = int.from_bytes(ids[:_TRACE_ID_BYTES])
-            return SpanContext(trace_id, span_id, False, TraceFlags(TraceFlags.SAMPLED))
-
         span = ReadableSpan(
             mask(note["name"]),
-            context(int.from_bytes(ids[_TRACE_ID_BYTES:])),
-            parent=context(note["parent"]) if note["parent"] else None,
+            _context(ids, int.from_bytes(ids[_TRACE_ID_BYTES:])),
+            parent=_context(ids, note["parent"]) if note["parent"] else None,
             resource=Resource.get_empty(),
             attributes=note["attributes"],
             status=Status(StatusCode.ERROR, mask(error)),
@@ -110,3 +118,8 @@ class Inbox:
                 self._commits.append(self._store.submit(signal, bytes(request)))
         except UserError as error:
             self._refusal = error
+
+
+def _context(ids: bytes, span_id: int) -> SpanContext:
+    trace_id = int.from_bytes(ids[:_TRACE_ID_BYTES])
+    return SpanContext(trace_id, span_id, False, TraceFlags(TraceFlags.SAMPLED))

@@ -34,6 +34,10 @@ NO_ROOT = (
     "come. Add one, as HTTP server instrumentation does, or set `http: {traced: false}` for the "
     "agent in spanjury.yaml if it sends no spans of its own."
 )
+ONLY_MODEL_CALLS = (
+    "Waited %g s for spans of the agent's own, and only the model proxy's came. Set "
+    "`http: {traced: false}` for the agent in spanjury.yaml and nothing is waited for."
+)
 NO_PROXY_SPANS = (
     "The MCP proxy's spans did not come within %g s. Start it with OTEL_EXPORTER_OTLP_ENDPOINT, "
     "and any token, of this home's collector."
@@ -111,6 +115,9 @@ class Observer:
                 self._warn(NO_PROXY_SPANS, seconds)
                 return trace.model_copy(update={"complete": False})
             if seconds and self._spans_come_late and not attempt.error and not is_whole(trace):
+                if self._player.boundary.has_proxied and not _has_own_spans(trace):
+                    self._warn(ONLY_MODEL_CALLS, seconds)
+                    return trace
                 self._warn(NO_ROOT if any(t.traced for t in trace.turns) else NO_SPANS, seconds)
                 if not all(turn.traced for turn in trace.turns):
                     return trace.model_copy(update={"complete": False})
@@ -134,6 +141,10 @@ def _has_its_own_root(turn: Turn) -> bool:
     """Spans are exported as they end, so only one that wraps the rest shows that all have come."""
     tops = [step for step in turn.steps if step.parent_id == turn.span_id]
     return len(tops) == 1 and tops[0].module is None
+
+
+def _has_own_spans(trace: EvalTrace) -> bool:
+    return any(s.has_span and s.kind != "model" for turn in trace.turns for s in turn.steps)
 
 
 def _with_silence_known(trace: EvalTrace, case: Case, watched: set[str]) -> EvalTrace:

@@ -98,7 +98,7 @@ def _decide_httpx(httpx: Any, request: Any) -> Any:
     url, body = str(request.url), _content(httpx, request)
     if body is None or not (endpoint := endpoint_of(request.method, url, body)):
         return None
-    call = decide(endpoint, url, body, request.headers.values())
+    call = decide(endpoint, url, body, request.headers.items())
     if isinstance(call, Answer):
         stream = httpx.ByteStream(call.body)
         response = httpx.Response(call.status, headers=call.headers, stream=stream, request=request)
@@ -275,7 +275,7 @@ def _decide(method: str, url: str, body: Any, headers: Any) -> Answer | Live | N
     if known is None:
         check_unanswerable(endpoint, "a streamed body")
         return None
-    return decide(endpoint, url, known, headers.values())
+    return decide(endpoint, url, known, headers.items())
 
 
 def _guard_aiohttp(send: Function, _: object, method: str, url: Any, **options: Any) -> Any:

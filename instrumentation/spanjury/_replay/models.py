@@ -9,11 +9,12 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from opentelemetry import baggage
 
 from spanjury._replay.wire import Channel
+from spanjury.masking import MASK
 from spanjury.mock_wire import CASE
 from spanjury.mocks import Halted
 
@@ -31,7 +32,8 @@ _ENDPOINT = re.compile(
 _OLLAMA = re.compile(r"/api/(?:chat|generate|embed)$")
 # Other services have such paths too, as a survey's /responses does, but take none of these fields.
 _MODEL_FIELDS = re.compile(rb'"(?:model|messages|prompt|input)"')
-_KEY_NAME = re.compile(r"KEY|TOKEN|SECRET", re.IGNORECASE)
+_KEY_NAME = re.compile(r"key|token|secret|authorization", re.IGNORECASE)
+_SHORTEST_KEY = 12
 
 address: str | None = None  # of the run's socket, while this process's model calls are watched
 _unwatched = ContextVar("spanjury.unwatched", default=False)
@@ -101,14 +103,19 @@ class Live:
     body: bytes
     headers: dict[str, str]  # to be set on the request
     number: int | None
+    keys: list[str]
 
     def report(self, status: int, body: bytes) -> None:
-        _ask("answered", number=self.number, status=status, body=body.decode(errors="replace"))
+        text = without(self.keys, body.decode(errors="replace"))
+        _ask("answered", number=self.number, status=status, body=text)
 
 
-def decide(endpoint: str, url: str, body: bytes, header_values: Iterable[str]) -> Answer | Live:
-    keys = _key_variables(header_values)
-    told = _ask("call", endpoint=endpoint, body=body.decode(errors="replace"), keys=keys)
+def decide(
+    endpoint: str, url: str, body: bytes, headers: Iterable[tuple[str, str]]
+) -> Answer | Live:
+    keys = keys_in([*headers, *parse_qsl(urlsplit(url).query)])
+    names = [name for name in os.environ if _KEY_NAME.search(name) and os.getenv(name) in keys]
+    told = _ask("call", endpoint=endpoint, body=body.decode(errors="replace"), keys=names)
     if told is None:  # the run has gone, and may have forbidden live calls
         return refusal("the run that this call belongs to has ended")
     if "halt" in told:
@@ -116,12 +123,12 @@ def decide(endpoint: str, url: str, body: bytes, header_values: Iterable[str]) -
     if "answer" in told:
         return Answer(**told["answer"])
     sent = told["edited"].encode() if "edited" in told else body
-    headers = {"Content-Length": str(len(sent))} if "edited" in told else {}
+    added = {"Content-Length": str(len(sent))} if "edited" in told else {}
     if "number" in told:
-        headers["Accept-Encoding"] = "identity"
+        added["Accept-Encoding"] = "identity"
     if urlsplit(url).hostname in ("localhost", "127.0.0.1"):
-        headers[SEEN_HEADER] = "1"
-    return Live(sent, headers, told.get("number"))
+        added[SEEN_HEADER] = "1"
+    return Live(sent, added, told.get("number"), keys)
 
 
 def refusal(reason: str) -> Answer:
@@ -137,10 +144,18 @@ def check_unanswerable(endpoint: str, client: str) -> None:
         raise PermissionError(f"Spanjury cannot replay a call to {endpoint} made with {client}")
 
 
-def _key_variables(header_values: Iterable[str]) -> list[str]:
-    """The names of the variables that hold the call's key. The key itself stays here."""
-    sent = {str(value).removeprefix("Bearer ") for value in header_values} - {""}
-    return sorted(name for name in os.environ if _KEY_NAME.search(name) and os.getenv(name) in sent)
+def keys_in(fields: Iterable[tuple[str, str]]) -> list[str]:
+    """Of a request's headers and query. They never leave the process that sends it."""
+    keys = (str(value) for name, value in fields if _KEY_NAME.search(str(name)))
+    return [key.removeprefix("Bearer ") for key in keys if key]
+
+
+def without(keys: Iterable[str], response: str) -> str:
+    """Providers echo keys in their errors. A short one is a local server's, and may be any word."""
+    for key in keys:
+        if len(key) >= _SHORTEST_KEY:
+            response = response.replace(key, MASK)
+    return response
 
 
 def _ask(ask: str, **facts: object) -> dict[str, Any] | None:

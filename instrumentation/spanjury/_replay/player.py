@@ -88,12 +88,8 @@ class Player:
     def _prepare(self, script: Script) -> list[Message]:
         """The case's messages, once it is sure that all of the case can be given to the agent."""
         start = Message("", script.session_id, script.history, script.biz_code, script.headers)
-        messages = [
-            replace(
-                start, **turn | {"attachments": [*map(Attachment, turn.get("attachments", ()))]}
-            )
-            for turn in script.turns
-        ]
+        messages = [replace(start, **turn) for turn in script.turns]
+        messages = [replace(m, attachments=[*map(Attachment, m.attachments)]) for m in messages]
         try:
             replace_functions(script.import_paths)
         except NoFunction as error:

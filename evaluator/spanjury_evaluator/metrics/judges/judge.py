@@ -189,11 +189,11 @@ class Judge:
         return self._settings.suggest
 
     def record(self) -> JudgeRecord:
-        spend = self._spend
+        spend, accepted = self._spend, self._endpoint.accepted
         return JudgeRecord(
             model=spend.model,
             prompts={name: each for name, each in self._versions.items() if name != FAILING_STEP},
-            settings={**self._endpoint.accepted, **self._settings.options},
+            settings={n: v for n, v in accepted.items() if v is not None or n == "temperature"},
             calls=spend.calls,
             cache_hits=self._cache_hits,
             input_tokens=spend.input_tokens,
@@ -206,7 +206,8 @@ class Judge:
     ) -> tuple[R, T]:
         live = partial(self._endpoint.complete, system, user, schema_of(kind))
         if self._recorder:
-            asked = {"model": self._endpoint.model, "system": system, "user": user}
+            messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
+            asked = {"model": self._endpoint.model, "messages": messages}
             chosen = {"temperature": self._settings.temperature, **self._settings.options}
             completion, was_recorded = await self._recorder.complete(chosen | asked, live)
         else:

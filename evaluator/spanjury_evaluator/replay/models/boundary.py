@@ -47,7 +47,6 @@ class Play:
     refused: int = 0
     edited: int = 0  # of those that were replayed or sent
     unfinished: int = 0  # calls whose replies are yet to be recorded or traced
-    is_proxied: bool = False
     is_disturbed: bool = False  # a call came that may have been another case's
     problem: Phrase | None = None  # why it cannot be scored
 
@@ -67,7 +66,7 @@ class Boundary:
         self.plays: dict[str, Play] = {}  # by session
         # Once a call has come that did not say whose it was, cases must play one at a time.
         self.has_unlabelled_calls = False
-        self.has_proxies = False
+        self.has_proxies = self.has_proxied = False
         self._open: dict[str, Play] = {}
         self._outside = Play()  # such as a call that the agent makes as it loads
         self._live: dict[int, tuple[Play, Call, list[str]]] = {}
