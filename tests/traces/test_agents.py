@@ -94,3 +94,19 @@ def test_tools_that_only_a_finish_reason_shows_are_unknown_and_not_absent():
     asking = chat(1, 2, root, more={"gen_ai.response.finish_reasons": ["TOOL_CALLS"]})
     assert read(root, asking, chat(3, 4, root)).model_dump()["tool_calls"] is None
     assert read(root, chat(1, 2, root), chat(3, 4, root)).model_dump()["tool_calls"] == []
+
+
+def test_a_resumed_run_that_the_sdk_marks_adds_its_time_to_the_paused_one():
+    first = agent(0, 10, question="Refund me")
+    second = agent(50, 55, answer="Done", more={"spanjury.resume": "true"}, scope="spanjury")
+    turn = turn_of(first, tool("refund", 8, 9, first, more={"spanjury.pause": "Sure?"}), second)
+    assert (turn.input, turn.output, turn.duration_ms) == ("Refund me", "Done", 15)
+
+
+def test_the_result_of_a_tool_in_agentscope_1():
+    printed = (
+        "ToolResponse(content=[{'type': 'text', 'text': 'Error: 503'}], metadata=None, id='1')"
+    )
+    result = {"gen_ai.tool.call.result": f'"{printed}"'}
+    (call,) = turn_of(tool("get_order", 0, 1, more=result, scope="agentscope")).tool_calls
+    assert (call.result, call.ok) == ("Error: 503", False)

@@ -28,7 +28,8 @@ _OPERATION = re.compile(r"^(?:execute_task|invoke_\w+|run node) ")
 # Spans that libraries open around a graph's nodes and inside them.
 _PLUMBING = re.compile(
     r"Runnable[A-Z]|Channel[A-Z]|LangGraph|__\w+__$|(?:GET|POST|invocation|agent_run|call_llm)\b"
-    r"|execute_tool|invoke_agent|raw_gen_ai|claude_code\.|spring_ai |.*graph-execution$"
+    r"|execute_tool|invoke_agent|raw_gen_ai|chat |format |claude_code\.|spring_ai "
+    r"|.*graph-execution$"
 )
 
 C = TypeVar("C", bound=CallStep)

@@ -67,6 +67,8 @@ def is_whole(top: Node) -> bool:
 def split_turns(tops: list[Node]) -> list[TurnSpans]:
     """Where the evaluator or our SDK marks turns there are no others: they adopt all the rest."""
     marked = outermost(tops, is_replayed) or outermost(tops, _is_marked)
+    if all(root.read.resumes() and not is_replayed(root) for root in marked):
+        marked = []  # Our SDK opens a span around a resumed run, which says nothing of the others.
     tops = tops if marked or len(tops) < 2 else _without_relays(tops)
     roots = sorted(marked or [root for top in tops for root in _turn_roots(top)], key=in_order)
     turns = [TurnSpans(root, [root]) for root in roots]

@@ -1,5 +1,6 @@
 """AgentScope. An agent that has to wait ends its span, and a later span goes on with the reply."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,10 +10,11 @@ from spanjury_collector.sql.keys import Role
 from spanjury_evaluator.domain.values import as_list, decoded, dig
 from spanjury_evaluator.traces import usage
 from spanjury_evaluator.traces.dialects.genai import GenAI
-from spanjury_evaluator.traces.dialects.payloads import structure
+from spanjury_evaluator.traces.dialects.payloads import from_python
 from spanjury_evaluator.traces.messages import result_text
 
 _PENDING = [f"agentscope.agent.{kind}_pending_tools" for kind in ("hitl", "external_execution")]
+_RESPONSE_1 = re.compile(r"ToolResponse\(content=(\[.*\]), metadata=")  # version 1 records a repr
 _ASSIGN = "TeamAssign"  # A team's leader waits for a member as it would for an outside tool.
 
 
@@ -48,7 +50,9 @@ class AgentScope(GenAI):
         return usage.with_cache(stated) if usage.counts_cache_apart(self.model()) else stated
 
     def result(self) -> str | None:
-        value = structure(text := super().result())
+        value = decoded(text := super().result())
+        if isinstance(value, str) and (printed := _RESPONSE_1.match(value)):
+            value = dig(from_python(f"{{'content': {printed[1]}}}"), "content")
         # A failure keeps its envelope, which is all that shows it to be one.
         blocks = dig(value, "content") if dig(value, "state") == "success" else value
         return result_text(blocks) if isinstance(blocks, list) else text
