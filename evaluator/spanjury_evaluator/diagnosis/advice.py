@@ -103,6 +103,10 @@ _KINDS = {
     "no_retrieval": _Kind(Phrase("Did not search"),
         Phrase("Say in {source} that such questions need a search first."),
         Phrase("No search by {agent}")),
+    "no_pause": _Kind(Phrase("Did not ask for approval"),
+        Phrase("Check that {agent} makes the call, and that the tool is marked as needing "
+               "approval."),
+        Phrase("No request for approval by {agent}")),
     "turn_limit": _Kind(Phrase("Turn limit"),
         Phrase("Say in {source} when to stop and answer, or raise the limit if each step was "
                "needed."),

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -128,6 +128,11 @@ class Flow:
         direct = [call for call in reversed(self.models[number]) if not call.in_tool]
         return next((call for call in direct if call.module in (Module.GENERATION, None)), None)
 
+    def last_offered(self, number: int, is_it: Callable[[str], bool]) -> ModelStep | None:
+        """The last model call that could have used such a tool, or else the one that answered."""
+        able = (call for call in reversed(self.models[number]) if any(map(is_it, offered(call))))
+        return next(able, None) or self.writer(number)
+
     def model_in(self, number: int, step: Step | None) -> ModelStep | None:
         """The step, or its last part, if that is a model call."""
         return self._last_model_in.get((number, step.span_id)) if step else None
@@ -229,6 +234,11 @@ def whole_prompt(call: ModelStep) -> tuple[Message, ...] | None:
     messages = call.input.messages if call.input and not call.input.partial else None
     is_whole = messages and not any(each.content is None or each.attachments for each in messages)
     return messages if is_whole else None
+
+
+def offered(call: ModelStep | None) -> list[str]:
+    """The names of its tools. An empty list may only mean that the spans do not record them."""
+    return [tool.name for tool in (call.input.tools if call and call.input else None) or ()]
 
 
 def texts_of(messages: Iterable[Message]) -> Iterator[str]:

@@ -63,6 +63,7 @@ _OUTAGE_TEXT = re.compile(
     )""",
     re.VERBOSE | re.IGNORECASE | re.ASCII | re.DOTALL,
 )
+_PLAIN_ERRORS = ("Error: ", "错误：")
 _LONGEST_OUTAGE = 300
 _LOG_LINE = re.compile(r"^(?:ERROR|WARN(?:ING)?|INFO|DEBUG|FATAL)\b", re.MULTILINE)
 _PYTHON_REPR = re.compile(r"\[?(?:\{'|[A-Z]\w*\(\w+=)")
@@ -113,7 +114,9 @@ def _error_in(value: Any, depth: int) -> str | None:
         return _reason(fields) or as_text(value)
     if fields.keys() <= _ENVELOPE and not fields.keys() & {"id", "title", "metadata", "timestamp"}:
         return _error_in(first(fields, _PAYLOADS[:-1]), depth - 1)
-    return None
+    # Where a tool must return an object, its text goes under any one key.
+    only = next(iter(value.values())) if len(value) == 1 else None
+    return only if isinstance(only, str) and only.startswith(_PLAIN_ERRORS) else None
 
 
 def _tells_of_an_outage(text: str) -> bool:

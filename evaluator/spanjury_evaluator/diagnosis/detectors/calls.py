@@ -9,7 +9,7 @@ from spanjury.attributes import ANSWER_TOOLS, Module
 from spanjury_collector.errors import BadValue
 from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.diagnosis import cues
-from spanjury_evaluator.diagnosis.flow import Flow, having
+from spanjury_evaluator.diagnosis.flow import Flow, having, offered
 from spanjury_evaluator.diagnosis.origins.arguments import stale_value
 from spanjury_evaluator.diagnosis.values import named_ids
 from spanjury_evaluator.domain.finding import Clue, Finding
@@ -63,11 +63,10 @@ def unknown_tools(flow: Flow) -> Iterator[Finding]:
 
 
 def _does_not_exist(name: str, call: ModelStep | None, error: str) -> bool:
-    offered = call.input.tools if call and call.input else None
-    if offered and any(tool.name == name for tool in offered):
+    if name in (known := offered(call)):
         return False
     # A call that the agent's code made need not have been offered.
-    requests = call.output.tool_calls if offered and call and call.output else ()
+    requests = call.output.tool_calls if known and call and call.output else ()
     was_asked = name not in ANSWER_TOOLS and any(request.name == name for request in requests)
     return was_asked or bool(cues.NO_SUCH_TOOL.search(error[:_LONGEST_ERROR]))
 
@@ -75,7 +74,8 @@ def _does_not_exist(name: str, call: ModelStep | None, error: str) -> bool:
 def failed_calls(flow: Flow) -> Iterator[Finding]:
     for number, step in failed_for_good(flow)[:_MOST_EXPLAINED]:
         inner = flow.model_in(number, step) if flow.delegates(number, step) else None
-        if not (inner and inner.error) and (found := _whose_fault(flow, number, step)):
+        is_passed_on = inner and (inner.error or flow.turns[number].error)
+        if not is_passed_on and (found := _whose_fault(flow, number, step)):
             ignored = (x.ignore_tools for x in labels_on(flow.case, flow.trace, number))
             is_beside_the_point = step.mocked or any(step.tool in names for names in ignored)
             yield replace(found, is_suspect=is_beside_the_point)
@@ -159,8 +159,8 @@ def _whose_fault(flow: Flow, number: int, step: ToolStep) -> Finding | None:
 
 
 def _schema_fault(step: ToolStep, call: ModelStep | None) -> tuple[str, str] | None:
-    offered = call.input.tools if call and call.input else None
-    schema = next((tool.parameters for tool in offered or () if tool.name == step.tool), None)
+    tools = call.input.tools if call and call.input else None
+    schema = next((tool.parameters for tool in tools or () if tool.name == step.tool), None)
     if not isinstance(schema, dict) or not isinstance(step.input, dict):
         return None
     try:

@@ -36,6 +36,11 @@ def crash(flow: Flow) -> Finding | None:
     )
     if is_the_models and (found := provider_fault(flow, number, step, own_error)):
         return found
+    if error.startswith("NoPause: "):  # the replay's own word, and no crash
+        words = Phrase("The case has `approve`, and the agent went on without asking.")
+        call = flow.writer(number)
+        clue = Clue(flow.place(number, call)._replace(start_ms=math.inf), words)
+        return Finding("no_pause", Module.PLANNING, "unknown", (clue,))
     is_late = bool(cues.TIME_OUT.search(error))
     what = Phrase("timed out") if is_late else Phrase("crashed")
     is_inside = step is not None and step.span_id != turn.span_id

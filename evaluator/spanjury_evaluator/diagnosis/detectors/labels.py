@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from spanjury.attributes import Module
 from spanjury.values import same_json
 from spanjury_collector.phrases import Phrase
+from spanjury_evaluator.diagnosis import cues
 from spanjury_evaluator.diagnosis.detectors.calls import error_fact, tool_failure
 from spanjury_evaluator.diagnosis.flow import Flow
 from spanjury_evaluator.domain.finding import (
@@ -98,7 +99,7 @@ def from_verdict(
     if stage is Stage.ANSWER:
         step = flow.writer(number) or flow.step(number, answer.answering_span(flow.turns[number]))
     elif kind == "no_retrieval":
-        step = _planning_step(flow, number) or flow.writer(number)
+        step = _planning_step(flow, number) or flow.last_offered(number, cues.searches_documents)
     step = step or next(iter(flow.turns[number].find(module=module)), None)
     if step and step.kind in ("tool", "handoff") and module not in _ORIGINS:
         place, origin = flow.choice(number, step)
@@ -220,11 +221,13 @@ def _wrong_tool(flow: Flow, pair: Pair, step: ToolStep, uncalled: list[str]) -> 
     clue = Clue(place, words)
     kind, facts = "wrong_tool" if uncalled else "needless_tool", {"tool": pair.name}
     facts |= {"expected": uncalled[0]} if uncalled else {}
-    return Finding(kind, Module.PLANNING, origin, (clue,), facts, subject=step.span_id)
+    found = Finding(kind, Module.PLANNING, origin, (clue,), facts, subject=step.span_id)
+    return replace(found, is_suspect=flow.delegates(pair.turn, step))
 
 
 def _omission(flow: Flow, pair: Pair, part: Part, *, is_uncalled: bool) -> Finding:
-    step = (_planning_step(flow, pair.turn) if is_uncalled else None) or flow.writer(pair.turn)
+    step = _planning_step(flow, pair.turn) if is_uncalled else None
+    step = step or flow.last_offered(pair.turn, pair.name.__eq__)
     words = Phrase("It never called {tools}.", tools=show_each([clip(pair.name, 60)]))
     return Finding(
         "tool_not_called" if is_uncalled else "missing_call",

@@ -8,7 +8,7 @@ from spanjury.attributes import Module
 from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.diagnosis import cues
 from spanjury_evaluator.diagnosis.detectors.crashes import provider_fault, turn_limit
-from spanjury_evaluator.diagnosis.flow import Flow
+from spanjury_evaluator.diagnosis.flow import Flow, offered
 from spanjury_evaluator.domain.finding import Clue, Finding, Stage
 from spanjury_evaluator.domain.steps import ModelStep
 from spanjury_evaluator.domain.text import show
@@ -50,10 +50,9 @@ def _written_call(flow: Flow, answer: str, call: ModelStep | None) -> str | None
         return as_json[1] if as_json else ""
     if not (named := as_json or as_code):
         return None
-    offered = call.input.tools if call and call.input else None
-    known = {tool.name for tool in offered or ()}
-    known = known or {step.tool for steps in flow.tools.values() for step in steps}
-    is_all_it_says = not answer[: named.start()].strip("` \njson[") and not offered
+    known = set(offered(call)) or {step.tool for steps in flow.tools.values() for step in steps}
+    is_all_it_says = not answer[: named.start()].strip("` \njson[") and not offered(call)
+
     is_plain = is_all_it_says and (as_json[2] == "arguments" if as_json else "_" in named[1])
     return named[1] if named[1] in known or is_plain else None
 

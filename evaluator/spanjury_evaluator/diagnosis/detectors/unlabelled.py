@@ -1,8 +1,12 @@
 """The detectors that need no label. They run on every session, so each bows out early."""
 
+from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.diagnosis.detectors import calls, context, loops, replies, sources, writes
+from spanjury_evaluator.diagnosis.detectors.crashes import crash
 from spanjury_evaluator.diagnosis.flow import Flow
+from spanjury_evaluator.domain.case import Case
 from spanjury_evaluator.domain.finding import Finding
+from spanjury_evaluator.domain.trace import EvalTrace
 
 # Where two find fault with the same step, the first is kept.
 _DETECTORS = (
@@ -31,3 +35,10 @@ def detect(flow: Flow) -> list[Finding]:
         for found in detector(flow):
             findings.setdefault((found.turn, found.subject or id(found)), found)
     return sorted(findings.values(), key=lambda found: found.position)
+
+
+def provider_failure(case: Case, trace: EvalTrace) -> Phrase | None:
+    """How the model's service failed the session, whether or not the agent caught the error."""
+    flow = Flow(case, trace)
+    found = filter(None, (crash(flow), *replies.unfinished_replies(flow)))
+    return next((each.chain[0].words for each in found if each.kind == "provider_error"), None)

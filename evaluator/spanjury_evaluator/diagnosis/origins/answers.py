@@ -9,7 +9,7 @@ from spanjury_evaluator.diagnosis import cues
 from spanjury_evaluator.diagnosis.detectors.context import nothing_to_find
 from spanjury_evaluator.diagnosis.detectors.labels import from_verdict
 from spanjury_evaluator.diagnosis.detectors.replies import empty_answer
-from spanjury_evaluator.diagnosis.flow import Flow, Said, has, having
+from spanjury_evaluator.diagnosis.flow import Flow, Said, has, having, offered
 from spanjury_evaluator.diagnosis.origins.arguments import stale_value
 from spanjury_evaluator.diagnosis.origins.forgetting import Wanted, forgetting, remembers_all
 from spanjury_evaluator.diagnosis.values import echoes, is_id
@@ -116,7 +116,9 @@ def _follow_missing(
         for x in labels[-1:]
     )
     expected_here = [each for each in wanted if not is_looked_up or having(sources, each.spellings)]
-    if lost := forgetting(flow, found, expected_here, call):
+    # An agent cannot pass on to another what its own prompt has lost.
+    is_earlier = not having(sources, [spelling for each in wanted for spelling in each.spellings])
+    if lost := forgetting(flow, found, expected_here, flow.writer(number) if is_earlier else call):
         return lost
     returned = [each for each in wanted if having(sources, each.spellings)]
     absent = [
@@ -260,11 +262,10 @@ def _no_search(flow: Flow, found: Finding) -> Finding | None:
     acted = any(not flow.delegates(number, step) for step in flow.tools[number])
     if acted or turn.retrievals or not isinstance(call, ModelStep):
         return None
-    offered = [tool.name for tool in (call.input.tools if call.input else None) or ()]
     covering = labels_on(flow.case, flow.trace, number)
-    search = next(filter(cues.searches_documents, offered), None)
+    search = next(filter(cues.searches_documents, offered(call)), None)
     needs_one = any(x.expected_document_ids or x.expected_knowledge for x in covering)
-    if not (search or (offered and needs_one)):
+    if not (search or (offered(call) and needs_one)):
         return None
     words = Phrase("It answered without a search, and nothing at hand had that.")
     facts = {"tool": search} if search else {}

@@ -5,7 +5,7 @@ from dataclasses import replace
 from spanjury.attributes import Module
 from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.diagnosis import cues
-from spanjury_evaluator.diagnosis.flow import Flow, having
+from spanjury_evaluator.diagnosis.flow import Flow, having, offered
 from spanjury_evaluator.diagnosis.origins.forgetting import Wanted, forgetting
 from spanjury_evaluator.diagnosis.values import is_id
 from spanjury_evaluator.domain.case import ExpectedCall
@@ -14,6 +14,7 @@ from spanjury_evaluator.domain.text import clip, leaves, show
 from spanjury_evaluator.metrics.labels import Part, labels_on
 from spanjury_evaluator.metrics.rules.arguments import right_values
 
+_HANDS_OFF = ("transfer_to", "handoff", "delegate", "ask_")
 _MOST_VALUES = 6
 
 
@@ -82,21 +83,11 @@ def unavailable(flow: Flow, found: Finding, tool: str | None) -> Finding | None:
             clue = Clue(place, Phrase("{name} did not load.", name=show(load.name)))
             changes = {"module": Module.TOOL, "origin": "tool", "facts": {"name": load.name}}
             return found.because(clue, kind="load_failed", **changes)
-    call = flow.writer(number)
-    offered = call.input.tools if call and call.input else None
-    if tool is None or not offered or _offers(flow, number, tool):
-        return None
-    return _not_offered(flow, found, tool, [each.name for each in offered])
+    names = offered(flow.last_offered(number, lambda name: name == tool))
+    return _not_offered(flow, found, tool, names) if tool and names and tool not in names else None
 
 
-def _offers(flow: Flow, number: int, tool: str) -> bool:
-    offered = (
-        each for call in flow.models[number] if call.input for each in call.input.tools or ()
-    )
-    return any(each.name == tool for each in offered)
-
-
-def _not_offered(flow: Flow, found: Finding, tool: str, offered: list[str]) -> Finding | None:
+def _not_offered(flow: Flow, found: Finding, tool: str, names: list[str]) -> Finding | None:
     """Where there are several agents, the request reached one that cannot do it."""
     number = found.symptom.turn
     turn, name = flow.turns[number], clip(tool, 60)
@@ -104,7 +95,7 @@ def _not_offered(flow: Flow, found: Finding, tool: str, offered: list[str]) -> F
         handoffs, may_hand_off = [], False  # that label has been checked
     else:
         handoffs = [step for step in turn.find("handoff") if step.ok is not False]
-        may_hand_off = any(each.startswith(("transfer_to", "handoff")) for each in offered)
+        may_hand_off = any(each.startswith(_HANDS_OFF) for each in names)
     if handoffs:
         last = max(handoffs, key=lambda step: step.start_ms)
         place, origin = flow.choice(number, last)
