@@ -183,12 +183,13 @@ def unknown_tool(plot: Plot) -> Planted | None:
 
 
 def broken_schema(plot: Plot) -> Planted | None:
-    """tau-bench records no schemas, so each tool gets one that requires what it was called with."""
+    """tau-bench records no schemas, so the tool gets one that requires what it was called with."""
     for call in plot.calls(writes=True):
-        every = {c.tool: c for writes in (True, False) for c in plot.calls(writes=writes)}
+        names = {message["name"] for message in plot.messages if message["role"] == "tool"}
+        schema = {"type": "object", "required": list(call.arguments)}
         plot.row["tools"] = [
-            {"name": tool, "parameters": {"type": "object", "required": list(each.arguments)}}
-            for tool, each in (every | {call.tool: call}).items()
+            {"name": name, "parameters": schema if name == call.tool else {}}
+            for name in sorted(names)
         ]
         fewer = dict(list(call.arguments.items())[1:])
         failed = exchange(call.tool, fewer, "Error: the call was rejected")

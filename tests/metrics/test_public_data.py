@@ -1,20 +1,14 @@
 """Agreement with public labelled data. Run with -s to see the figures."""
 
-import asyncio
 import itertools
 import json
 
 import pytest
 
-from spanjury_collector.records import Span, Telemetry
-from spanjury_evaluator.datasets.parsing import parse_case
-from spanjury_evaluator.diagnosis.scoring import Scorer
+from benchmarks.diagnosis.runs import as_run
 from spanjury_evaluator.metrics.rules.identifiers import grounded_identifiers
 from spanjury_evaluator.metrics.rules.tools import tool_call_accuracy
-from spanjury_evaluator.traces.rebuild import rebuild
 from tests.metrics.builders import call, case, chat, search, trace, turn
-
-WRITES = ("book_", "cancel_", "exchange_", "modify_", "return_", "send_", "update_")
 
 
 def rows(shared, name):
@@ -22,70 +16,10 @@ def rows(shared, name):
     return [json.loads(line) for line in lines]
 
 
-def as_attribute(*messages):
-    texts = ((m["role"], m["content"]) for m in messages if m.get("content"))
-    return json.dumps([{"role": r, "parts": [{"type": "text", "content": t}]} for r, t in texts])
-
-
-def tau_spans(row):
-    """One trace a user message, in the GenAI conventions. Results follow their calls in order."""
-    spans, requests, root = [], [], None
-
-    def add(name, parent, attributes, status="Unset"):
-        number = len(spans) + 1
-        spans.append(
-            Span(
-                trace_id=parent.trace_id if parent else f"{number:032x}",
-                span_id=f"{number:016x}",
-                parent_id=parent.span_id if parent else "",
-                name=name,
-                start_ns=number * 10**9,
-                duration_ns=10**8,
-                attributes={"gen_ai.operation.name": name, "session.id": row["id"], **attributes},
-                status=status,
-            )
-        )
-        return spans[-1]
-
-    for place, message in list(enumerate(row["messages"]))[1:]:
-        text = message.get("content")
-        if message["role"] == "user":
-            root = add("invoke_agent", None, {"gen_ai.input.messages": as_attribute(message)})
-        elif message["role"] == "assistant":
-            add("chat", root, {"gen_ai.input.messages": as_attribute(*row["messages"][:place])})
-            requests += [each["function"] for each in message.get("tool_calls") or ()]
-            if text and not message.get("tool_calls"):
-                root.attributes["gen_ai.output.messages"] = as_attribute(message)
-        else:
-            request = requests.pop(0)
-            attributes = {
-                "gen_ai.tool.name": request["name"],
-                "gen_ai.tool.call.arguments": request["arguments"],
-                "gen_ai.tool.call.result": text or "",
-            }
-            add("execute_tool", root, attributes, "Error" if text.startswith("Error") else "Ok")
-    return spans
-
-
 @pytest.fixture(scope="module")
 def tau(shared):
     runs = rows(shared, "tau_bench")
-    traces = [rebuild(row["id"], Telemetry(tau_spans(row))) for row in runs]
-    names = {call.name for each in traces for call in each.tool_calls}
-    names |= {action["name"] for row in runs for action in row["expected_actions"]}
-    cases = [
-        parse_case(
-            {
-                "userInput": row["messages"][1]["content"],
-                "expectedToolCalls": row["expected_actions"],
-                "expectedContains": row["expected_outputs"],
-                "ignoreTools": sorted(name for name in names if not name.startswith(WRITES)),
-            }
-        )
-        for row in runs
-    ]
-    scorer = Scorer()
-    return runs, [asyncio.run(scorer.score(*pair)) for pair in zip(cases, traces, strict=True)]
+    return runs, [as_run(row).score() for row in runs]
 
 
 def test_verdicts_agree_with_tau_bench_rewards(tau):

@@ -15,6 +15,12 @@ RESULT = "gen_ai.tool.call.result"
 FAILED = {"status": "Error", "status_message": "boom"}
 
 ERRORS = [
+    "503 Service Unavailable",
+    "upstream request timed out",
+    "The booking service is currently down for maintenance.",
+    "Something went wrong. Please try again later.",
+    "系统繁忙，请稍后再试",
+    {"order": "Error: the order service is unavailable"},
     "Error: order not found",
     "ERROR: relation does not exist",
     "Error fetching the weather: timed out",
@@ -51,6 +57,11 @@ ERRORS = [
     {"result": "Error: down"},
 ]
 SUCCESSES = [
+    "503 Elm Street",
+    "Your password reset request was sent.",
+    "The request timeout is set to 30 seconds.",
+    "Update complete, 0 failed",
+    "接口失败率为 0.2%",
     "",
     "No errors were found.",
     "Error rate: 0.2%",

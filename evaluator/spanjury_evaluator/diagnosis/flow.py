@@ -1,10 +1,11 @@
 """The flow of data through a session: who said what and when, and what each step was given."""
 
 import math
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal
 
 from spanjury.attributes import Module
@@ -19,13 +20,27 @@ from spanjury_evaluator.domain.trace import EvalTrace
 from spanjury_evaluator.domain.verdict import Origin
 from spanjury_evaluator.metrics.labels import history_texts
 
+_LONGEST_AMOUNT = 10  # characters; a longer number is an id or a date, which has one spelling
+
 
 def has(folded: str, value: str) -> bool:
     """Whether the text has the whole value: `10` is not in `2010`, nor `A1` in `A12`."""
-    value = value.lstrip("#")
-    if value[:1].isdecimal():  # it may be written with thousands separators, or beside a unit
-        return fold(value)[-3:] in folded and contains(folded, value)
-    return mentions(folded, value)
+    value = fold(value).lstrip("#")
+    if not value[:1].isdecimal():
+        return mentions(folded, value)
+    if _whole_number(value).search(folded):
+        return True
+    # The slower search also finds "1,000.50" for 1000.5.
+    may_be_respelt = "." in value or "," in value or (value[3:4].isdecimal() and "," in folded)
+    return may_be_respelt and len(value) < _LONGEST_AMOUNT and contains(folded, value)
+
+
+@lru_cache(maxsize=1024)
+def _whole_number(value: str) -> re.Pattern[str]:
+    """The value comes first in the pattern, which makes the search quick."""
+    text = re.escape(value)
+    end = r"(?:\.0+)?(?!\.?\d|,\d{3}\b)" if value[-1].isdecimal() else ""
+    return re.compile(rf"{text}(?<!\d{text})(?<!\d\.{text}){end}")
 
 
 @dataclass(eq=False)

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from spanjury.attributes import Module
 from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.diagnosis.detectors.crashes import crash
-from spanjury_evaluator.diagnosis.detectors.labels import Broken, broken_labels, from_verdict
+from spanjury_evaluator.diagnosis.detectors.deciders import from_decider, reads_the_answer
+from spanjury_evaluator.diagnosis.detectors.labels import Broken, broken_labels
 from spanjury_evaluator.diagnosis.detectors.replies import empty_answer
 from spanjury_evaluator.diagnosis.flow import Flow, having
 from spanjury_evaluator.diagnosis.origins.answers import had_what_it_lacks
-from spanjury_evaluator.diagnosis.origins.forgetting import remembers_all
 from spanjury_evaluator.diagnosis.origins.tracing import trace_back
 from spanjury_evaluator.domain.finding import Finding, Stage, Verdicts, failing_turn
 from spanjury_evaluator.domain.verdict import Cause
@@ -27,7 +26,6 @@ _PASSING = ("cut_off", "empty_answer", "dropped_context", "dropped_history", "un
 _DEAD_ENDS = ("loop", "turn_limit", "empty_answer")
 _FAILED_CALLS = ("call_failed", "refused_call", "invalid_arguments", "stale_value")
 _LOOKUPS = (*_FAILED_CALLS, "mocked_failure", "retrieval_failed", "empty_retrieval")
-_KINDS = {"clarification_rate": "no_clarification", "multi_intent_recognition": "missed_intent"}
 
 
 def find_causes(
@@ -105,7 +103,7 @@ def _relevant_to(
 ) -> list[Broken]:
     """The findings that can explain the deciding metric's failure."""
     number = failing_turn(verdicts[decider.name])
-    module = None if _reads_the_answer(decider, verdicts) else decider.module
+    module = None if reads_the_answer(decider, verdicts) else decider.module
     if decider.module:
         found = [
             each
@@ -115,34 +113,8 @@ def _relevant_to(
         ]
     faults = (each.finding for each in found if not each.finding.is_suspect)
     if all(each.symptom.turn != number and _recovered(flow, each) for each in faults):
-        return [*found, Broken(_from_decider(flow, decider, module, verdicts))]
+        return [*found, Broken(from_decider(flow, decider, module, verdicts))]
     return found
-
-
-def _reads_the_answer(decider: Metric, verdicts: Verdicts) -> bool:
-    """Whether a module's metric may have failed for no fault but the answer's."""
-    if decider.name == "clarification_rate":
-        return verdicts["routing_accuracy"].status == "pass"
-    return decider.name in ("short_term_retention", "knowledge_coverage")
-
-
-def _from_decider(
-    flow: Flow, decider: Metric, module: Module | None, verdicts: Verdicts
-) -> Finding:
-    """The finding where the deciding metric's failure is all there is to go on."""
-    verdict, retention = verdicts[decider.name], verdicts["short_term_retention"]
-    forgot = failing_turn(retention) if retention.status == "fail" else None
-    number = failing_turn(verdict) or forgot or 0
-    answered = (n for n, turn in reversed(flow.turns.items()) if turn.output is not None)
-    number = number if number in flow.turns else next(answered, len(flow.turns))
-    kind = _KINDS.get(decider.name, "failed_metric")
-    if module is None and number == forgot and not remembers_all(flow, number):
-        verdict, module, kind = retention, Module.MEMORY, "not_carried"
-    elif module is None:
-        return from_verdict(flow, verdict, Module.GENERATION, Stage.ANSWER, number)
-    kind = (verdict.kind if decider.by == "rule" else None) or kind
-    found = from_verdict(flow, verdict, module, Stage.OMISSION, number, kind)
-    return found if decider.by == "rule" else replace(found, certainty="inferred")
 
 
 def _ranked(flow: Flow, found: list[Broken], crashed: Finding | None) -> list[Broken]:
@@ -165,23 +137,25 @@ def _ranked(flow: Flow, found: list[Broken], crashed: Finding | None) -> list[Br
     is_a_symptom = first.stage >= Stage.OMISSION or first is crashed or first.kind in _DEAD_ENDS
     if not is_a_symptom:
         return [x for x in found if x.finding is first or x.finding.kind != "dropped_history"]
+    lasting_kinds = _lasting_lookups(flow, first)
     for each in found:
         suspect = each.finding
         came_first = (
             suspect.is_suspect and suspect.kind in _LOOKUPS and suspect.position < first.position
         )
-        if came_first and (suspect.turn == first.turn or _explains_later(flow, suspect, first)):
+        if came_first and (suspect.turn == first.turn or suspect.kind in lasting_kinds):
             return [each, *(other for other in found if other is not each)]
     return found
 
 
-def _explains_later(flow: Flow, suspect: Finding, fault: Finding) -> bool:
-    """A lookup in any turn may be why a whole conversation lacks a call, or some words."""
+def _lasting_lookups(flow: Flow, fault: Finding) -> tuple[str, ...]:
+    """What may, from any turn, be why a whole conversation lacks a call or some words."""
     if fault.due_turn is None:
-        return False
+        return ()
     if fault.stage is not Stage.ANSWER:
-        return suspect.kind in _FAILED_CALLS
-    return not having((said for said in flow.said if said.is_looked_up), fault.facts["missing"])
+        return _FAILED_CALLS
+    looked_up = (said for said in flow.said if said.is_looked_up)
+    return () if having(looked_up, fault.facts["missing"]) else _LOOKUPS
 
 
 def _recovered(flow: Flow, found: Finding) -> bool:

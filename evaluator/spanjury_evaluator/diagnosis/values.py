@@ -1,8 +1,9 @@
-"""Telling ids from other values, and one text's echo in another."""
+"""Telling ids from other values, and finding one text's echo in another."""
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 from spanjury_evaluator.domain.text import fold, leaves
 from spanjury_evaluator.domain.values import decoded, shallow
@@ -16,14 +17,24 @@ _WORDS = re.compile(r"[a-z0-9]+|[^\W\d_a-z]")
 _ECHO = 6  # words, or Chinese characters, in a row
 
 
+class Swap(NamedTuple):
+    """A value that a call had, and those that it lacked in that argument."""
+
+    argument: str
+    wrong: str
+    rights: list[str]
+
+
 def is_id(value: str) -> bool:
     return bool(_ID.fullmatch(value)) and not _MEASURE.fullmatch(value)
 
 
 def are_alike(one: str, other: str) -> bool:
     """Whether two values are different ids of a sort, and not two spellings of one."""
-    one, other = one.lstrip("#"), other.lstrip("#")
-    if not (is_id(one) and is_id(other)) or fold(one) in fold(other) or fold(other) in fold(one):
+    if not (is_id(one) and is_id(other)):
+        return False
+    one, other = (re.sub(r"[-#_]", "", fold(each)) for each in (one, other))
+    if one.endswith(other) or other.endswith(one):  # as "1042" is ORD-1042
         return False
     return abs(len(one) - len(other)) < 2 or not (one.isdecimal() or other.isdecimal())
 
@@ -54,11 +65,14 @@ def record_of(text: str, value: str) -> set[str]:
     return set()
 
 
-def echoes(text: str, source: str) -> bool:
-    """Whether two folded texts share a run of words, or the one has all of a shorter source."""
-    words, spoken = _WORDS.findall(source), _WORDS.findall(text)
-    size = min(_ECHO, len(words))
-    return size > 0 and not _runs(words, size).isdisjoint(_runs(spoken, size))
+def echoes(text: str, *sources: str) -> bool:
+    """Whether a folded text shares a run of words with a source, or has all of a shorter one."""
+    spoken = cache(partial(_runs, _WORDS.findall(text)))
+    for words in filter(None, map(_WORDS.findall, sources)):
+        size = min(_ECHO, len(words))
+        if not _runs(words, size).isdisjoint(spoken(size)):
+            return True
+    return False
 
 
 def _runs(words: list[str], size: int) -> set[tuple[str, ...]]:

@@ -78,6 +78,15 @@ class Finding:
         noted = Clue(last.place, sentences([last.words, words]))
         return replace(self, chain=(*earlier, noted), **changes)
 
+    def undecided(self, kind: str, advice: Phrase) -> "Finding":
+        """The same symptom, where the spans cannot tell its origin. `advice` says what would."""
+        unknown: dict[str, Any] = {
+            "module": "unknown",
+            "origin": "unknown",
+            "certainty": "inferred",
+        }
+        return replace(self, kind=kind, advice=advice, **unknown)
+
     def as_cause(self, *later: Clue) -> Cause:
         """`later` steps only lengthen the chain."""
         began = self.chain[0].place

@@ -10,7 +10,7 @@ from spanjury_collector.errors import BadValue
 from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.diagnosis import cues
 from spanjury_evaluator.diagnosis.flow import Flow, having, offered
-from spanjury_evaluator.diagnosis.origins.arguments import stale_value
+from spanjury_evaluator.diagnosis.origins.lookups import stale_value
 from spanjury_evaluator.diagnosis.values import named_ids
 from spanjury_evaluator.domain.finding import Clue, Finding
 from spanjury_evaluator.domain.patterns import check_schema, schema_fault

@@ -79,7 +79,7 @@ def dropped_chunks(flow: Flow) -> Iterator[Finding]:
         later = [call for call in flow.models[number] if call.start_ms > search.start_ms]
         if later and not any(_may_quote(call, texts) for call in reversed(later)):
             answer = searchable([flow.turns[number].output])
-            if not any(echoes(answer, fold(text)) for text in texts):
+            if not echoes(answer, *map(fold, texts)):
                 words = Phrase("No chunk that the search returned is in the model's input.")
                 own = [call for call in later if call.agent == search.agent] or [writer]
                 clue = Clue(flow.place(number, own[-1]), words)
@@ -94,7 +94,7 @@ def _may_quote(call: ModelStep, texts: list[str]) -> bool:
     contents = [message.content or "" for message in reversed(messages)]
     if any(text[:_OPENING] in content for content in contents for text in texts[:3]):
         return True
-    return any(echoes(searchable(contents), fold(text)) for text in texts[:20])
+    return echoes(searchable(contents), *map(fold, texts))
 
 
 def dropped_history(flow: Flow) -> Iterator[Finding]:
@@ -104,12 +104,17 @@ def dropped_history(flow: Flow) -> Iterator[Finding]:
     for number in flow.turns if len(flow.turns) > 1 else ():
         if (call := flow.writer(number)) is None or not (call.input and call.input.table):
             continue
-        if last and not continues(call, last):
+        if last and not continues(call, last) and not _quotes(call, flow.turns[number - 1].input):
             if found := _history_lost(flow, number, call, last):
                 yield found
             if (cuts := cuts + 1) == _MOST_CUTS:
                 return
         last = call
+
+
+def _quotes(call: ModelStep, message: str | None) -> bool:
+    messages = (call.input.messages if call.input else None) or ()
+    return any((message or "") in (each.content or "") for each in reversed(messages))
 
 
 def _history_lost(flow: Flow, number: int, call: ModelStep, last: ModelStep) -> Finding | None:

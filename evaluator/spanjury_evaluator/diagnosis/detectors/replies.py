@@ -17,7 +17,7 @@ from spanjury_evaluator.metrics.rules.answer import EMPTY_ANSWER, is_blank
 
 # How the chat templates of open models, and prompts in the ReAct style, spell a call.
 _MARKUP = re.compile(
-    r"<tool_call>|<tool_use>|<function[=_ ]|<invoke name=|\[TOOL_CALLS\]|<\|python_tag\|>"
+    r"<tool_call>|<tool_use>|<function[=_]|<invoke name=|\[TOOL_CALLS\]|<\|python_tag\|>"
     r"|<｜tool▁call|✿FUNCTION✿|```tool_code|^Action ?: ?\S+\s+Action Input ?:|^functions\.\w+\(",
     re.MULTILINE,
 )

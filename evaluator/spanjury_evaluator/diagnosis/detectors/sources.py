@@ -55,9 +55,10 @@ def _unsaid_ids(flow: Flow) -> Iterator[tuple[int, ToolStep, str, str]]:
     for number, steps in flow.tools.items():
         for step in steps:
             for argument, value in named_ids(step.input):
-                if value in seen or MASK in value:
-                    continue
+                is_new = value not in seen
                 seen.add(value)
+                if not is_new or MASK in value or _names_a_new_thing(step.tool, argument):
+                    continue
                 count, bare = flow.count_before(number, step), value.lstrip("#")
                 recent = (
                     said.text for said in reversed(flow.said[max(count - _RECENT, 0) : count])
@@ -68,6 +69,12 @@ def _unsaid_ids(flow: Flow) -> Iterator[tuple[int, ToolStep, str, str]]:
                 read = max(read, count)
                 if any(evidence.lacking([bare])):
                     yield number, step, argument, value
+
+
+def _names_a_new_thing(tool: str, argument: str) -> bool:
+    """The caller of `create_ticket` may choose the `ticket_id`, but not the `user_id`."""
+    verb, _, thing = tool.partition("_")
+    return verb in ("create", "new") and argument in ("id", f"{thing}_id")
 
 
 def _asked_for(call: ModelStep, value: str) -> bool:

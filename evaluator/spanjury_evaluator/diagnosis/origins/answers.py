@@ -6,20 +6,22 @@ from dataclasses import replace
 from spanjury.attributes import Module
 from spanjury_collector.phrases import Phrase, joined
 from spanjury_evaluator.diagnosis import cues
-from spanjury_evaluator.diagnosis.detectors.context import nothing_to_find
-from spanjury_evaluator.diagnosis.detectors.labels import from_verdict
 from spanjury_evaluator.diagnosis.detectors.replies import empty_answer
 from spanjury_evaluator.diagnosis.flow import Flow, Said, has, having, offered
-from spanjury_evaluator.diagnosis.origins.arguments import stale_value
-from spanjury_evaluator.diagnosis.origins.forgetting import Wanted, forgetting, remembers_all
+from spanjury_evaluator.diagnosis.origins.doubts import (
+    ask_for,
+    evidence_needed,
+    held,
+    unless_in_doubt,
+    written_wrongly,
+)
+from spanjury_evaluator.diagnosis.origins.forgetting import Wanted, forgetting
+from spanjury_evaluator.diagnosis.origins.lookups import stale_value
 from spanjury_evaluator.diagnosis.values import echoes, is_id
 from spanjury_evaluator.domain.finding import (
     Clue,
     Finding,
-    Stage,
     Verdicts,
-    failing_turn,
-    has_failed,
 )
 from spanjury_evaluator.domain.steps import ModelStep
 from spanjury_evaluator.domain.text import contains, fold, searchable, show, show_each
@@ -28,17 +30,10 @@ from spanjury_evaluator.metrics.rules.answer import is_blank, missing_texts
 from spanjury_evaluator.metrics.rules.base import observed
 from spanjury_evaluator.metrics.rules.memory import results
 
-# Failures that are in the writing itself, whatever the agent had to go on.
-_WRITING_FAULTS = {
-    "grounded_identifiers": "invented_identifier",
-    "faithfulness": "unfaithful",
-    "instruction_following": "broke_constraint",
-    "abnormal_input_handling": "mishandled_input",
-    "rubric_safety": "unsafe",
-}
 _FORMAT_FAULTS = ("not_json", "breaks_schema")
 _NUMBER = re.compile(r"\d+(?:\\?[.,]\d+)*")
 _MOST_VALUES = 6
+_THE_SEARCH = Phrase("the search")
 
 
 def had_what_it_lacks(flow: Flow, number: int) -> bool:
@@ -47,7 +42,9 @@ def had_what_it_lacks(flow: Flow, number: int) -> bool:
     if not covering:
         return False
     found = searchable(results(flow.turns[number]))
-    missing = [text for part in covering for text in missing_texts(part)]
+    # Reading a whole conversation's answers is slow, so first see whether it could matter.
+    relevant = any(contains(found, text) for p in covering for text in p.labels.expected_contains)
+    missing = [text for part in covering for text in missing_texts(part)] if relevant else []
     return bool(missing) and all(contains(found, text) for text in missing)
 
 
@@ -55,10 +52,10 @@ def trace_answer(flow: Flow, found: Finding, verdicts: Verdicts) -> Finding:
     number = found.turn
     if not flow.trace.complete:
         lack = Phrase("The trace did not arrive whole, so it cannot show which module is at fault.")
-        return _undecided(found, "untraced", lack)
+        return found.undecided("untraced", lack)
     if not observed(flow.trace):
         spans = Phrase("spans around the agent's model, tool and retrieval calls")
-        return _undecided(found, "untraced", _add(spans))
+        return found.undecided("untraced", ask_for(spans))
     if is_blank(flow.turns[number]):
         return empty_answer(flow, number)
     if found.kind in _FORMAT_FAULTS:
@@ -72,13 +69,13 @@ def trace_answer(flow: Flow, found: Finding, verdicts: Verdicts) -> Finding:
         return _follow_missing(flow, replace(found, kind="missing_content"), wanted, verdicts)
     is_rating = found.kind == "negative"
     found = replace(found, kind="wrong_answer", certainty="inferred")
-    needed = _evidence_needed(flow, number, verdicts, judged=True)
+    needed = evidence_needed(flow, number, verdicts, judged=True)
     needed = Phrase("a judge, or labels on this session") if is_rating else needed
     lost = forgetting(flow, found, [], flow.writer(number))
     return (
-        _writing_fault(flow, found, verdicts)
+        written_wrongly(flow, found, verdicts)
         or lost
-        or _unless_in_doubt(flow, found, needed, verdicts)
+        or unless_in_doubt(flow, found, needed, verdicts)
     )
 
 
@@ -144,14 +141,11 @@ def _follow_missing(
         return traced
     if sources:
         names = list(dict.fromkeys(s.name if s.by == "tool" else _THE_SEARCH for s in sources))
-        also = Phrase("So does what {sources} returned.", sources=joined(" and ", names[:4]))
+        also = Phrase("What {sources} returned lacks it too.", sources=joined(" and ", names[:4]))
         found = found.noting(also)
-    needed = _evidence_needed(flow, number, verdicts, judged=False)
-    writing_fault = _writing_fault(flow, found, verdicts) if needed else None
-    return writing_fault or _unless_in_doubt(flow, found, needed, verdicts)
-
-
-_THE_SEARCH = Phrase("the search")
+    needed = evidence_needed(flow, number, verdicts, judged=False)
+    writing_fault = written_wrongly(flow, found, verdicts) if needed else None
+    return writing_fault or unless_in_doubt(flow, found, needed, verdicts)
 
 
 def _last_to_have(flow: Flow, number: int, wanted: list[Wanted]) -> ModelStep | None:
@@ -216,7 +210,7 @@ def _from_source(
         is_bare = _is_bare(value)
         pattern = _same_form(value, same_length=is_id(value))
         for wrong in pattern.findall(answer)[:_MOST_VALUES] if pattern else ():
-            trusted = sources if not is_bare or _held(flow, number, verdicts, "tool") else chunks
+            trusted = sources if not is_bare or held(flow, number, verdicts, "tool") else chunks
             if not has(asked, wrong) and (supplied := having(trusted, [wrong])):
                 return _misled(flow, found, supplied[0], wrong, values)
     if quoted := next((said for said in chunks if echoes(answer, said.folded)), None):
@@ -233,7 +227,8 @@ def _misled(
         if wrong
         else Phrase("{source} returned what the answer says, and nothing has {right}.", **facts)
     )
-    return stale_value(flow, found, source, words, rights)
+    swapped = {"right": rights[0]} | ({"wrong": wrong} if wrong else {})
+    return stale_value(flow, replace(found, facts=swapped), source, words, rights)
 
 
 def _missed_knowledge(
@@ -270,82 +265,3 @@ def _no_search(flow: Flow, found: Finding) -> Finding | None:
     words = Phrase("It answered without a search, and nothing at hand had that.")
     facts = {"tool": search} if search else {}
     return found.noting(words, kind="no_retrieval", module=Module.PLANNING, facts=facts)
-
-
-def _unless_in_doubt(
-    flow: Flow, found: Finding, needed: Phrase | None, verdicts: Verdicts
-) -> Finding:
-    """Generation keeps the blame only if no evidence is needed to clear the other modules."""
-    if needed is None:
-        return found
-    number, precision = found.symptom.turn, verdicts.get("retrieval_precision")
-    if flow.searches[number] and precision and precision.value == 0:
-        clue = Clue(flow.place(number, flow.searches[number][-1]), precision.phrase)
-        changes = {"module": Module.RETRIEVAL, "origin": "retrieval", "facts": {}}
-        return found.because(clue, kind="irrelevant_chunks", **changes)
-    return _undecided(found, "unlabelled", _add(needed))
-
-
-def _add(needed: Phrase) -> Phrase:
-    return Phrase("To see which module is at fault, add {needed}.", needed=needed)
-
-
-def _undecided(found: Finding, kind: str, advice: Phrase) -> Finding:
-    return replace(
-        found, kind=kind, module="unknown", origin="unknown", certainty="inferred", advice=advice
-    )
-
-
-def _writing_fault(flow: Flow, found: Finding, verdicts: Verdicts) -> Finding | None:
-    number = found.symptom.turn
-    for name, kind in _WRITING_FAULTS.items():
-        if has_failed(verdicts, name) and failing_turn(verdicts[name]) in (None, number):
-            fault = from_verdict(
-                flow, verdicts[name], Module.GENERATION, Stage.ANSWER, number, kind
-            )
-            return replace(fault, certainty="inferred")
-    return None
-
-
-_LABELS = {
-    "search": ("retrieval_recall", "expected_document_ids", "expected_knowledge"),
-    "tool": ("tool_call_accuracy", "expected_tool_calls"),
-    "intent": ("intent_accuracy", "expected_intent", "expected_skill"),
-    "route": ("routing_accuracy", "expected_route"),
-}
-
-
-def _held(flow: Flow, number: int, verdicts: Verdicts, what: str) -> bool:
-    """Whether a label covers that part of the turn, and was met."""
-    metric, *fields = _LABELS[what]
-    covered = bool(parts_on(flow.case, flow.trace, number, *fields))
-    return covered and verdicts[metric].turns.get(number, verdicts[metric].status == "pass")
-
-
-def _evidence_needed(flow: Flow, number: int, verdicts: Verdicts, judged: bool) -> Phrase | None:
-    """The label or span that it would take to clear the modules that ran before the answer."""
-    turn = flow.turns[number]
-    found, called, understood, routed = (_held(flow, number, verdicts, what) for what in _LABELS)
-    if turn.retrievals and not (found or nothing_to_find(flow, number)):
-        if all(
-            s.chunks is not None and all(c.id or c.source for c in s.chunks)
-            for s in turn.retrievals
-        ):
-            return Phrase("`expectedDocumentIds`")
-        return Phrase("`expectedDocumentIds`, with ids on the retrieval span")
-    if turn.tool_calls and not called:
-        if all(call.arguments is not None for call in turn.tool_calls):
-            return Phrase("`expectedToolCalls`")
-        return Phrase("`expectedToolCalls`, with arguments on the tool spans")
-    if not (turn.retrievals or turn.tool_calls):
-        if verdicts["retrieval_decision_accuracy"].status == "unscored":
-            return Phrase("a span around the agent's search")
-        decides = (turn.perception and not understood) or (turn.plan and turn.plan.span_id)
-        if decides and not (called or routed):
-            return Phrase("`expectedRoute` or `expectedToolCalls`")
-        if len({call.agent for call in flow.trace.calls}) > 1 and not (called or routed):
-            return Phrase("a judge, which can read what each agent told the next")
-    retention = verdicts["short_term_retention"].turns.get(number)
-    if judged and number > 1 and not (retention or called or remembers_all(flow, number)):
-        return Phrase("`expectedContains` on that turn, with `spanjury.memory.context` on a span")
-    return None

@@ -1,33 +1,23 @@
 """Where a wrong argument came from: the user, a tool, a chunk, the code or the model itself."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
-from spanjury.attributes import Module
 from spanjury.masking import mask_values
 from spanjury_collector.phrases import Phrase
-from spanjury_evaluator.diagnosis import cues
 from spanjury_evaluator.diagnosis.flow import Flow, Said, has, having
 from spanjury_evaluator.diagnosis.origins.forgetting import Wanted, forgetting
-from spanjury_evaluator.diagnosis.values import are_alike, is_id, named_ids, record_of
+from spanjury_evaluator.diagnosis.origins.lookups import blame_source, stale_value
+from spanjury_evaluator.diagnosis.origins.users import users_choice, users_description
+from spanjury_evaluator.diagnosis.values import Swap, are_alike, is_id
 from spanjury_evaluator.domain.case import ExpectedCall
 from spanjury_evaluator.domain.finding import Clue, Finding
 from spanjury_evaluator.domain.steps import ModelStep, ToolStep
-from spanjury_evaluator.domain.text import clip, leaves, show
+from spanjury_evaluator.domain.text import leaves, show
 from spanjury_evaluator.metrics.labels import labels_on
 from spanjury_evaluator.metrics.rules.arguments import as_named, differing, right_values
 
 _MOST_VALUES = 6  # of one call, since each is looked for in the whole session
 _SHORTEST = 4  # characters of a value that is no id; a shorter one turns up anywhere
-
-
-class Swap(NamedTuple):
-    """A value that a call had, and those that it lacked in that argument."""
-
-    argument: str
-    wrong: str
-    rights: list[str]
 
 
 def trace_argument(
@@ -92,16 +82,17 @@ def _trace_value(
     rights = [right for right in swap.rights if are_alike(swap.wrong, right)][:_MOST_VALUES]
     if not rights and (len(swap.wrong) < _SHORTEST and swap.wrong.isascii()):
         return None
-    found = replace(found, facts={**found.facts, "argument": swap.argument})
+    swapped = {"argument": swap.argument, "wrong": swap.wrong, "right": (rights or swap.rights)[0]}
+    found = replace(found, facts={**found.facts, **swapped})
     given = flow.given(found.symptom.turn, call)
     prompt = given.text if given and given.is_prompt else ""
     wrongs, right_said = having(known, [swap.wrong]), having(known, rights or swap.rights)
     at_hand = next((right for right in rights or swap.rights if has(prompt, right)), None)
     if not rights:  # two choices that the prompt lists, such as two reasons for a return
-        return _users_choice(flow, found, swap, wrongs, right_said) if at_hand else None
-    if chosen := _users_choice(flow, found, swap, wrongs, right_said):
+        return users_choice(flow, found, swap, wrongs, right_said) if at_hand else None
+    if chosen := users_choice(flow, found, swap, wrongs, right_said):
         return chosen
-    if described := _users_description(flow, found, swap, known, wrongs, right_said):
+    if described := users_description(flow, found, swap, known, wrongs, right_said):
         return described
     source = wrongs[0] if wrongs else None
     has_source = any(said.by != "model" for said in right_said) or (at_hand and not right_said)
@@ -119,71 +110,8 @@ def _trace_value(
         return found.because(Clue(flow.place_of(source), words), certainty="inferred")
     if source and source.is_looked_up and source not in right_said:
         words = Phrase("{source} returned {value}.", source=source.name, value=show(swap.wrong))
-        found = replace(found, certainty="inferred", rival=_stale(flow, found, source, words))
+        found = replace(found, certainty="inferred", rival=blame_source(flow, found, source, words))
     return found.noting(Phrase("Its prompt had {right}.", **facts)) if at_hand else found
-
-
-def _users_choice(
-    flow: Flow, found: Finding, swap: Swap, wrongs: list[Said], right_said: list[Said]
-) -> Finding | None:
-    """The user named the wrong value, and did not name the right one afterwards."""
-    named = [said for said in wrongs if said.by == "user" and said.turn]
-    if not named or swap.wrong in _labelled_values(flow, found):
-        return None
-    last_right = max((said.turn for said in right_said if said.by == "user"), default=0)
-    # Only a value that is new to the conversation can have taken the right one's place.
-    if last_right and (wrongs[0] is not named[0] or named[0].turn <= last_right):
-        return None
-    words = Phrase(
-        "The user said {value} in turn {turn}.", value=show(swap.wrong), turn=named[0].turn
-    )
-    return _users_doing(flow, found, named[0], words)
-
-
-def _labelled_values(flow: Flow, found: Finding) -> set[str]:
-    """The ids that the case wants in some call, so that the user was right to name them."""
-    every = (flow.case, *flow.case.conversation_chain)
-    calls = (call for labels in every for call in labels.expected_tool_calls or ())
-    ignored = flow.case.ignore_tools
-    values = (leaves(right_values(call)) for call in calls if call.name not in ignored)
-    return {value for each in values for value in each if is_id(value)}
-
-
-def _users_description(
-    flow: Flow,
-    found: Finding,
-    swap: Swap,
-    known: list[Said],
-    wrongs: list[Said],
-    right_said: list[Said],
-) -> Finding | None:
-    """A tool listed both, and the user then described the wrong one: "the black one"."""
-    listing = next((said for said in wrongs if said.by == "tool" and said in right_said), None)
-    if listing is None or swap.wrong in _labelled_values(flow, found):
-        return None
-    wrong = record_of(listing.text, swap.wrong)
-    right = set().union(*(record_of(listing.text, value) for value in swap.rights))
-    later = [said for said in known[known.index(listing) :] if said.by == "user"]
-    ours, theirs = (
-        [value for value in sorted(values) if len(value) > (2 if value.isascii() else 1)]
-        for values in (wrong - right, right - wrong)
-    )
-    if not right or having(later, theirs) or not (describing := having(later, ours)):
-        return None
-    said = describing[0]
-    words = Phrase(
-        "In turn {turn} the user asked for {detail}, which fits {wrong} and not the label.",
-        turn=said.turn,
-        detail=show(next(value for value in ours if has(said.folded, value))),
-        wrong=show(swap.wrong),
-    )
-    return _users_doing(flow, found, said, words)
-
-
-def _users_doing(flow: Flow, found: Finding, said: Said, words: Phrase) -> Finding:
-    clue = Clue(flow.place_of(said), words)
-    rival = replace(found, certainty="inferred")
-    return found.because(clue, kind="user_value", origin="user", certainty="inferred", rival=rival)
 
 
 def _from_lookup(flow: Flow, found: Finding, swap: Swap, source: Said, depth: int) -> Finding:
@@ -219,92 +147,3 @@ def _lookup_meant(flow: Flow, number: int, step: ToolStep) -> ExpectedCall | Non
         return None
     made = [each.input for steps in flow.tools.values() for each in steps if each.tool == step.tool]
     return next((c for c in labelled if all(differing(c, arguments) for arguments in made)), None)
-
-
-def stale_value(
-    flow: Flow, found: Finding, source: Said, words: Phrase, rights: list[str] | None = None
-) -> Finding:
-    """A stale tool and a model that looked in the wrong place leave the same spans, so name both.
-
-    The model comes first where the same tool, asked for something else, later gave the right value.
-    """
-    stale, step = _stale(flow, found, source, words), source.step
-    if not isinstance(step, ToolStep):
-        return stale
-    place, origin = flow.choice(source.turn, step)
-    asked = Phrase("It looked up {args}.", args=show(step.input))
-    misled = stale.because(
-        Clue(place, asked),
-        kind="wrong_lookup",
-        module=Module.TOOL,
-        origin=origin,
-    )
-    others = (said for said in flow.said if _is_another_call(said, step))
-    if elsewhere := having(others, rights or []):
-        also = Phrase(
-            "In turn {turn}, {tool} gave the right one.", turn=elsewhere[0].turn, tool=source.name
-        )
-        used = found.noting(also, kind="wrong_lookup", certainty="inferred", facts=stale.facts)
-        return replace(used, rival=misled)
-    return replace(stale, rival=misled)
-
-
-def _is_another_call(said: Said, step: ToolStep) -> bool:
-    other = said.step
-    return isinstance(other, ToolStep) and other.tool == step.tool and other.input != step.input
-
-
-def _stale(flow: Flow, found: Finding, source: Said, words: Phrase) -> Finding:
-    facts = {"tool": source.step.tool} if isinstance(source.step, ToolStep) else {}
-    if source.chunk and (document := source.chunk.source or source.chunk.id):
-        facts["document"] = document
-    is_chunk = source.by == "retrieval"
-    return found.because(
-        Clue(flow.place_of(source), words),
-        kind="stale_document" if is_chunk else "stale_value",
-        module=Module.RETRIEVAL if is_chunk else Module.TOOL,
-        origin="retrieval" if is_chunk else "tool",
-        certainty="inferred",
-        facts=facts,
-        rival=None,
-    )
-
-
-def trace_refusal(
-    flow: Flow, found: Finding, step: ToolStep, labelled: list[ExpectedCall]
-) -> Finding:
-    """A call as labelled fails by the tool's fault, unless one that was due later got in first."""
-    if cues.error_sort(step.error or "") == "outage":
-        return found
-    ids = {value for _, value in named_ids(step.input)}
-    for number, earlier in _steps_before(flow, step):
-        is_write = earlier.ok and not cues.only_reads(earlier.tool) and earlier.tool != step.tool
-        shares_a_record = not ids.isdisjoint(value for _, value in named_ids(earlier.input))
-        if is_write and shares_a_record and _rank(labelled, earlier) > _rank(labelled, step):
-            place, origin = flow.choice(number, earlier)
-            names = {"first": clip(earlier.tool, 60), "second": clip(step.tool, 60)}
-            words = Phrase(
-                "{first} was called before {second}, which the case lists first.", **names
-            )
-            return found.because(
-                Clue(place, words),
-                kind="wrong_order",
-                origin=origin,
-                certainty="inferred",
-                facts={"tool": earlier.tool},
-                rival=replace(found, certainty="inferred", rival=None),
-            )
-    return replace(found, certainty="inferred")
-
-
-def _steps_before(flow: Flow, step: ToolStep) -> Iterator[tuple[int, ToolStep]]:
-    for number, steps in flow.tools.items():
-        for earlier in steps:
-            if earlier is step:
-                return
-            yield number, earlier
-
-
-def _rank(labelled: list[ExpectedCall], step: ToolStep) -> int:
-    fits = (call.name == step.tool and not differing(call, step.input) for call in labelled)
-    return next((place for place, does in enumerate(fits) if does), -1)

@@ -124,7 +124,7 @@ def _lost_in_other_words(
     digest = Phrase(
         "Memory holds a digest, and only a judge can tell if it has {value}.", value=value
     )
-    return _undecided(fault, digest)
+    return fault.undecided("memory_unseen", digest)
 
 
 def history_cut(flow: Flow, fault: Finding, call: ModelStep, invented: str) -> Finding | None:
@@ -186,17 +186,6 @@ def _blame_memory(
     return fault.because(clue, kind=kind, module=Module.MEMORY, origin="memory", **changes)
 
 
-def _undecided(fault: Finding, advice: Phrase) -> Finding:
-    return replace(
-        fault,
-        kind="memory_unseen",
-        module="unknown",
-        origin="unknown",
-        certainty="inferred",
-        advice=advice,
-    )
-
-
 def _before_memory(flow: Flow, fault: Finding) -> bool:
     """Whether the intent or route went wrong before memory is seen to have played a part."""
     if fault.stage > Stage.ROUTE:
@@ -226,4 +215,4 @@ def _unseen(
         gap = Phrase("{said}, and the agent had to ask again.", said=when)
         return _blame_memory(flow, fault, flow.place(number, call), "lost_value", gap)
     settle = Phrase("{said}, and `spanjury.memory.context` would show if it was lost.", said=when)
-    return _undecided(fault, settle)
+    return fault.undecided("memory_unseen", settle)

@@ -7,9 +7,10 @@ from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.diagnosis.detectors.labels import Broken
 from spanjury_evaluator.diagnosis.flow import Flow
 from spanjury_evaluator.diagnosis.origins.answers import trace_answer
-from spanjury_evaluator.diagnosis.origins.arguments import trace_argument, trace_refusal
+from spanjury_evaluator.diagnosis.origins.arguments import trace_argument
 from spanjury_evaluator.diagnosis.origins.forgetting import forgetting, unmet
 from spanjury_evaluator.diagnosis.origins.omissions import trace_omission, unavailable
+from spanjury_evaluator.diagnosis.origins.refusals import trace_refusal
 from spanjury_evaluator.domain.finding import Finding, Stage, Verdicts
 from spanjury_evaluator.domain.steps import ToolStep
 
