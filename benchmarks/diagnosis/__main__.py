@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from benchmarks.diagnosis import sets
 from benchmarks.diagnosis.runs import is_held_out, rows
 
-SETS = ("planted", "real", "attributed", "frameworks", "captures")
+SETS = ("planted", "real", "attributed", "frameworks", "captures", "results")
 
 
 def trials(name: str, held_out: bool, every: int) -> Iterable[sets.Trial]:
@@ -17,7 +17,8 @@ def trials(name: str, held_out: bool, every: int) -> Iterable[sets.Trial]:
         return sets.planted(some, "held_out" if held_out else "seen")
     if name in ("real", "attributed"):
         return sets.real_runs(some) if name == "real" else sets.labelled_steps(some)
-    return () if held_out else sets.frameworks() if name == "frameworks" else sets.captures()
+    whole = {"frameworks": sets.frameworks, "captures": sets.captures, "results": sets.tool_results}
+    return () if held_out else whole[name]()
 
 
 def line(title: str, some: list[sets.Trial]) -> str:

@@ -3,11 +3,12 @@
 import gzip
 import json
 import tempfile
+import tomllib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.diagnosis.planting import plant
+from benchmarks.diagnosis.planting import exchange, plant, says
 from benchmarks.diagnosis.runs import SHARED, Row, as_run, attributed, score
 from spanjury_collector.otlp.files import read_requests
 from spanjury_collector.records import Signal
@@ -115,6 +116,22 @@ def captures() -> Iterator[Trial]:
         causes = (cause for cause in (scored.cause, *scored.other_causes) if cause)
         is_quiet = all(cause.facts.get("tool") in raised for cause in causes)
         yield Trial("Captures of 20 libraries: no false alarm", file.parent.name, scored, is_quiet)
+
+
+def tool_results() -> Iterator[Trial]:
+    """Whether an error that is returned as an ordinary result is told from data."""
+    listed = tomllib.loads(Path(__file__).with_name("results.toml").read_text("utf-8"))
+    for sort, name in (
+        ("errors", "Errors as results: seen as errors"),
+        ("healthy", "Results that mention errors: no alarm"),
+    ):
+        for tool, _, result in (line.partition("|") for line in listed[sort]):
+            messages = [{"role": "user", "content": "?"}, *exchange(tool, {}, result), says(".")]
+            run = as_run(
+                {"id": "s", "messages": messages, "expected_actions": [], "expected_outputs": []}
+            )
+            is_right = (run.trace.tool_calls[0].ok is False) == (sort == "errors")
+            yield Trial(name, result, run.score(labelled=False), is_right)
 
 
 def _read(requests: list[tuple[Signal, bytes]], sessions: list[str]) -> dict[str, EvalTrace]:

@@ -37,6 +37,14 @@ FAULTS = {
         [cancel("Error: timeout"), tool("get_more", "ORD-2077"), cancel("ok", "ORD-2077"), SORRY],
         ("call_failed", "tool", 3),
     ),
+    "outage after a refusal that the agent moved on from": (
+        [
+            tool("return_order", "Error: it is not delivered", order_id="ORD-1042"),
+            cancel("Error: timeout"),
+            SORRY,
+        ],
+        ("call_failed", "tool", 5),
+    ),
     "refusal": ([cancel("Error: order is not pending"), SORRY], ("refused_call", "model", 2)),
     "false claim": ([cancel("Error: no such order"), DONE], ("false_success", "model", 4)),
     "made-up id": ([cancel("ok", "ORD-9999"), DONE], ("invented_argument", "model", 2)),
@@ -100,6 +108,10 @@ def test_a_claim_of_success_is_the_runner_up_to_the_outage_and_fails_the_right_w
     for given in ({}, labels):
         causes, _ = diagnose(ASK, cancel("Error: timeout"), DONE, **given)
         assert causes == [("call_failed", "tool", 3), ("false_success", "model", 4)]
+
+
+def test_a_retry_that_fails_too_is_no_runner_up():
+    assert len(diagnose(ASK, cancel("Error: timeout"), cancel("Error: timeout"), SORRY)[0]) == 1
 
 
 def test_arguments_that_break_the_schema_are_the_models_fault_whatever_the_tool_says():

@@ -38,7 +38,7 @@ def test_the_wrong_one_of_two_is_the_models_choice():
     assert scored.cause.evidence.endswith('Its prompt had "card_1111".')
     title, advice = advise("tool", "model", "wrong_argument", "Billing", scored.cause.facts)
     assert str(title) == "Wrong argument for refund"
-    assert all(name in str(advice) for name in ("card_id", "refund", "the prompt of Billing"))
+    assert all(name in str(advice) for name in ("card_id", "refund", 'the prompt of "Billing"'))
 
 
 def test_a_lookup_that_gave_only_the_wrong_id_is_named_with_the_model_as_runner_up():
@@ -48,13 +48,22 @@ def test_a_lookup_that_gave_only_the_wrong_id_is_named_with_the_model_as_runner_
     assert [link.evidence.split()[0] for link in scored.cause.chain] == ["get_cards", "refund"]
 
 
+def test_a_user_who_repeats_what_a_tool_said_is_not_its_origin():
+    talk = ASK, cards("card_2222"), agent("To card_2222?"), user("Yes, card_2222.")
+    assert diagnose(*talk, refund("card_2222"), DONE, **LABELS)[0][0] == ("stale_value", "tool", 3)
+
+
 def test_a_lookup_that_was_asked_the_wrong_thing_passes_the_blame_on():
     labels = LABELS | {
         "expected_tool_calls": [want("get_cards", user_id="U-7001"), *LABELS["expected_tool_calls"]]
     }
     steps = cards("card_2222", user_id="U-7002"), refund("card_2222"), DONE
     assert diagnose(user("I am U-7002."), *steps, **labels)[0][0] == ("user_value", "user", 1)
-    assert diagnose(user("I am U-7001."), *steps, **labels)[0][0] == ("wrong_argument", "model", 2)
+    assert diagnose(user("I am U-7001, and no longer U-7002."), *steps, **labels)[0][0] == (
+        "wrong_argument",
+        "model",
+        2,
+    )
 
 
 @pytest.mark.parametrize(

@@ -273,6 +273,8 @@ def advise(
     name, advice, title = _KINDS[kind]
     given = {**facts, "agent": agent}
     names = {key: clip(str(given[key]), 60) for key in _UNNAMED if given.get(key)}
+    # An agent may be named by a plain word, such as the function "answer".
+    names |= {key: f'"{names[key]}"' for key in ("agent", "to_agent") if key in names}
     fields: dict[str, object] = {**_UNNAMED, **names}
     fields["source"] = (
         Phrase("the code of {agent}", agent=fields["agent"])

@@ -183,10 +183,16 @@ def _as_causes(findings: list[Finding], crashed: Finding | None) -> list[Cause]:
     ]
     causes = [first.as_cause(*(each.chain[-1] for each in effects[-1:]))]
     for each in _with_rivals([first, *others]):
-        began = each.chain[0].place.span_id, each.origin
-        if each.module != "unknown" and all(began != (c.span_id, c.origin) for c in causes):
-            causes.append(each.as_cause())
+        other = each.as_cause()
+        if other.module != "unknown" and not any(_are_one(other, cause) for cause in causes):
+            causes.append(other)
     return causes[:MOST_CAUSES]
+
+
+def _are_one(cause: Cause, other: Cause) -> bool:
+    """A call that fails again on its retry is no further cause."""
+    said_alike = cause.chain[0].evidence == other.chain[0].evidence
+    return cause.origin == other.origin and (cause.span_id == other.span_id or said_alike)
 
 
 def _with_rivals(findings: list[Finding]) -> Iterator[Finding]:

@@ -32,19 +32,22 @@ _ERROR_TEXT = re.compile(
 )
 # A short sentence that says nothing but that the call, or the service behind it, failed.
 _OUTAGE_TEXT = re.compile(
-    r"""\W{0,3}(?:(?:sorry|oops|unfortunately|warning|抱歉|对不起)\W{1,3})?(?:
-        (?:<!doctype\ html>)?<html>.{0,80}<title>[45]\d\d\b
+    r"""(?!if\ |when\ |遇到|如果|当(?!前))  # advice about errors is data
+    \W{0,3}(?:(?:sorry|oops|unfortunately|warning|抱歉|对不起)\W{1,3})?(?:
+        (?:<[^<>]{1,80}>\s*){0,6}<?(?:title|h1)>(?:error\ )?[45]\d\d\b
       | (?:http(?:/[\d.]+)?|status(?:\ code)?)\W{1,2}(?:error\W{1,2})?[45]\d\d\b
-      | [45]\d\d\W{1,3}(?:bad|unauth|forbidden|not\ found|too\ many|internal|service|gateway
+      | [45]\d\d\W{1,3}(?:bad|unauth|forbidden|not\ found|too\ many|internal|gateway|service\ \w*\ ?un
                        |conflict|request|server|client)
       | (?:error|fatal|failure|failed)(?:\]|\ ?[(\[#]|\ [a-z]?\d{3})
       | (?:fatal|failure|failed|err):
-      | (?-i:E(?:CONN[A-Z]+|TIMEDOUT|PIPE|ACCES|RR_[A-Z_]+))\b
+      | (?:\w+\ )?(?-i:E(?:CONN[A-Z]+|TIMEDOUT|PIPE|ACCES|RR_[A-Z_]+))\b
+      | rpc\ error | (?:\d+\ |StatusCode\.)?(?-i:UNAVAILABLE|INTERNAL|[A-Z]+_EX(?:CEED|HAUST)ED):
+      | context\ deadline | socket\ hang\ up | no\ healthy\ upstream | upstream\ connect\ error
       | (?:[\w'-]+\ ){0,3}
         (?:service|server|system|database|db|upstream|backend|api|gateway|connection|request
           |operation|call|network|endpoint|write|update|read|lookup|query)
         \ (?:[\w'-]+\ ){0,4}?
-        (?:unavailable|unreachable|timed\ out|time-?out|failed|refused|aborted|overloaded
+        (?:unavailable|unreachable|timed\ out|time-?out(?!\ (?:is|of|=))|failed|refused|aborted|overloaded
           |(?:is|was)\ (?:currently\ )?(?:down|busy|locked|offline)|(?:under|for)\ maintenance
           |not\ respond\w*|could\ not\ be|error(?=\W*$|[:.,;(]|\ \())
       | (?:connection\ (?:was\ )?reset
@@ -57,11 +60,33 @@ _OUTAGE_TEXT = re.compile(
         \ (?:connect|reach|complete|process|save|update|write|cancel|execute|perform|submit|book)
       | .{0,150}(?:(?:try\ again|retry)\ (?:later|in|after|shortly)
                |请?稍后(?:再|重)试|请重试)
-      | [\u4e00-\u9fff]{0,6}(?:系统|服务器?|数据库|接口|网络|请求|连接|调用|操作|网关)
+      | [\u4e00-\u9fff]{0,6}(?:系统|服务器?|数据库|接口|网络|请求|连接|调用|操作|查询|网关)
         [\u4e00-\u9fff]{0,4}
         (?:繁忙|超时|异常|不可用|维护|无响应|失败|错误|出错|中断|被拒绝|频繁)(?![率数次])
     )""",
     re.VERBOSE | re.IGNORECASE | re.ASCII | re.DOTALL,
+)
+# What a tool that changes something says is about that change, so any word of failure counts,
+# unless a word of success comes first: "Created ticket: login fails".
+_CHANGES = re.compile(
+    r"""(?:^|[_.-])(?:book|cancel|create|update|modify|change|delete|remove|add|set|save|send|submit
+        |refund|return|exchange|pay|charge|place|reserve|renew|transfer|write|post|issue|schedule)
+        (?![a-z]) | 提交|取消|修改|创建|删除|退款|发送|预订""",
+    re.VERBOSE,
+)
+_VERDICT = re.compile(
+    r"""(?P<fine>\b(?:0|no|without)\ (?:errors?|fail|problem)|无(?:异常|错误))
+      | (?P<failure>
+            fail|error|exception|\bfault\b|unable|cannot|can.t|could\ ?n.t|unavailable|unreachable
+          | denied|rejected|refused|declined|abort|roll(?:ed\ |ing\ )?back|timed?[\ -]?out(?!\ set)
+          | deadlock
+          | exceeded|exhausted|invalid|unsuccessful|problem|\bbusy|try\ again|no\ changes?\b
+          | \b(?:could|was|were|did|is|has)\ not\ (?!yet|need|requir|necess|charged)|not\ found
+          | 失败|异常|错误|出错|无法|未能|未[成完]|不可用|不存在|不足|超时|繁忙|拒绝|频繁|重试|再试)
+      | success|succeed|\b(?:ok|done|sent|paid|set)\b|成功|已(?!过期|满|达|超)
+      | \b(?:creat|updat|cancell?|book|sav|add|delet|remov|submitt|refund|schedul|queu|receiv|logg
+            |open|clos|accept|confirm|chang|post|fil|issu|record|plac|renew|reserv)ed\b|\bcompleted\b""",
+    re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
 _PLAIN_ERRORS = ("Error: ", "错误：")
 _LONGEST_OUTAGE = 300
@@ -69,15 +94,19 @@ _LOG_LINE = re.compile(r"^(?:ERROR|WARN(?:ING)?|INFO|DEBUG|FATAL)\b", re.MULTILI
 _PYTHON_REPR = re.compile(r"\[?(?:\{'|[A-Z]\w*\(\w+=)")
 _FAILURE_WORD = re.compile("err|fail|false|code|status|traceback|错误|失败")
 _MCP_REPR = re.compile(r"meta=.*\b(?:isError|is_error)=True\b", re.DOTALL)
-_ERROR_CODE = re.compile("err|fail|invalid|not_?found|denied|forbidden|unauth|unavail|timeout")
+_ERROR_CODE = re.compile(
+    "err|fail|invalid|not_?found|denied|forbidden|unauth|unavail|timeout|limit"
+)
 _FINE = re.compile(
     r"(?:0+|2\d\d|none|null|nil|false|no errors?|n/a|ok|succe\w+|\w{0,4}成功|无)?\W*"
 )
 
 # Keys are compared in lower case and without underscores.
-_MESSAGES = ("message", "msg", "errmsg", "errormessage", "errormsg", "detail", "错误信息")
+_MESSAGES = (
+    *("message", "msg", "errmsg", "errormessage", "errormsg", "returnmsg", "detail", "错误信息"),
+)
 _ERRORS = ("error", "err", "exception", "errormessage", "errormsg", "错误", "错误信息")
-_CODES = ("errorcode", "errno", "code", "retcode", "ret", "错误码")
+_CODES = ("errorcode", "errno", "code", "retcode", "returncode", "ret", "错误码")
 _STATES = ("status", "state", "statuscode", "result", "type")
 _PAYLOADS = ("content", "text", "result", "output", "response", "value", "body", "data")
 _SIGNS = {"iserror", "success", "issuccess", "ok", "errcode", "errors", *_ERRORS, *_CODES, *_STATES}
@@ -85,12 +114,16 @@ _SIGNS = {"iserror", "success", "issuccess", "ok", "errcode", "errors", *_ERRORS
 _ENVELOPE = {
     *(*_SIGNS, *_MESSAGES, *_PAYLOADS, "details", "title", "id", "requestid", "traceid"),
     *("metadata", "meta", "annotations", "structuredcontent", "timestamp", "retryafter"),
+    *("subcode", "submsg"),
 }
 
 
-def error_in_result(result: str) -> str | None:
+def error_in_result(result: str, tool: str = "") -> str | None:
     """The error that a tool's result reports, or None if the result is data."""
-    return _error_in(result, _MOST_WRAPPERS)
+    if error := _error_in(result, _MOST_WRAPPERS):
+        return error
+    verdict = _VERDICT.search(result) if _is_short_prose(result) and _CHANGES.search(tool) else None
+    return result.strip() if verdict and verdict["failure"] else None
 
 
 def _error_in(value: Any, depth: int) -> str | None:
@@ -100,7 +133,7 @@ def _error_in(value: Any, depth: int) -> str | None:
         text = value.strip()
         if _ERROR_TEXT.match(text):
             return None if len(_LOG_LINE.findall(text)) > 1 else _without_traceback(text)
-        if _MCP_REPR.match(text) or _tells_of_an_outage(text):
+        if _MCP_REPR.match(text) or (_is_short_prose(text) and _OUTAGE_TEXT.match(text)):
             return text
         value = _parsed(text)
         if isinstance(value, str):  # JSON is sometimes encoded twice.
@@ -113,15 +146,16 @@ def _error_in(value: Any, depth: int) -> str | None:
     if not _SIGNS.isdisjoint(fields) and _reports_failure(fields):
         return _reason(fields) or as_text(value)
     if fields.keys() <= _ENVELOPE and not fields.keys() & {"id", "title", "metadata", "timestamp"}:
-        return _error_in(first(fields, _PAYLOADS[:-1]), depth - 1)
+        told = first(fields, _MESSAGES) if len(fields) == 1 else None  # as web frameworks reply
+        return _error_in(told or first(fields, _PAYLOADS[:-1]), depth - 1)
     # Where a tool must return an object, its text goes under any one key.
     only = next(iter(value.values())) if len(value) == 1 else None
     return only if isinstance(only, str) and only.startswith(_PLAIN_ERRORS) else None
 
 
-def _tells_of_an_outage(text: str) -> bool:
-    is_prose = len(text) <= _LONGEST_OUTAGE and not text.startswith(("{", '["', "[{", '"'))
-    return is_prose and text.count("\n") < 2 and bool(_OUTAGE_TEXT.match(text))
+def _is_short_prose(text: str) -> bool:
+    is_short = len(text) <= _LONGEST_OUTAGE and (text.count("\n") < 2 or text.startswith("<"))
+    return is_short and not text.startswith(("{", '["', "[{", '"'))
 
 
 def _reports_failure(fields: dict[str, Any]) -> bool:

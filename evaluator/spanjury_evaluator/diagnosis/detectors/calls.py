@@ -21,7 +21,6 @@ from spanjury_evaluator.domain.values import as_text, decoded
 from spanjury_evaluator.metrics.labels import labels_on
 from spanjury_evaluator.metrics.rules.tools import call_failure
 
-_ANY_READ = "", None
 _LONGEST_ERROR = 500
 _MOST_EXPLAINED = 10  # Explaining one reads the whole session, and only the first few can matter.
 
@@ -82,31 +81,37 @@ def failed_calls(flow: Flow) -> Iterator[Finding]:
 
 
 def failed_for_good(flow: Flow) -> list[tuple[int, ToolStep]]:
-    """The failed calls that no later one made up for, each after the number of its turn."""
+    """The failed calls that no later one made up for, each after the number of its turn.
+
+    An outage is made up for by the same call, or by another lookup in its turn. A refusal is got
+    over by any call that the agent moves on to, with the same tool or on the same record.
+    """
     if all(step.ok is not False for steps in flow.tools.values() for step in steps):
         return []
     failed: list[tuple[int, ToolStep]] = []
-    worked: set[tuple[str, frozenset[str] | None]] = set()  # later, by tool and the ids it got
+    worked: set[tuple[str, frozenset[str]]] = set()  # by tool and the ids that it got
+    moved_on: set[str] = set()  # tools, ids, and "" for any lookup
     for number, turn in reversed(flow.turns.items()):
         # A later turn does not make up for one whose own answer was to be right.
         if any(x.expected_contains for x in labels_on(flow.case, flow.trace, number)[1:]):
-            worked.clear()
+            worked, moved_on = set(), set()
         read_after = False
         for step in reversed(flow.tools[number]):
             ids = frozenset(value for _, value in named_ids(step.input))
             reads = cues.only_reads(step.tool)
+            matter = {step.tool, *([""] if reads else ids)}
             if step.ok is not False:
-                worked.update([(step.tool, ids), (step.tool, None)])
-                worked.update([_ANY_READ] if reads else (("", frozenset([x])) for x in ids))
+                worked.update([(step.tool, ids), (step.tool, frozenset())])
                 read_after |= reads
             elif cues.error_sort(step.error or "") == "outage":
                 fell_back = reads and read_after and not cues.admits_failure(turn.output or "sorry")
-                if (step.tool, ids or None) not in worked and not fell_back:
+                if (step.tool, ids) not in worked and not fell_back:
                     failed.append((number, step))
-            else:  # a refusal is got over by another lookup, or another change to the same record
-                others = [_ANY_READ] if reads else [("", frozenset([x])) for x in ids]
-                if worked.isdisjoint([(step.tool, None), *others]):
+            else:
+                if moved_on.isdisjoint(matter):
                     failed.append((number, step))
+                continue
+            moved_on |= matter
     return failed[::-1]
 
 

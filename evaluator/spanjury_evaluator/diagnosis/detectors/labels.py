@@ -158,8 +158,10 @@ def _in_part(flow: Flow, part: Part) -> Iterator[Broken]:
     }
     expected = {pair.name for pair in pairs if pair.expected}
     uncalled = sorted(expected - {pair.name for pair in pairs if pair.call})
-    last_worked = max(
-        (i for i, p in enumerate(pairs) if p.call and held_against(p.call)), default=-1
+    # A refused call is got over if the agent then moves on to another.
+    moved_on = max(
+        (i for i, p in enumerate(pairs) if p.call and (p.expected or held_against(p.call))),
+        default=-1,
     )
     wrong = 0
     for index, pair in enumerate(pairs):
@@ -167,7 +169,7 @@ def _in_part(flow: Flow, part: Part) -> Iterator[Broken]:
         if step is None:
             found: Finding | None = _omission(flow, pair, part, is_uncalled=pair.name in uncalled)
         elif pair.name not in expected:
-            counts = pair.outcome == "extra" or (uncalled and index > last_worked)
+            counts = pair.outcome == "extra" or (uncalled and index > moved_on)
             found = _wrong_tool(flow, pair, step, uncalled) if counts else None
         elif pair.outcome == "matched":
             found = tool_failure(flow, pair.turn, step) if step.ok is False else None

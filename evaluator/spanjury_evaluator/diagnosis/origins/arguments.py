@@ -90,16 +90,16 @@ def _trace_value(
     at_hand = next((right for right in rights or swap.rights if has(prompt, right)), None)
     if not rights:  # two choices that the prompt lists, such as two reasons for a return
         return users_choice(flow, found, swap, wrongs, right_said) if at_hand else None
+    source = wrongs[0] if wrongs else None
+    has_source = any(said.by != "model" for said in right_said) or (at_hand and not right_said)
+    if source and source.is_looked_up and not has_source:  # even if the user then repeated it
+        if source.step and not others.isdisjoint(leaves(source.step.input)):
+            return None  # it was asked for another of the wrong values, which explains this one
+        return _from_lookup(flow, found, swap, source, depth)
     if chosen := users_choice(flow, found, swap, wrongs, right_said):
         return chosen
     if described := users_description(flow, found, swap, known, wrongs, right_said):
         return described
-    source = wrongs[0] if wrongs else None
-    has_source = any(said.by != "model" for said in right_said) or (at_hand and not right_said)
-    if source and source.is_looked_up and not has_source:
-        if source.step and not others.isdisjoint(leaves(source.step.input)):
-            return None  # it was asked for another of the wrong values, which explains this one
-        return _from_lookup(flow, found, swap, source, depth)
     facts = {"wrong": show(swap.wrong), "right": show(at_hand)}
     if not wrongs and prompt and not has(prompt, swap.wrong):
         found = found.noting(Phrase("No message, chunk or tool result has {wrong}.", **facts))
