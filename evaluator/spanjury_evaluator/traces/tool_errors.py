@@ -36,8 +36,8 @@ _OUTAGE_TEXT = re.compile(
     \W{0,3}(?:(?:sorry|oops|unfortunately|warning|抱歉|对不起)\W{1,3})?(?:
         (?:<[^<>]{1,80}>\s*){0,6}<?(?:title|h1)>(?:error\ )?[45]\d\d\b
       | (?:http(?:/[\d.]+)?|status(?:\ code)?)\W{1,2}(?:error\W{1,2})?[45]\d\d\b
-      | [45]\d\d\W{1,3}(?:bad|unauth|forbidden|not\ found|too\ many|internal|gateway|service\ \w*\ ?un
-                       |conflict|request|server|client)
+      | [45]\d\d\W{1,3}(?:bad|unauth|forbidden|not\ found|too\ many|internal|gateway
+                       |service\ \w*\ ?un|conflict|request|server|client)
       | (?:error|fatal|failure|failed)(?:\]|\ ?[(\[#]|\ [a-z]?\d{3})
       | (?:fatal|failure|failed|err):
       | (?:\w+\ )?(?-i:E(?:CONN[A-Z]+|TIMEDOUT|PIPE|ACCES|RR_[A-Z_]+))\b
@@ -47,7 +47,8 @@ _OUTAGE_TEXT = re.compile(
         (?:service|server|system|database|db|upstream|backend|api|gateway|connection|request
           |operation|call|network|endpoint|write|update|read|lookup|query)
         \ (?:[\w'-]+\ ){0,4}?
-        (?:unavailable|unreachable|timed\ out|time-?out(?!\ (?:is|of|=))|failed|refused|aborted|overloaded
+        (?:unavailable|unreachable|timed\ out|time-?out(?!\ (?:is|of|=))|failed|refused
+          |aborted|overloaded
           |(?:is|was)\ (?:currently\ )?(?:down|busy|locked|offline)|(?:under|for)\ maintenance
           |not\ respond\w*|could\ not\ be|error(?=\W*$|[:.,;(]|\ \())
       | (?:connection\ (?:was\ )?reset
