@@ -92,8 +92,8 @@ def _lines(view: IssueView) -> Iterator[Text]:
     if view.wasted:
         yield Text(f"Wasted {view.wasted}")
     if (tracked := view.tracked) and tracked.trend:
-        seen = f" {_when(tracked.first_seen)} to {_when(tracked.last_seen)}"
-        yield Text.assemble((_sparkline(tracked.trend), "cyan"), seen)
+        seen = " to ".join(dict.fromkeys(map(_when, (tracked.first_seen, tracked.last_seen))))
+        yield Text.assemble((_sparkline(tracked.trend), "cyan"), " ", seen)
     if view.onset:
         yield Text(one_line(str(view.onset)), "yellow")
     yield Text(one_line(f"{view.issue.examples[0]}: {view.evidence}"))

@@ -60,8 +60,10 @@ class IssueView:
         if not spend.model_calls:
             return ""
         tokens = known_total([spend.input_tokens, spend.output_tokens])
+        if tokens is None:
+            return Phrase("{n} model calls of unknown cost", n=amount(spend.model_calls))
         parts = [
-            Phrase("unknown tokens") if tokens is None else Phrase("{n} tokens", n=amount(tokens)),
+            Phrase("{n} tokens", n=amount(tokens)),
             spend.usd is not None and amount(spend.usd, "usd"),
             cost.unpriced(spend.unpriced_calls, spend.model_calls),
         ]

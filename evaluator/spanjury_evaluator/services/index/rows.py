@@ -111,7 +111,9 @@ class RowMaker:
             session["Status"] = score.status
             session["Cause"] = blamed(score.cause) if score.cause else ""
             session["Fault"] = faults[0].model_dump_json() if faults else ""
-            session["Prompts"] = prompt_checksums(trace)
+            # A transcript has no times, so it cannot show which prompt came first.
+            is_timed = session["SlowestTurnMs"] is not None
+            session["Prompts"] = prompt_checksums(trace) if is_timed else {}
             cause = _deciding_cause(score, ruling, session)
             by_span = {row["SpanId"]: row for row in steps if row["SpanId"]} if faults else {}
             if cause:

@@ -27,9 +27,9 @@ from spanjury_evaluator.storage.production.issues import MOST_SETUPS, IssueStora
 from spanjury_evaluator.storage.records import RecordStore
 
 MOST_LISTED = 1000
-# These two count back from the latest traffic, which after an import may be long ago.
+# These count back from the latest traffic, which after an import may be long ago.
 NEW_FOR = timedelta(days=1)
-LONGEST_TREND = timedelta(days=14)
+SHORTEST_TREND, LONGEST_TREND = timedelta(minutes=14), timedelta(days=14)
 TREND_STEPS = 14
 
 _EPOCH, _MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
@@ -75,7 +75,7 @@ def production_issues(
     if not (traffic := storage.traffic()):
         return IssueList()
     first, latest = map(_time, traffic)
-    start = since or max(first, latest - LONGEST_TREND)
+    start = since or min(max(first, latest - LONGEST_TREND), latest - SHORTEST_TREND)
     decided, since_ms = decisions(index.store).all(), milliseconds(since) if since else 0
     rows = storage.issues(
         since=since_ms,
