@@ -12,7 +12,7 @@ TASKS = {
     "Get started": ("demo", "init", "run", "dashboard"),
     "Read results": ("issues", "runs", "report", "compare", "ab", "trend", "baseline", "gate"),
     "Look at traces": ("trace", "doctor", "sql", "index", "mcp"),
-    "Cases and mocks": ("dataset", "generate", "drafts", "mcp-proxy"),
+    "Cases and mocks": ("dataset", "generate", "drafts", "mcp-proxy", "model-proxy"),
     "The judge": ("judge", "calibrate"),
     "Production": ("serve", "sample", "alerts", "disagreements", "to-case"),
     "The store": ("import", "delete", "backup", "restore", "move"),

@@ -9,7 +9,7 @@ from spanjury_evaluator.analysis.basis import by_expectations, is_unread
 from spanjury_evaluator.analysis.figures import is_rating
 from spanjury_evaluator.analysis.folding import fold
 from spanjury_evaluator.analysis.issues import group
-from spanjury_evaluator.domain.run import CaseResult, FullRun, Run
+from spanjury_evaluator.domain.run import CaseResult, FullRun, Playback, Run
 from spanjury_evaluator.domain.settings.gate import Grades
 from spanjury_evaluator.domain.summary import Rate
 from spanjury_evaluator.domain.text import clip
@@ -122,6 +122,8 @@ class RunView:
     def caveats(self) -> Iterator[Phrase]:
         """What to know before acting on the headline."""
         run = self.run
+        if run.playback:
+            yield _playback_note(run.playback)
         if self.unread:
             yield Phrase("No judge read these sessions, and rules do not see a wrong answer.")
         if run.status != "done":
@@ -279,6 +281,20 @@ def agent_rates(rates: Mapping[str, Rate], counted: Words, unread: bool) -> Tabl
     share = title("no_fault") if unread else Phrase("Not at fault")
     head = (Phrase("Agent"), share, counted, Phrase("95% interval"))
     return Table(head, [_rate_row(name, name, rate) for name, rate in rates.items()])
+
+
+def _playback_note(playback: Playback) -> Phrase:
+    facts = {"file": playback.cassette, "recorded": playback.recorded}
+    if playback.replayed:
+        return Phrase(
+            "Replayed from {file}: {replayed} model calls of the agent came from it, and {recorded}"
+            " were added. Times are not the model's, and the spend is that of the recording.",
+            replayed=playback.replayed,
+            **facts,
+        )
+    if playback.recording:
+        return Phrase("Recorded {recorded} model calls of the agent in {file}.", **facts)
+    return Phrase("No model call of the agent was answered from {file}.", **facts)
 
 
 def _rate_row(name: str, label: Words, rate: Rate, total: int = 0, note: Words = "") -> Row:
