@@ -38,7 +38,7 @@ class Scenario:
     @property
     def served(self) -> dict[str, int]:
         """The calls and tokens that the scripted model served for the recording."""
-        return json.loads(self.recording.with_name("served.json").read_text())[self.id]
+        return dict(json.loads(self.recording.with_name("served.json").read_text())[self.id])
 
 
 def all_scenarios(framework: str) -> list[Scenario]:

@@ -104,10 +104,10 @@ def _arguments(tool: Any, given: Any) -> dict[str, Any]:
 
 def _injected(tool: Any) -> set[str]:
     if isinstance(tool.args_schema, dict):  # a JSON Schema, as an MCP tool has
-        return {"runtime"} - tool.args.keys()
+        return {"runtime"} - set(tool.args)
     fields = import_module("langchain_core.utils.pydantic").get_fields
     every = {*fields(tool.get_input_schema()), *getattr(tool, "_injected_args_keys", ())}
-    return every - fields(tool.tool_call_schema).keys()
+    return every - set(fields(tool.tool_call_schema))
 
 
 def _is_handoff(tool: Any, function: Callable[..., Any]) -> bool:
