@@ -7,7 +7,6 @@ from spanjury_evaluator.diagnosis.suggestion import with_suggestion
 from spanjury_evaluator.domain.prices import Prices
 from spanjury_evaluator.domain.run import CaseResult
 from spanjury_evaluator.domain.trace import EvalTrace
-from spanjury_evaluator.domain.verdict import Cause
 from spanjury_evaluator.metrics.measures import measure
 
 
@@ -21,16 +20,5 @@ async def finish(
     score = await scorer.score(case, said, pending.verdicts)
     if scorer.judge and scorer.judge.suggests:
         score = await with_suggestion(scorer.judge, case, said, score)
-    causes = {"cause": _with_agent(score.cause, trace), "lucky": _with_agent(score.lucky, trace)}
-    result = observed.model_copy(update=dict(score, **causes, measures=measure(trace, prices)))
+    result = observed.model_copy(update=dict(score, measures=measure(trace, prices)))
     return masked(result) if is_private else result
-
-
-def _with_agent(cause: Cause | None, trace: EvalTrace) -> Cause | None:
-    """The agent of the step at fault; failing that, the only one that acted in its turn."""
-    if cause is None:
-        return None
-    turns = trace.turns[cause.turn - 1 : cause.turn] if cause.turn else trace.turns
-    steps = [step for turn in turns for step in turn.steps if step.agent]
-    agents = {s.agent for s in steps if s.span_id == cause.span_id} or {s.agent for s in steps}
-    return cause.model_copy(update={"agent": agents.pop()}) if len(agents) == 1 else cause
