@@ -1,6 +1,7 @@
 """Ways to run a pydantic-ai agent that the scenarios in tests/frameworks leave out."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -67,3 +68,20 @@ def test_an_agent_still_takes_the_name_of_its_variable():
 
     with Mocks({}).active():
         assert asyncio.run(iterate()) == "greeter"
+
+
+def test_the_blocking_runs_of_cases_on_several_threads_share_one_loop():
+    agent, loops = library.Agent("openai-chat:m"), set()
+
+    @agent.instructions
+    async def note_loop():
+        loops.add(asyncio.get_running_loop())
+        return "Be brief."
+
+    def play(_):
+        with Mocks({}).active(), Pauses().active():
+            return agent.run_sync("Hello?").output
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(play, range(6))) == ["Hello."] * 6
+    assert (len(loops), agent.name) == (1, "agent")

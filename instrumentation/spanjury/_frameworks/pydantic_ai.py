@@ -1,5 +1,6 @@
 """pydantic-ai, which traces itself when asked to: its conversations, toolsets and approvals."""
 
+import asyncio
 import inspect
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -13,6 +14,7 @@ from spanjury._context import conversation
 from spanjury._frameworks import wrap
 from spanjury._frameworks.delegation import only_delegates
 from spanjury._frameworks.pauses import Pauses, current_pauses
+from spanjury._frameworks.shared_loop import run_on_shared_loop
 from spanjury._frameworks.wrapping import named, respond_like, wrap_overrides
 from spanjury._steps.mocking import mock_for
 from spanjury.attributes import RESUME
@@ -31,17 +33,18 @@ def trace() -> None:
     agent = import_module("pydantic_ai").Agent
     if not getattr(agent, "_instrument_default", False):
         agent.instrument_all()
-    wrap("pydantic_ai", "Agent.iter", partial(_iterate, _in_session))
+    wrap("pydantic_ai", "Agent.iter", partial(_keeping_name, _in_session))
 
 
 def intercept() -> None:
     wrap_overrides(import_module("pydantic_ai.toolsets").AbstractToolset, "call_tool", _call_tool)
-    wrap("pydantic_ai", "Agent.iter", partial(_iterate, _answer))
+    wrap("pydantic_ai", "Agent.iter", partial(_keeping_name, _answer))
+    wrap("pydantic_ai.agent", "AbstractAgent.run_sync", partial(_keeping_name, _run_sync))
 
 
-def _iterate(around: Any, wrapped: Any, agent: Any, args: Any, kwargs: Any) -> Any:
+def _keeping_name(around: Any, wrapped: Any, agent: Any, args: Any, kwargs: Any) -> Any:
     """An agent with no name takes that of its caller's variable, which must not be one of ours."""
-    if kwargs.get("infer_name", True):
+    if agent.name is None and kwargs.get("infer_name", True):
         agent._infer_name(inspect.currentframe())
     return around(wrapped, agent, named(wrapped, args, kwargs) | {"infer_name": False})
 
@@ -54,6 +57,13 @@ async def _in_session(wrapped: Any, _: Any, given: dict[str, Any]) -> AsyncItera
             get_current_span().set_attribute(RESUME, to_json(next(iter(approvals.values()))))
         with conversation(getattr(run, "conversation_id", None), user_id=given.get("user_id")):
             yield run
+
+
+def _run_sync(wrapped: Any, agent: Any, given: dict[str, Any]) -> Any:
+    """Cases play on several threads, and the agent's one HTTP client can serve only one loop."""
+    if current_pauses() is None or asyncio._get_running_loop():
+        return wrapped(**given)
+    return run_on_shared_loop(agent.run(**given))
 
 
 def _call_tool(wrapped: Any, toolset: Any, args: Any, kwargs: Any) -> Any:
@@ -77,21 +87,24 @@ def _models_call(context: Any) -> Any:
 async def _answer(wrapped: Any, agent: Any, given: dict[str, Any]) -> AsyncIterator[Any]:
     pauses, key = current_pauses() or Pauses(), f"pydantic_ai {agent.name}"
     paused = pauses.held.pop(key, None)
-    if pauses.answer is not None:
-        handler = import_module("pydantic_ai.capabilities").HandleDeferredToolCalls
+    if pauses.answer is not None and (handler := _approval_handler()):
         others = given.get("capabilities") or ()
         given["capabilities"] = [*others, handler(partial(_decide, pauses))]
-        if paused:
-            given |= {
-                "user_prompt": None,
-                "deferred_tool_results": _decide(pauses, None, paused.output),
-            }
-            if not (given.get("message_history") or given.get("conversation")):
-                given["message_history"] = paused.all_messages()
+    if pauses.answer is not None and paused:
+        results = _decide(pauses, None, paused.output)
+        given |= {"user_prompt": None, "deferred_tool_results": results}
+        if not (given.get("message_history") or given.get("conversation")):
+            given["message_history"] = paused.all_messages()
     async with wrapped(**given) as run:
         yield run
     if run.result and getattr(run.result.output, "approvals", None):
         pauses.held[key] = run.result
+
+
+def _approval_handler() -> Any:
+    """It answers within the run. Older versions have none."""
+    capabilities = getattr(import_module("pydantic_ai"), "capabilities", None)
+    return getattr(capabilities, "HandleDeferredToolCalls", None)
 
 
 def _decide(pauses: Pauses, _: object, requests: Any) -> Any:
