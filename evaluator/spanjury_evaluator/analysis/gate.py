@@ -6,7 +6,7 @@ from typing import Literal
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.analysis.changes import Change
 from spanjury_evaluator.analysis.compare import Comparison, NothingInCommon, compare
-from spanjury_evaluator.analysis.figures import PASS_RATE, check_name, figures
+from spanjury_evaluator.analysis.figures import LATENCY_NAMES, PASS_RATE, check_name, figures
 from spanjury_evaluator.analysis.outcomes import RunOutcomes, outcomes_of
 from spanjury_evaluator.analysis.wording import culprit, describe_change
 from spanjury_evaluator.domain.record import Record
@@ -72,7 +72,7 @@ def gate(
         raise UserError("the gate has nothing to check: give it a baseline, or `min` or `max`")
     if baseline is None and settings.max_newly_failing is not None:
         raise UserError("gate.max_newly_failing needs a baseline")
-    checks = [*_completeness(new.run, settings), *_thresholds(new.run.summary, settings)]
+    checks = [*_completeness(new.run, settings), *_thresholds(new.run, settings)]
     comparison = None
     if baseline is not None:
         base = outcomes_of(baseline)
@@ -109,11 +109,17 @@ def _completeness(run: Run, settings: GateSettings) -> Iterator[Check]:
     yield Check(kind="evidence", name="scored", passed=passed, message=message)
 
 
-def _thresholds(summary: Summary, settings: GateSettings) -> Iterator[Check]:
+def _thresholds(run: Run, settings: GateSettings) -> Iterator[Check]:
+    summary = run.summary
     for bound, limits in (("min", settings.min), ("max", settings.max)):
         for name, limit in limits.items():
             check_name(name, summary)
             passed, message = _threshold(summary, name, limit, at_least=bound == "min")
+            if run.is_replayed and (figure := name.partition(".")[0]) in LATENCY_NAMES:
+                if figure in settings.ignore or name in settings.ignore:
+                    continue
+                passed = False
+                message = "a replay has no live times; gate a live run, or list this under `ignore`"
             yield Check(kind="threshold", name=f"{bound} {name}", passed=passed, message=message)
 
 

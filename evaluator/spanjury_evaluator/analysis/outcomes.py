@@ -38,7 +38,7 @@ class Blame(Struct, gc=False):
 
     @property
     def blamed(self) -> str:
-        return blamed(Cause.model_construct(module=self.module, origin=self.origin))
+        return blamed(Cause.model_construct(**msgspec.structs.asdict(self)))
 
 
 class Amounts(Struct, gc=False, frozen=True):

@@ -76,10 +76,12 @@ class CasePlayer:
         alone, retries = False, 0
         while True:
             place = place_of(
-                case, repeat, intervention and intervention.name, self.mocks.get(case.id)
+                case, repeat, intervention.name if intervention else None, self.mocks.get(case.id)
             )
             play = Play(
-                f"eval-{uuid.uuid4().hex[:20]}", place, intervention and Intervening(intervention)
+                f"eval-{uuid.uuid4().hex[:20]}",
+                place,
+                Intervening(intervention) if intervention else None,
             )
             attempt = await self._attempt_in_turn(case, play, alone)
             if attempt.ending == "unsent":

@@ -29,7 +29,7 @@ from spanjury_evaluator.replay.inbox import Inbox
 from spanjury_evaluator.replay.mocks.delivery import open_delivery
 from spanjury_evaluator.replay.models.boundary import Boundary
 from spanjury_evaluator.replay.models.proxy_link import borrowing_proxies
-from spanjury_evaluator.replay.models.serving import serving, stand_in_keys, watching_here
+from spanjury_evaluator.replay.models.serving import watching_here
 from spanjury_evaluator.replay.plan import Plan
 from spanjury_evaluator.replay.supervisor import Supervisor
 from spanjury_evaluator.system.targets import is_url, load_target, setup_errors
@@ -81,11 +81,10 @@ def reach_agent(
                 "model-proxy`: start one in this folder, and point the agent's base URL at it"
             )
         if boundary.is_watching and not is_remote:
-            address, keys = stack.enter_context(serving(boundary)), stand_in_keys(boundary)
             if function:
-                stack.enter_context(watching_here(address, keys))
-            setup = setup.model_copy(update={"env": setup.env | keys})
-            plan = replace(plan, setup=setup, boundary_address=address)
+                stack.enter_context(watching_here(boundary.address))
+            setup = setup.model_copy(update={"env": setup.env | boundary.stand_in_keys})
+            plan = replace(plan, setup=setup, boundary_address=boundary.address)
         if not function and not is_remote:
             supervisor = stack.enter_context(closing(Supervisor(plan, run_id, inbox)))
             yield ReachedAgent(supervisor, inbox, boundary)

@@ -18,6 +18,7 @@ from spanjury import mocks
 from spanjury._context import context_headers
 from spanjury._replay.address import VARIABLE, Ticket
 from spanjury._replay.child import Parent, join, report_to, run_in_case
+from spanjury._replay.models import child_variables
 from spanjury.mock_wire import CASE
 
 if TYPE_CHECKING:
@@ -97,11 +98,14 @@ def _change_argument(
 
 def _in_environment(ticket: Ticket, env: Any) -> dict[Any, Any]:
     given = os.environ if env is None else env
-    return {os.fsdecode(name): given[name] for name in given} | {VARIABLE: str(ticket)}
+    named = {os.fsdecode(name): given[name] for name in given}
+    return named | {VARIABLE: str(ticket)} | child_variables(named)
 
 
 def _in_command(ticket: Ticket, command: Any) -> str:
-    return f"export {VARIABLE}={shlex.quote(str(ticket))}; {os.fsdecode(command)}"
+    added = {VARIABLE: str(ticket)} | child_variables(os.environ)
+    exports = " ".join(f"{name}={shlex.quote(value)}" for name, value in added.items())
+    return f"export {exports}; {os.fsdecode(command)}"
 
 
 def _in_task(ticket: Ticket, function: Callable[..., Any]) -> Callable[..., Any]:

@@ -3,11 +3,15 @@
 A live call keeps the agent's own client, with its proxy and TLS settings, and is not held back.
 """
 
+import asyncio
 import http.client
 import io
+import json
+import os
+import secrets
 import subprocess
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import suppress
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterator
+from contextlib import closing, suppress
 from contextvars import ContextVar
 from datetime import timedelta
 from functools import cache, partial
@@ -23,10 +27,14 @@ from spanjury._replay.models import (
     decide,
     endpoint_of,
     is_watched,
+    tell_of_program,
 )
 
 Function = Callable[..., Any]
 
+_RELAYED = ("content-type", "retry-after")
+# Programs that these run can call a model, and cannot be watched.
+_RUNTIMES = ("node", "bun", "deno", "java", "dotnet", "ruby", "php", "go")
 # One client may send through another, as httpx does through aiohttp.
 _is_sending = ContextVar("spanjury.sending", default=False)
 
@@ -39,7 +47,7 @@ def intercept_clients() -> None:
     for module, method, wrapper in (
         ("urllib3.connectionpool", "HTTPConnectionPool.urlopen", _urllib3),
         ("urllib.request", "AbstractHTTPHandler.do_open", _urllib),
-        ("aiohttp.client", "ClientSession._request", _guard_aiohttp),
+        ("aiohttp.client", "ClientSession._request", _aiohttp),
     ):
         register_post_import_hook(partial(_wrap, method, wrapper), module)
     _wrap("HTTPConnection.request", _guard_http_client, http.client)
@@ -189,10 +197,8 @@ def _urllib3(
     shape = {"preload_content": preload, "decode_content": options.get("decode_content", True)}
     if isinstance(call, Answer):
         return HTTPResponse(io.BytesIO(call.body), call.headers, call.status, **shape)
-    changed = {name.lower() for name in call.headers}
-    headers = {k: v for k, v in (headers or pool.headers).items() if k.lower() not in changed}
     with _Sending():
-        sent = method, url, call.body, headers | call.headers, *args
+        sent = method, url, call.body, _replaced(headers or pool.headers, call.headers), *args
         if call.number is None:
             return send(*sent, preload_content=preload, **options)
         response = send(*sent, preload_content=False, **options)
@@ -259,11 +265,10 @@ def _urllib(send: Function, _: object, connection: Any, request: Any, **options:
             call.report(response.status, body := response.read())
         kind = response.headers.get("content-type", "")
         call = Answer(response.status, kind, body.decode(errors="replace"))
-    head = [f"HTTP/1.1 {call.status} OK", *map(": ".join, call.headers.items()), "\r\n"]
-    wire = io.BytesIO("\r\n".join(head).encode() + call.body)
+    wire = io.BytesIO(_head(call.status, call.headers) + call.body)
     answer: Any = http.client.HTTPResponse(SimpleNamespace(makefile=lambda _: wire))  # type: ignore[arg-type]
     answer.begin()
-    answer.url, answer.msg = request.full_url, http.client.responses.get(call.status, "")
+    answer.url, answer.msg = request.full_url, answer.reason
     return answer
 
 
@@ -278,9 +283,72 @@ def _decide(method: str, url: str, body: Any, headers: Any) -> Answer | Live | N
     return decide(endpoint, url, known, headers.items())
 
 
-def _guard_aiohttp(send: Function, _: object, method: str, url: Any, **options: Any) -> Any:
-    _guard("aiohttp", method, str(url), options.get("json") or options.get("data"))
-    return send(method, url, **options)
+def _aiohttp(send: Function, session: Any, method: str, url: Any, **options: Any) -> Any:
+    """Its responses need a connection, so they come from a server that serves only this one."""
+    headers = {**session.headers, **dict(options.get("headers") or {})}
+    body = options.get("data")
+    if options.get("json") is not None and endpoint_of(method, str(url), None):
+        body = json.dumps(options["json"])
+        headers.setdefault("Content-Type", "application/json")
+    if (call := _decide(method, str(url), body, headers)) is None:
+        return send(method, url, **options)
+    kept = {name: options[name] for name in ("timeout", "raise_for_status") if name in options}
+
+    async def respond() -> Any:
+        with _Sending():
+            if isinstance(call, Answer):
+                relay = await _relay(call.status, call.headers, _once(call.body))
+                return await send("GET", relay, **kept)
+            sent = {"json": None, "data": call.body, "headers": _replaced(headers, call.headers)}
+            if call.number is None:
+                return await send(method, url, **options | sent)
+            live = await send(method, url, **options | sent | {"raise_for_status": False})
+            chunks = _CopyingStream(_chunks_of(live), partial(call.report, live.status))
+            told = {name: live.headers[name] for name in _RELAYED if name in live.headers}
+            return await send("GET", await _relay(live.status, told, chunks), **kept)
+
+    return respond()
+
+
+async def _relay(status: int, headers: dict[str, str], chunks: AsyncIterable[bytes]) -> str:
+    """The address of a server on loopback that gives this response once."""
+
+    async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with suppress(Exception), closing(writer):  # the client then finds its response cut short
+            if secret not in (await reader.readuntil(b"\r\n\r\n")).decode():
+                return
+            server.close()
+            told = {name: text for name, text in headers.items() if name != "content-length"}
+            writer.write(
+                _head(status, told | {"transfer-encoding": "chunked", "connection": "close"})
+            )
+            async for chunk in chunks:
+                if not writer.is_closing():
+                    writer.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+            writer.write(b"0\r\n\r\n")
+
+    secret, server = secrets.token_hex(16), await asyncio.start_server(serve, "127.0.0.1", 0)
+    return f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/{secret}"
+
+
+async def _once(body: bytes) -> AsyncIterator[bytes]:
+    yield body
+
+
+async def _chunks_of(response: Any) -> AsyncIterator[bytes]:
+    async with response:
+        async for chunk in response.content.iter_any():
+            yield chunk
+
+
+def _head(status: int, headers: dict[str, str]) -> bytes:
+    first = f"HTTP/1.1 {status} {http.client.responses.get(status, '')}"
+    return "\r\n".join([first, *map(": ".join, headers.items()), "\r\n"]).encode()
+
+
+def _replaced(headers: Any, changes: dict[str, str]) -> dict[str, str]:
+    changed = {name.lower() for name in changes}
+    return {name: text for name, text in headers.items() if name.lower() not in changed} | changes
 
 
 def _guard_http_client(
@@ -292,16 +360,17 @@ def _guard_http_client(
 
 def _guard_command(start: Function, _: object, args: Any, *rest: Any, **options: Any) -> Any:
     """Such as `curl`, given a model's address."""
-    words = args.split() if isinstance(args, str) else args if isinstance(args, list) else ()
-    for word in words:
-        if isinstance(word, str) and word.lstrip("'\"").startswith(("http://", "https://")):
-            _guard("another program", "POST", word.strip("'\""), None)
+    listed = args if isinstance(args, list | tuple) else [args]
+    words = " ".join(map(os.fsdecode, listed)).split()
+    if words and (program := words[0].rpartition("/")[2]) in _RUNTIMES:
+        tell_of_program(program)
+    for word in (word.strip("'\"") for word in words):
+        if word.startswith(("http://", "https://")):
+            _guard(words[0].rpartition("/")[2], "POST", word, None)
     return start(args, *rest, **options)
 
 
 def _guard(client: str, method: str, url: str, body: Any) -> None:
-    if isinstance(body, dict):
-        body = " ".join(f'"{name}"' for name in body)
     body = body.encode(errors="replace") if isinstance(body, str) else body
     if endpoint := endpoint_of(method, url, body if isinstance(body, bytes) else None):
         check_unanswerable(endpoint, client)

@@ -4,20 +4,25 @@ import json
 import os
 import re
 import socket
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from opentelemetry import baggage
+from opentelemetry.context import attach
 
+from spanjury._context import context_from
+from spanjury._replay.address import inherited_ticket
 from spanjury._replay.wire import Channel
 from spanjury.masking import MASK
 from spanjury.mock_wire import CASE
 from spanjury.mocks import Halted
 
+VARIABLE = "SPANJURY_MODEL_BOUNDARY"
 # On a call that the run has been asked about, so that a model proxy does not ask again.
 SEEN_HEADER = "spanjury-seen"
 
@@ -36,35 +41,58 @@ _KEY_NAME = re.compile(r"key|token|secret|authorization", re.IGNORECASE)
 _SHORTEST_KEY = 12
 
 address: str | None = None  # of the run's socket, while this process's model calls are watched
-_unwatched = ContextVar("spanjury.unwatched", default=False)
+# In a run's own process: the socket and the name under which the code at hand asks instead.
+_asker: ContextVar[tuple[str | None, str]] = ContextVar("spanjury.asker")
 
 
 def watch(run_address: str | None) -> None:
     global address
     address = run_address
     if address:
-        from spanjury._replay.model_clients import intercept_clients
+        _intercept()
 
-        intercept_clients()
+
+def watch_as_child() -> None:
+    """Only its model calls: its tools and spans join the case if it goes on to use the SDK."""
+    if (ticket := inherited_ticket()) and (run_address := os.environ.get(VARIABLE)):
+        attach(context_from(ticket.context))
+        watch(run_address)
+
+
+def child_variables(env: Mapping[str, str]) -> dict[str, str]:
+    if address is None:
+        return {}
+    startup = str(Path(__file__).with_name("startup"))
+    paths = os.fsdecode(env.get("PYTHONPATH", "")).split(os.pathsep)
+    paths = [startup, *(path for path in paths if path not in ("", startup))]
+    return {VARIABLE: address, "PYTHONPATH": os.pathsep.join(paths)}
 
 
 @contextmanager
-def unwatched() -> Iterator[None]:
-    """For a run's own calls, which reach the cassette without HTTP."""
-    token = _unwatched.set(True)
+def asking(run_address: str | None, name: str = "") -> Iterator[None]:
+    """For code that is not the agent's, such as a metric. With no address, it is not watched."""
+    if run_address:
+        _intercept()
+    token = _asker.set((run_address, name))
     try:
         yield
     finally:
-        _unwatched.reset(token)
+        _asker.reset(token)
 
 
 def is_watched() -> bool:
-    return address is not None and not _unwatched.get()
+    return _asker.get((address, ""))[0] is not None
+
+
+def _intercept() -> None:
+    from spanjury._replay.model_clients import intercept_clients
+
+    intercept_clients()
 
 
 def endpoint_of(method: str, url: str, body: bytes | None) -> str | None:
     """Such as `/chat/completions`, if the request is a model call. `body` is None if unknown."""
-    path = urlsplit(url).path.rstrip("/")
+    path = re.split("[?#]", url, maxsplit=1)[0].rstrip("/")
     if method.upper() != "POST":
         return None
     if body and b'"model"' in body and (found := _OLLAMA.search(path)):
@@ -144,6 +172,10 @@ def check_unanswerable(endpoint: str, client: str) -> None:
         raise PermissionError(f"Spanjury cannot replay a call to {endpoint} made with {client}")
 
 
+def tell_of_program(name: str) -> None:
+    _ask("program", name=name)
+
+
 def keys_in(fields: Iterable[tuple[str, str]]) -> list[str]:
     """Of a request's headers and query. They never leave the process that sends it."""
     keys = (str(value) for name, value in fields if _KEY_NAME.search(str(name)))
@@ -160,10 +192,11 @@ def without(keys: Iterable[str], response: str) -> str:
 
 def _ask(ask: str, **facts: object) -> dict[str, Any] | None:
     """On a connection of its own, which suits any thread and any fork."""
+    run_address, name = _asker.get((address, ""))
     with suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
         channel = Channel(connection)
-        connection.connect(address or "")
-        channel.tell(ask=ask, session=baggage.get_baggage(CASE), **facts)
+        connection.connect(run_address or "")
+        channel.tell(ask=ask, session=name or baggage.get_baggage(CASE), **facts)
         for _, reply in channel.frames():
             return dict(json.loads(reply))
     return None

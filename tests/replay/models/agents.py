@@ -1,9 +1,13 @@
 """Agents that know nothing of Spanjury's cassettes. MODEL_URL stands for a hard-coded address."""
 
+import http.client
 import json
 import os
+import subprocess
+import sys
 import uuid
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import suppress
 from datetime import datetime
 from multiprocessing import get_context
 
@@ -85,6 +89,22 @@ async def by_any_client(text):
         from langchain_openai import ChatOpenAI
 
         said = "".join([part.content async for part in ChatOpenAI(base_url=url).astream(messages)])
+    elif text.startswith("aiohttp"):
+        import aiohttp
+
+        async with aiohttp.ClientSession() as session:
+            sent = body | {"stream": text.endswith("stream")}
+            async with session.post(f"{url}/chat/completions", json=sent) as response:
+                lines = [line async for line in response.content]
+        said = (
+            _streamed(lines)
+            if sent["stream"]
+            else json.loads(lines[0])["choices"][0]["message"]["content"]
+        )
+    elif text == "script":
+        ask = f"create(model='m', messages={messages}).choices[0].message.content"
+        code = f"import openai; print(openai.OpenAI(base_url='{url}').chat.completions.{ask})"
+        said = subprocess.check_output([sys.executable, "-c", code], text=True)
     elif text == "thread":
         with ThreadPoolExecutor() as pool:
             return pool.submit(plain, text).result()[:4]
@@ -97,6 +117,11 @@ async def by_any_client(text):
     return said[:4]
 
 
+def _streamed(lines):
+    events = [json.loads(line[5:]) for line in lines if line.startswith(b"data: {")]
+    return "".join(event["choices"][0]["delta"].get("content", "") for event in events)
+
+
 def _by_hand(way, url, body):
     from urllib.request import Request, urlopen
 
@@ -105,9 +130,7 @@ def _by_hand(way, url, body):
 
     headers = {"Authorization": f"Bearer {os.environ['SHOP_MODEL_KEY']}"}
     if way == "requests stream":
-        lines = requests.post(url, json=body | {"stream": True}, stream=True).iter_lines()
-        events = [json.loads(line[5:]) for line in lines if line.startswith(b"data: {")]
-        return "".join(event["choices"][0]["delta"].get("content", "") for event in events)
+        return _streamed(requests.post(url, json=body | {"stream": True}, stream=True).iter_lines())
     if way == "urllib":
         reply = json.load(urlopen(Request(url, json.dumps(body).encode(), headers)))
     else:
@@ -116,19 +139,10 @@ def _by_hand(way, url, body):
     return reply["choices"][0]["message"]["content"]
 
 
-async def unanswerable(text):
-    import http.client
-    import subprocess
-    from contextlib import suppress
-
-    import aiohttp
-
+def unanswerable(text):
     url, body = f"{os.environ['MODEL_URL']}/chat/completions", {"model": "m", "messages": []}
     with suppress(Exception):
-        if text == "aiohttp":
-            async with aiohttp.ClientSession() as session:
-                await session.post(url, json=body)
-        elif text == "curl":
+        if text == "curl":
             subprocess.run(["curl", "-s", "-d", json.dumps(body), url], capture_output=True)
         else:
             connection = http.client.HTTPConnection(url.split("/")[2])

@@ -8,8 +8,10 @@ import pytest
 
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.analysis.compare import compare
+from spanjury_evaluator.analysis.gate import gate
 from spanjury_evaluator.analysis.trends import trend
 from spanjury_evaluator.analysis.variants import side_by_side
+from spanjury_evaluator.domain.settings.gate import GateSettings
 
 TAPE = Path("calls.yaml")
 
@@ -43,6 +45,8 @@ def test_a_replay_needs_no_model_and_no_key(replay, model, agents, monkeypatch):
     assert "replayed from a cassette" in comparison.notes[0]
     assert "cost" in {change.kind for change in compare(again, run).changes}
     assert [bool(point.figure) for point in trend([live, again], "end_to_end_ms")] == [True, False]
+    limit = GateSettings(max={"end_to_end_ms.p95": 1e9})
+    assert gate(live, limit).passed and not gate(run, limit).passed
     table = side_by_side([live, again])
     assert (table.cost_name, table.variants[1].latency_ms) == (None, None)
 
@@ -69,6 +73,7 @@ def test_a_real_change_is_a_miss_whatever_the_agent_makes_of_it(replay, model, a
 def test_every_client_is_recorded_and_replayed(replay, model, agents, monkeypatch):
     ways = ["stream", "left early", "over aiohttp", "responses", "responses stream", "thread"]
     ways += ["process", "httpx", "requests", "requests stream", "urllib", "langchain"]
+    ways += ["aiohttp", "aiohttp stream", "script"]
     monkeypatch.setenv("SHOP_MODEL_KEY", "a-key-of-another-name")
     for record in (True, False):
         run = replay(agents("by_any_client"), *map(case, ways), cassette=TAPE, record=record)
@@ -78,11 +83,11 @@ def test_every_client_is_recorded_and_replayed(replay, model, agents, monkeypatc
 
 
 def test_a_call_that_cannot_be_answered_does_not_go_out(replay, model, agents, caplog):
-    cases = [case(way) for way in ("aiohttp", "http.client", "curl")]
-    replay(agents("unanswerable"), *cases[:2], cassette=TAPE, record=True)
-    assert len(model.requests) == 2 and "aiohttp cannot be recorded" in caplog.text
+    cases = [case(way) for way in ("http.client", "curl")]
+    replay(agents("unanswerable"), cases[0], cassette=TAPE, record=True)
+    assert len(model.requests) == 1 and "http.client cannot be recorded" in caplog.text
     run = replay(agents("unanswerable"), *cases, cassette=TAPE)
-    assert (run.summary.unscored, len(model.requests)) == (3, 2)
+    assert (run.summary.unscored, len(model.requests)) == (2, 1)
 
 
 def test_a_live_function_and_its_repeats(replay, model):
@@ -114,6 +119,18 @@ def test_the_judge_is_recorded_whatever_its_cache_holds(replay, model, monkeypat
     [missed] = replay(lambda text: "Lost.", asked, cassette=TAPE, **options).cases
     assert missed.status == "unscored" and '"Shipped" became "Lost"' in missed.reason
     assert len(model.requests) == 2
+
+
+def test_a_metric_of_the_users_is_recorded_too(replay, model):
+    from tests.replay.models.agents import plain
+
+    def approved(case, trace):
+        return plain(f"Is this kind? {trace.turns[0].output}").startswith("Done")
+
+    options = {"extra_metrics": [approved], "metrics": ["approved"], "cassette": TAPE}
+    cases = [case(f"Hi {n}") for n in range(4)]
+    assert replay(plain, *cases, record=True, **options).playback.recorded == 4
+    assert (replay(plain, *cases, **options).summary.passed, len(model.requests)) == (4, 8)
 
 
 def test_a_cassette_that_cannot_be_used_is_an_error_and_is_left_alone(replay):

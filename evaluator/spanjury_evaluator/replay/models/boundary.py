@@ -8,12 +8,12 @@ import logging
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field
 from itertools import count
 from typing import Any
 
-from spanjury._replay.models import refusal
+from spanjury._replay.models import asking, refusal
 from spanjury._replay.wire import Attempt
 from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.domain.case import Case
@@ -25,10 +25,16 @@ from spanjury_evaluator.replay.models.formats import FORMATS, Json, read_reply, 
 from spanjury_evaluator.replay.models.intervention import Intervening
 from spanjury_evaluator.replay.models.matching import flatten
 from spanjury_evaluator.replay.models.request import ModelRequest
+from spanjury_evaluator.replay.models.serving import NO_KEY, serving, standing_in
 from spanjury_evaluator.replay.plan import Plan
 
 # An agent that keeps asking after so many refusals is stopped, where it runs in Python.
 MOST_REFUSALS = 5
+
+UNWATCHED = (
+    "The agent started {name}. Any model call of that program is neither recorded nor replayed, "
+    "unless it goes through `spanjury model-proxy`."
+)
 
 log = logging.getLogger(__name__)
 
@@ -62,12 +68,14 @@ class Boundary:
     def __init__(self, cassette: Cassette | None, *, watching: bool = False) -> None:
         self.cassette = cassette
         self.is_watching = watching or cassette is not None
+        self.address: str | None = None  # of its socket
         self.totals: Counter[str] = Counter()  # replayed, recorded and missed
         self.plays: dict[str, Play] = {}  # by session
         # Once a call has come that did not say whose it was, cases must play one at a time.
         self.has_unlabelled_calls = False
         self.has_proxies = self.has_proxied = False
         self._open: dict[str, Play] = {}
+        self._scoring: dict[str, Play] = {}
         self._outside = Play()  # such as a call that the agent makes as it loads
         self._live: dict[int, tuple[Play, Call, list[str]]] = {}
         self._numbers = count()
@@ -93,50 +101,73 @@ class Boundary:
             with self._lock:
                 del self._open[play.session_id]
 
+    @property
+    def stand_in_keys(self) -> dict[str, str]:
+        """Clients insist on a key. With these, a call that got past us would be turned down."""
+        names = self.cassette.key_variables() if self.cassette and self.is_offline else set()
+        return dict.fromkeys(names, NO_KEY)
+
+    @contextmanager
+    def scoring(self, play: Play) -> Iterator[None]:
+        """Within the block, the calls that a user's metric makes are filed with the play."""
+        self._scoring[name := f"scoring {next(self._numbers)}"] = play
+        try:
+            with asking(self.address if self.cassette else None, name):
+                yield
+        finally:
+            del self._scoring[name]
+
     def reply(self, ask: str, session: str | None = None, **facts: Any) -> Json:
         with self._lock:
             if ask == "answered":
                 self._record(**facts)
                 return {}
-            if (play := self._whose(session)) is None:
-                if ask == "unanswerable":
-                    return {"refused": self.is_watching}
+            if ask == "program":
+                if not self.has_proxies:
+                    self.warn(UNWATCHED.format(**facts))
+                return {}
+            scored = self._scoring.get(session or "")
+            if (play := scored or self._whose(session)) is None:
                 reason = "the call did not say which of several cases it is for"
-                return {"answer": asdict(refusal(reason))} if self.is_watching else {}
-            play.calls += 1
+                return (
+                    {"answer": asdict(refusal(reason)), "refused": True} if self.is_watching else {}
+                )
+            play.calls += not scored
             if ask == "unanswerable":
                 return {"refused": self._refuses_unanswerable(play, **facts)}
             try:
-                return self.decide(play, **facts) | {"session": play.session_id}
+                told = self._decide(play, "metric" if scored else "", **facts)
             except Exception as error:  # such as an edit that does not fit the request
                 failure = Phrase("A model call could not be handled: {error}", error=repr(error))
                 play.problem = play.problem or failure
-                return self._refuse(play)
+                told = self._refuse(play)
+            return told | {"session": play.session_id}
 
-    def decide(self, play: Play, endpoint: str, body: str, keys: list[str]) -> Json:
+    def _decide(self, play: Play, by: str, endpoint: str, body: str, keys: list[str]) -> Json:
         if not self.is_watching:
             return {}
         if not isinstance(request := decoded(body), dict):
             is_refused = self._refuses_unanswerable(play, endpoint, Phrase("a file"))
             return self._refuse(play) if is_refused else {}
         told: Json = {}
-        if play.intervening and endpoint in FORMATS:
+        is_agents = not by
+        if is_agents and play.intervening and endpoint in FORMATS:
             if reply := play.intervening.reply(ModelRequest(endpoint, request)):
                 play.given += 1
                 return {"answer": asdict(write_reply(endpoint, request, reply))}
             if request != decoded(body):
-                play.edited += 1
+                play.edited += play.intervening.has_edited
                 told["edited"] = json.dumps(request)
-        call = Call("", endpoint, request)
+        call = Call(by, endpoint, request)
         if self.cassette and (found := self.cassette.find(play.place, call)):
-            play.replayed += 1
-            self.totals["replayed"] += 1
+            play.replayed += is_agents
+            self.totals["replayed"] += is_agents
             return {"answer": asdict(write_reply(endpoint, request, found[1], found[0]))}
         if self.cassette and self.is_offline:
-            self.totals["missed"] += not play.problem
+            self.totals["missed"] += is_agents and not play.problem
             play.problem = play.problem or missed(self.cassette, play.place, call)
             return self._refuse(play)
-        play.sent += 1
+        play.sent += is_agents
         if self.cassette:
             self._live[number := next(self._numbers)] = play, call, keys
             told["number"] = number
@@ -196,7 +227,8 @@ class Boundary:
             self.warn(reason)
             play.problem, play.refused = None, 0
         told: Json = {"answer": asdict(refusal(reason))}
-        return told | {"halt": reason} if play.refused > MOST_REFUSALS else told
+        is_stuck = play.refused > MOST_REFUSALS and play.session_id in self._open
+        return told | {"halt": reason} if is_stuck else told
 
     def _refuses_unanswerable(self, play: Play, endpoint: str, client: object) -> bool:
         problem = Phrase(
@@ -219,7 +251,8 @@ class Boundary:
         if (reply := read_reply(call.endpoint, body)) is not None and _is_whole(
             call, status, reply
         ):
-            self.totals["recorded"] += self.cassette.add(play.place, call, status, reply, keys)
+            is_added = self.cassette.add(play.place, call, status, reply, keys)
+            self.totals["recorded"] += is_added and not call.by
         elif status == 200:
             self.warn(
                 f"A reply from {call.endpoint} was cut short or not JSON: it is not recorded."
@@ -251,7 +284,9 @@ def missed(cassette: Cassette, place: Place, call: Call) -> Phrase:
     return Phrase(
         "The cassette lacks a call of the {caller}: {difference}. Nothing was sent. If the change "
         "is meant, run again with --record.",
-        caller={"": Phrase("agent"), "judge": Phrase("judge")}.get(call.by, call.by),
+        caller={"": Phrase("agent"), "judge": Phrase("judge"), "metric": Phrase("metric")}.get(
+            call.by, call.by
+        ),
         difference=cassette.why_missed(place, call),
     )
 
@@ -264,8 +299,11 @@ def open_boundary(plan: Plan, *, watching: bool = False) -> Iterator[Boundary]:
     """
     path, recording = plan.request.cassette, plan.request.record
     cassette = Cassette(plan.find(path), plan.cwd, recording=recording) if path else None
-    try:
-        yield Boundary(cassette, watching=watching)
-    finally:
+    boundary = Boundary(cassette, watching=watching)
+    with ExitStack() as stack:
         if cassette:
-            cassette.save()
+            stack.callback(cassette.save)
+        if boundary.is_watching:
+            boundary.address = stack.enter_context(serving(boundary.reply))
+            stack.enter_context(standing_in(boundary.stand_in_keys))
+        yield boundary

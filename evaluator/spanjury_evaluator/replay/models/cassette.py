@@ -36,6 +36,8 @@ from spanjury_evaluator.replay.models.matching import (
 
 # The same request would be refused again, and an agent may act on that, as by trimming its prompt.
 _LASTING_ERRORS = (400, 413, 422)
+# This id stands for the whole conversation, so it is never a fresh value.
+_EARLIER = "previous_response_id"
 _USUAL_KEYS = {"/messages": "ANTHROPIC_API_KEY"}
 
 
@@ -74,15 +76,19 @@ class Cassette:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 if not os.access(path if path.exists() else path.parent, os.W_OK):
                     raise PermissionError(0, "permission denied")
-        self._held = read_cassette(path) if path.exists() else Contents()
+        self._held = self._read()
         self._added = Contents()
         self._saved: set[Recording] = set()
+        self._saved_count = 0 if path.exists() and path.stat().st_size else None
         self._next_save = 0.0
         self._lock, self._saving = threading.Lock(), threading.Lock()
 
     def key_variables(self) -> set[str]:
         """The variables in which the agent's clients will look for a key."""
-        endpoints = {call.endpoint for call in self._all() if not call.by} or {"", *_USUAL_KEYS}
+        endpoints = {call.endpoint for call in self._all() if call.by in ("", "metric")} or {
+            "",
+            *_USUAL_KEYS,
+        }
         usual = {_USUAL_KEYS.get(endpoint, "OPENAI_API_KEY") for endpoint in endpoints}
         return self._held.key_variables | usual
 
@@ -94,11 +100,15 @@ class Cassette:
     def find(self, place: Place, call: Call) -> tuple[int, Any] | None:
         """The recorded status and reply, which has this play's ids and secrets."""
         text = flatten(essence(call.body, self._folder))
-        for candidates in self._candidates(place, call):
+        size, earlier = text.count("\0"), call.body.get(_EARLIER)
+        for listed in self._candidates(place, call):
+            candidates = (
+                c for c in listed if c.template.size == size and c.request.get(_EARLIER) == earlier
+            )
             found = [(c, c.template.match(text, place.given, place.fresh)) for c in candidates]
             if whole := [each for each in found if each[1].is_whole]:
                 # Of calls that differ only in ids, an id that has stayed tells which is meant.
-                recorded, match = min(whole, key=lambda each: _distance(*each, place))
+                recorded, match = min(whole, key=lambda each: _distance(each[0], each[1], place))
                 place.used.add(recorded)
                 place.fresh |= match.fresh
                 paths = {name: path for path, name in machine_paths(self._folder).items()}
@@ -125,7 +135,7 @@ class Cassette:
         if status != 200 and (status not in _LASTING_ERRORS or self._has_refusal(place, call)):
             return False
         request = essence(call.body, self._folder)
-        request, reply = hide_secrets([request, renamed(reply, machine_paths(self._folder))])
+        request, reply = hide_secrets(request, renamed(reply, machine_paths(self._folder)))
         recorded = Recording(call.by, call.endpoint, request, reply, status)
         with self._lock:
             place.used.add(recorded)
@@ -140,10 +150,11 @@ class Cassette:
                 groups = {group: list(calls) for group, calls in self._added.groups.items()}
                 added = Contents(groups, set(self._added.key_variables))
             count = sum(map(len, groups.values()))
-            if not self.recording or (count == len(self._saved) and self.path.exists()):
+            if not self.recording or count == self._saved_count:
                 return
             with _locked(self.path):
                 self._write(added)
+            self._saved_count = count
 
     def save_now_and_then(self) -> None:
         """So that a killed run loses little. A long cassette takes only a share of the time."""
@@ -151,8 +162,12 @@ class Cassette:
             self.save()
             self._next_save = started + 20 * (time.monotonic() - started)
 
+    def _read(self) -> Contents:
+        is_new = self.recording and not (self.path.exists() and self.path.stat().st_size)
+        return Contents() if is_new else read_cassette(self.path)
+
     def _write(self, added: Contents) -> None:
-        now = read_cassette(self.path) if self.path.exists() else Contents()
+        now = self._read()
         now.key_variables |= added.key_variables
         for group, calls in added.groups.items():
             # Ours are written afresh: calls that ran side by side must come in a steady order.

@@ -49,8 +49,6 @@ def read_cassette(path: Path) -> Contents:
     data = read_bytes(path)
     try:
         text = text_of(data)
-        if not text.strip():
-            return Contents()
         document = json.loads(text) if text.lstrip().startswith("{") else yaml.load(text, _Loader)
     except (ValueError, yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)

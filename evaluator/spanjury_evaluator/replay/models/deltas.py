@@ -15,7 +15,7 @@ from spanjury_evaluator.domain.values import as_text
 SAME, TEXT, AS_IS = "$same", "$text", "$as_is"
 
 _WORTH = 120  # a shorter value reads better in full
-_PIECE_END = re.compile(r"(?<=[\n。])|(?<=\\n|\. |\},)")
+_PIECE_END = re.compile(r"(?<=[\n。！？])|(?<=\\n|[.,;!?] |[}\"],)")
 
 
 def delta(old: Any, new: Any) -> Any:

@@ -114,7 +114,7 @@ class Responses:
             yield {"type": f"response.{kind}", "sequence_number": number, **fields}
 
     def _events(self, reply: Json) -> Iterator[tuple[str, Json]]:
-        begun = {"response": reply | {"status": "in_progress", "output": [], "usage": None}}
+        begun: Json = {"response": reply | {"status": "in_progress", "output": [], "usage": None}}
         yield "created", begun
         yield "in_progress", begun
         for index, item in enumerate(reply["output"]):

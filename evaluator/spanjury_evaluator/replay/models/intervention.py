@@ -45,6 +45,7 @@ class Intervening:
         # The conversation up to each reply of ours, for an agent that leaves it to the server.
         self._held: dict[str, list[Json]] = {}
         self.diverged = 0
+        self.has_edited = False  # the latest call
 
     def reply(self, request: ModelRequest) -> Json | None:
         """None for a call that goes live, which is then edited."""
@@ -55,7 +56,9 @@ class Intervening:
         is_forced = self._number == len(plan.recorded)
         if (message := step.output if step else plan.forced if is_forced else None) is None:
             if plan.edit:
+                before = flatten(request.body)
                 plan.edit(self._number, request)
+                self.has_edited = flatten(request.body) != before
             return None
         calls = tuple(
             call.model_copy(update={"id": call.id or f"call_{id}_{n}"})

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from spanjury.masking import MASK, mask_values
+from spanjury.masking import MASK, mask_values, unmask
 from spanjury.masking.masks import MASKS
 from spanjury.values import well_formed
 from spanjury_evaluator.diagnosis.changes import DAY, FRESH
@@ -25,6 +26,7 @@ _SAYS_NOW = re.compile(
     r"|今天|今日|现在|当前|[\n\0]\W*(?:日期|时间)[:：])[^\n\0。]{0,48}\Z",
     re.IGNORECASE,
 )
+_UNNUMBERED = re.compile(rf"{MASKS.pattern}(?!#)")
 _ONE_WORD = re.compile(r"[!-~]+")
 _HEX = re.compile(r"[0-9a-f]+")
 _NUMBER = re.compile(r"\d+")
@@ -44,15 +46,19 @@ def machine_paths(folder: Path) -> dict[str, str]:
     return {path: name for path, name in places.items() if len(path) > 1}
 
 
-def hide_secrets(value: Any) -> Any:
+def hide_secrets(request: Json, reply: Any) -> tuple[Json, Any]:
     """With each credential as a numbered mask, which is the same on any machine."""
-    numbers: dict[str, int] = {}
+    numbers: dict[str, str] = {}
 
-    def numbered(found: re.Match[str]) -> str:
-        return f"{MASK}#{numbers.setdefault(found[0], len(numbers) + 1)}"
+    def number(found: re.Match[str]) -> str:
+        return numbers.setdefault(found[0], f"{MASK}#{len(numbers) + 1}")
 
-    hidden = mask_values(with_texts(value, well_formed))
-    return with_texts(hidden, lambda text: MASKS.sub(numbered, text))
+    request, reply = mask_values(with_texts([request, reply], well_formed))
+    request = with_texts(request, lambda text: MASKS.sub(number, text))
+    # A word that stands unmasked in the request, as in cookie="peanut", is no secret in the reply,
+    # and a replay could not put it back.
+    _, reply = unmask([request, renamed(reply, numbers)])
+    return request, with_texts(reply, lambda text: _UNNUMBERED.sub(number, text))
 
 
 def renamed(value: Any, names: Mapping[str, str]) -> Any:
@@ -82,10 +88,13 @@ class Template:
 
     def __init__(self, request: Any) -> None:
         self._text = flatten(request)
-        self._holes = list(_HOLE.finditer(self._text))
-        self._ends = [*(hole.start() for hole in self._holes), len(self._text)]
+        self.size = self._text.count("\0")  # no hole changes this, so it rules most requests out
 
-    @property
+    @cached_property
+    def _holes(self) -> list[re.Match[str]]:
+        return list(_HOLE.finditer(self._text))
+
+    @cached_property
     def steady(self) -> str:
         """The request with its holes left empty."""
         return _HOLE.sub("", self._text)
@@ -95,10 +104,13 @@ class Template:
 
         `known` are the values that have changed so far in this play.
         """
+        if text == self._text:
+            return Match(True, len(text), {}, {})
         fresh: dict[str, str] = {}
         secrets: dict[str, str] = {}
-        at, literal = 0, self._text[: self._ends[0]]
-        for hole, end in zip(self._holes, self._ends[1:], strict=True):
+        first, *ends = [*(hole.start() for hole in self._holes), len(self._text)]
+        at, literal = 0, self._text[:first]
+        for hole, end in zip(self._holes, ends, strict=True):
             if not text.startswith(literal, at):
                 break
             at, old, literal = at + len(literal), hole[0], self._text[hole.end() : end]

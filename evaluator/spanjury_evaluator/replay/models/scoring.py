@@ -5,7 +5,7 @@ from contextvars import ContextVar
 from dataclasses import asdict
 from typing import Any
 
-from spanjury._replay.models import unwatched
+from spanjury._replay.models import asking
 from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.diagnosis.masking import masked
 from spanjury_evaluator.diagnosis.results import finish
@@ -44,7 +44,7 @@ class CassetteRecorder:
             why = missed(self._cassette, play.place, call)
             play.problem = play.problem or why
             raise JudgeError(why)
-        with unwatched():
+        with asking(None):
             completion = await live()
         self._cassette.add(play.place, call, 200, asdict(completion), [])
         return completion, False
@@ -61,7 +61,8 @@ async def score(
     play = play or Play(place=place_of(observed.case, observed.repeat))
     token = current_play.set(play)
     try:
-        result = await finish(observed, observed.trace, scorer, prices)
+        with boundary.scoring(play):
+            result = await finish(observed, observed.trace, scorer, prices)
     finally:
         current_play.reset(token)
     return unanswered(observed, play.problem) if play.problem else result

@@ -12,20 +12,21 @@ from typing import Any
 from spanjury._replay import models
 from spanjury._replay.address import socket_folder
 from spanjury._replay.wire import Channel
-from spanjury_evaluator.replay.models.boundary import Boundary
 
 NO_KEY = "not-needed-in-a-replay"
 
+Reply = Callable[..., dict[str, Any]]
+
 
 @contextmanager
-def serving(boundary: Boundary) -> Iterator[str]:
+def serving(reply: Reply) -> Iterator[str]:
     """Gives the socket's address."""
     folder = socket_folder()
 
     def accept() -> None:
         with suppress(OSError):
             while True:
-                answer_in_thread(Channel(listener.accept()[0]), boundary.reply)
+                answer_in_thread(Channel(listener.accept()[0]), reply)
 
     with socket.socket(socket.AF_UNIX) as listener:
         listener.settimeout(None)
@@ -40,7 +41,7 @@ def serving(boundary: Boundary) -> Iterator[str]:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def answer_in_thread(channel: Channel, reply: Callable[..., dict[str, Any]]) -> None:
+def answer_in_thread(channel: Channel, reply: Reply) -> None:
     def answer() -> None:
         with channel.socket:
             for _, question in channel.frames():
@@ -49,23 +50,24 @@ def answer_in_thread(channel: Channel, reply: Callable[..., dict[str, Any]]) -> 
     threading.Thread(target=answer, daemon=True).start()
 
 
-def stand_in_keys(boundary: Boundary) -> dict[str, str]:
-    """Clients insist on a key. With these, a call that got past the boundary would be refused."""
-    if not boundary.cassette or not boundary.is_offline:
-        return {}
-    return dict.fromkeys(boundary.cassette.key_variables(), NO_KEY)
+@contextmanager
+def standing_in(keys: dict[str, str]) -> Iterator[None]:
+    """For the clients that are made in this process. Its own keys are left as they are."""
+    lacking = {name: key for name, key in keys.items() if not os.environ.get(name)}
+    os.environ.update(lacking)
+    try:
+        yield
+    finally:
+        for name in lacking:
+            os.environ.pop(name, None)
 
 
 @contextmanager
-def watching_here(address: str, keys: dict[str, str]) -> Iterator[None]:
-    """For an agent that runs in this process. Its own keys are left as they are."""
-    lacking = {name: key for name, key in keys.items() if name not in os.environ}
-    os.environ.update(lacking)
+def watching_here(address: str | None) -> Iterator[None]:
+    """For an agent that runs in this process."""
     before = models.address
     models.watch(address)
     try:
         yield
     finally:
         models.watch(before)
-        for name in lacking:
-            os.environ.pop(name, None)

@@ -73,7 +73,7 @@ class Runner:
                 settings.judge,
                 settings.prices,
                 model=self.plan.request.judge_model,
-                recorder=cassette and CassetteRecorder(cassette, "judge"),
+                recorder=CassetteRecorder(cassette, "judge") if cassette else None,
             )
             self._judge = await stack.enter_async_context(judging)
             scorer = self.plan.scorer(self._judge)
