@@ -28,7 +28,8 @@ NO_LABEL = "(none)"
 Weighted = tuple[Mapping[str, float], float]
 
 
-def summarize(results: Iterable[CaseResult]) -> Summary:
+def summarize(results: Iterable[CaseResult], *, unlabelled: bool = False) -> Summary:
+    """`unlabelled` is for production sessions."""
     cases = fold(_with_free_requests(list(results)))
     if not cases:
         return Summary()
@@ -57,7 +58,7 @@ def summarize(results: Iterable[CaseResult]) -> Summary:
         issues=group(cases),
         causes=_causes(cases),
         metrics=metrics,
-        modules=_modules(cases),
+        modules=_modules(cases, unlabelled),
         response_rate=_response_rate(cases) if "user_satisfaction" in metrics else None,
         scenes=_scenes(cases),
         skills=_skills(cases),
@@ -139,23 +140,26 @@ def _metrics(cases: Sequence[FoldedCase]) -> dict[str, Rate]:
     return _rates(tallies)
 
 
-def _modules(cases: Sequence[FoldedCase]) -> dict[str, Rate]:
+def _modules(cases: Sequence[FoldedCase], unlabelled: bool) -> dict[str, Rate]:
     from spanjury_evaluator.metrics.catalog import METRICS  # reading runs needs no metric
 
     owners = {name: metric.module for name, metric in METRICS.items() if metric.module}
     tallies = {module.value: Tally() for module in Module}
     for case in cases:
-        repeats = [_module_statuses(result, owners) for result in case.results]
+        repeats = [_module_statuses(result, owners, unlabelled) for result in case.results]
         for module, tally in tallies.items():
             tally.add_statuses(case, [each.get(module, "not_applicable") for each in repeats])
     return _rates(tallies)
 
 
-def _module_statuses(result: CaseResult, owners: Mapping[str, str]) -> dict[str, str]:
+def _module_statuses(
+    result: CaseResult, owners: Mapping[str, str], unlabelled: bool
+) -> dict[str, str]:
     """A module fails where it is blamed or one of its metrics fails; else it holds if one passes.
 
     Generation has next to no metric of its own: it holds where the case passes with no fault.
     A fault of unknown cause may have been its own. What the provider or the user caused fails none.
+    With no labels, planning and a conversation's memory are checked in that way too.
     """
     found = "pass" if result.status == "pass" else "unscored"
     is_excused = result.cause is not None and not result.cause.counts_against
@@ -168,6 +172,10 @@ def _module_statuses(result: CaseResult, owners: Mapping[str, str]) -> dict[str,
             status = "blocked" if is_excused and verdict.status == "fail" else own_status(verdict)
             if module not in statuses or rank(status) < rank(statuses[module]):
                 statuses[module] = status
+    if unlabelled:
+        statuses.setdefault(Module.PLANNING, found)
+        if result.case.conversation_chain and statuses.get(Module.MEMORY) in (None, "unscored"):
+            statuses[Module.MEMORY] = found
     if fault:
         statuses[blamed(fault)] = "fail"
     return statuses

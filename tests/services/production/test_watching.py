@@ -30,6 +30,12 @@ def test_with_no_judge_the_overview_covers_every_session(store):
         assert (total.modules["tool"].passed, total.modules["tool"].failed) == (40, 10)
 
 
+def test_modules_that_only_detectors_check_hold_where_no_fault_was_found(store):
+    send(store, turn("short"), turn("long", ago=60), turn("long"), turn("bad", error=True))
+    for modules in (overview(store, today()).total.modules, sample(store).summary.modules):
+        assert (modules["planning"].passed, modules["memory"].passed) == (2, 1)
+
+
 def test_sampled_results_outlive_their_spans(store):
     send(store, turn("fine"), turn("bad", error=True))
     sample(store)

@@ -59,10 +59,10 @@ def held(score: Score | CaseResult, case: Case) -> dict[str, bool]:
     """
     fault = score.cause or score.lucky
     statuses = tuple((name, own_status(each), each.module) for name, each in score.verdicts.items())
-    outcome = score.status, fault and blamed(fault), statuses
+    outcome = score.status, fault and blamed(fault), statuses, bool(case.conversation_chain)
     if outcome not in _held_by_outcome:
         scored = {name: getattr(score, name) for name in Score.model_fields}
-        summary = summarize([CaseResult(id="", position=0, case=case, **scored)])
+        summary = summarize([CaseResult(id="", position=0, case=case, **scored)], unlabelled=True)
         rates = summary.metrics | summary.modules
         found = {name: bool(rate.passed) for name, rate in rates.items() if rate.scored}
         if score.status != "unscored":

@@ -90,7 +90,7 @@ async def sample_once(store: Store, settings: Settings, *, again: bool = False) 
         judge=watch.judge.record() if watch.judge else None,
         planned=len(results),
         finished=len(results),
-        summary=summarize(results),
+        summary=summarize(results, unlabelled=True),
         cases=tuple(results),
         skipped=sum(result.sampling.skipped for result in results),
         waiting=watch.sampler.waiting,
