@@ -110,3 +110,26 @@ def test_the_result_of_a_tool_in_agentscope_1():
     result = {"gen_ai.tool.call.result": f'"{printed}"'}
     (call,) = turn_of(tool("get_order", 0, 1, more=result, scope="agentscope")).tool_calls
     assert (call.result, call.ok) == ("Error: 503", False)
+
+
+def test_adks_confirmation_in_its_first_schema():
+    def call(start, response):
+        at = "gcp.vertex.agent.tool"
+        return tool(
+            "refund",
+            start,
+            start + 1,
+            root,
+            more={f"{at}_call_args": {"usd": 9}, f"{at}_response": response},
+        )
+
+    root = agent(0, 90)
+    waits = {"error": "This tool call requires confirmation, please approve or reject."}
+    turn = turn_of(root, call(1, waits), call(50, {"result": "已退款"}))
+    assert [(each.arguments, each.ok) for each in turn.tool_calls] == [({"usd": 9}, True)]
+
+
+def test_a_result_in_the_responses_api_is_not_the_users_message():
+    result = {"type": "function_call_output", "call_id": "c", "output": "shipped"}
+    turn = turn_of(chat(0, 1, None, [says("user", "Where is it?"), result]))
+    assert [message.role for message in turn.calls[0].messages] == ["user", "tool"]

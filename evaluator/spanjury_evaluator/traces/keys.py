@@ -88,6 +88,7 @@ TOOL_RESULT = (
     "gen_ai.tool.call.result",
     "ai.toolCall.result",
     "spring.ai.tool.call.result",
+    "gcp.vertex.agent.tool_response",
     "output.value",
     "traceloop.entity.output",
     "langfuse.observation.output",

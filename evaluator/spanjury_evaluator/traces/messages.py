@@ -62,7 +62,9 @@ def read_messages(value: Any, role: str = "user") -> list[Message]:
                 case [*batch]:  # LangChain records a call's prompt as a batch of one.
                     messages += read_messages(batch, role)
             continue
-        if "role" in item or not (held := first(item, _HOLDERS)):
+        # A tool's request or result has an `input` or `output` too, which holds no messages.
+        is_message = "role" in item or item.get("type") in _REQUESTS + _RESULTS
+        if is_message or not (held := first(item, _HOLDERS)):
             messages += _read_message(item, role)
         elif isinstance(held, str):
             messages.append(Message(role=role, content=held))

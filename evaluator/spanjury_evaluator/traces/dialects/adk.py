@@ -67,8 +67,8 @@ class Adk(GenAI):
         return super().arguments() if text is None or is_hidden else decoded(text)
 
     def result(self) -> str | None:
-        text = self.get("gcp.vertex.agent.tool_response")
-        return super().result() if text is None or text in _NOT_RECORDED else as_text(decoded(text))
+        text = super().result()
+        return None if text in _NOT_RECORDED else as_text(decoded(text))
 
     @cached_property
     def _request(self) -> Any:

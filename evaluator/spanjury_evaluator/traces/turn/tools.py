@@ -226,4 +226,4 @@ def _returned_error(run: ToolRun, rules: TraceRules) -> str | None:
         return None
     is_marked = run.is_marked_error or (not run.span and _NO_SUCH_TOOL.match(run.result))
     stated = (run.result or UNEXPLAINED) if ruled or is_marked else None
-    return error_in_result(run.result) or stated
+    return error_in_result(run.result, run.name) or stated
