@@ -10,6 +10,8 @@ from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
+from opentelemetry.trace import get_current_span
+
 from spanjury._context import conversation
 from spanjury._frameworks import wrap
 from spanjury._frameworks.pauses import current_pauses
@@ -137,6 +139,9 @@ def _asks_first(tool: Any) -> bool:
 def _trace_tool(wrapped: Any, tool: Any, args: Any, kwargs: Any) -> Any:
     kind = _PAUSED_TOOL if _asks_first(tool) else kinds.TOOL
     name, given = _read_call(wrapped, tool, args, kwargs)
+    outer = get_current_span()  # the same call, if the application has turned on OpenInference
+    if kind is _PAUSED_TOOL and field_of(field_of(outer, "attributes"), "tool.name") == tool.name:
+        outer.set_attribute(PAUSE, f"Approve {name}({to_json(given)})?")
     return in_step(kind, name, given, partial(wrapped, *args, **kwargs))
 
 
