@@ -36,6 +36,7 @@ def faults_in(score: Score | CaseResult) -> list[Cause]:
             fault = Cause.of(
                 verdict.phrase,
                 module=(METRICS[name].module if name in METRICS else verdict.module) or "unknown",
+                origin="retrieval" if name == "retrieval_success" else "unknown",
                 certainty="observed",
                 span_id=verdict.span_id,
                 turn=next((number for number, held in verdict.turns.items() if not held), None),

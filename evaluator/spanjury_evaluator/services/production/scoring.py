@@ -58,8 +58,11 @@ def find_faults(
 
     def fault(trace: EvalTrace) -> Cause | None:
         result = results.get(trace.session_id)
-        if result is None or result.status == "unscored":
-            return fault_of(by_rules(trace))
-        return fault_of(result)
+        found = fault_of(by_rules(trace) if not result or result.status == "unscored" else result)
+        if found is None or found.agent:
+            return found
+        # A failed metric names only its step.
+        agents = (step.agent for step in trace.find() if step.span_id == found.span_id)
+        return found.model_copy(update={"agent": next(agents, None)})
 
     return {id: fault(trace) for id, trace in traces.items()}
