@@ -61,3 +61,16 @@ def test_a_case_that_the_provider_failed_is_played_again(replay, status, retries
 
         [result] = replay(agent, {"userInput": "a", "expectedContains": ["hi"]}).cases
     assert (result.retries, result.status) == (retries, "pass" if retries else "fail")
+
+
+def test_a_case_that_the_provider_always_fails_is_unscored(replay):
+    with scripted_model(lambda request: error(429, "slow down")) as model:
+        client = OpenAI(base_url=model.url, api_key="none", max_retries=0)
+
+        def agent(text):
+            return client.chat.completions.create(model="m", messages=[])
+
+        run = replay(agent, {"userInput": "a", "expectedContains": ["hi"]})
+    [result] = run.cases
+    assert (result.retries, result.status, run.summary.causes) == (2, "unscored", ())
+    assert "slow down" in result.reason

@@ -46,6 +46,7 @@ def record(path, *pairs, case="c1"):
         ("[2025-03-01] Hello", f"[{date.today()}] Hello"),
         (json.dumps(f"ticket\n{ID}"), json.dumps(f"ticket\n{OTHER_ID}")),
         ("ref 437bcb08 at 1740819600.5", "ref 12345678 at 1826015459.25"),
+        ('{"password": "open sesame now"}', '{"password": "correct horse battery"}'),
         ("in /tmp/tmpab3_x9zq/a.txt", "in /tmp/tmp00kd81mm/a.txt"),
     ],
 )
@@ -75,6 +76,13 @@ def test_a_real_change_is_a_miss_that_shows_itself(tmp_path, old, new, given, sh
     assert cassette.find(place, asking(new)) is None
     why = str(cassette.why_missed(place, asking(new)))
     assert shown in why and "hunter22" not in why
+
+
+def test_an_edited_case_is_set_beside_the_one_that_has_gone(tmp_path):
+    for id in ("A100", "A300"):
+        record(path := tmp_path / "calls.yaml", (asking(f"Order {id}"), "yes"), case=id)
+    cassette = Cassette(path, tmp_path, recording=False, cases=["A100", "A400"])
+    assert '"A300" became "A400"' in str(cassette.why_missed(Place("A400"), asking("Order A400")))
 
 
 def test_a_reply_is_for_its_own_conversation_and_its_own_id(path):

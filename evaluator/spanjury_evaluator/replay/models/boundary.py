@@ -298,7 +298,8 @@ def open_boundary(plan: Plan, *, watching: bool = False) -> Iterator[Boundary]:
     Interventions need a boundary that is `watching`.
     """
     path, recording = plan.request.cassette, plan.request.record
-    cassette = Cassette(plan.find(path), plan.cwd, recording=recording) if path else None
+    ids = (case.id for case in plan.cases)
+    cassette = Cassette(plan.find(path), plan.cwd, recording=recording, cases=ids) if path else None
     boundary = Boundary(cassette, watching=watching)
     with ExitStack() as stack:
         if cassette:

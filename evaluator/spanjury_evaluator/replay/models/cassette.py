@@ -5,13 +5,13 @@ import os
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from spanjury.masking import mask_values
+from spanjury.masking import mask_values, without_digests
 from spanjury_collector.errors import UserError
 from spanjury_collector.files import reporting_write_errors, write_file
 from spanjury_collector.phrases import Phrase
@@ -33,6 +33,7 @@ from spanjury_evaluator.replay.models.matching import (
     machine_paths,
     renamed,
 )
+from spanjury_evaluator.replay.models.request import with_texts
 
 # The same request would be refused again, and an agent may act on that, as by trimming its prompt.
 _LASTING_ERRORS = (400, 413, 422)
@@ -65,9 +66,12 @@ class Call:
 
 
 class Cassette:
-    """Any thread may use it. `folder` is the agent's working folder."""
+    """Any thread may use it. `folder` is the agent's working folder; `cases` are the run's ids."""
 
-    def __init__(self, path: Path, folder: Path, *, recording: bool) -> None:
+    def __init__(
+        self, path: Path, folder: Path, *, recording: bool, cases: Iterable[str] = ()
+    ) -> None:
+        self._cases = set(cases)
         self.path, self.recording, self._folder = path, recording, folder
         if not recording and not path.exists():
             raise UserError("there is no cassette {path}; make it with --record", path=path)
@@ -118,14 +122,22 @@ class Cassette:
     def why_missed(self, place: Place, call: Call) -> Phrase:
         request = essence(call.body, self._folder)
         text = flatten(request)
-        own = [each for each in self._held.groups.get(place.group, ()) if _is_like(each, call)]
-        others = [each for each in self._all() if _is_like(each, call)]
-        if not (candidates := [each for each in own if each not in place.used] or own or others):
+        own = self._held.groups.get(place.group, [])
+        # A case with no id of its own gets another when it is edited.
+        gone = (
+            c
+            for (id, _), calls in self._held.groups.items()
+            if id not in self._cases
+            for c in calls
+        )
+        likely = ((each for each in own if each not in place.used), own, gone, self._all())
+        alike = ([each for each in calls if _is_like(each, call)] for calls in likely)
+        if not (candidates := next(filter(None, alike), None)):
             return Phrase("it has no call to {endpoint}", endpoint=call.endpoint)
         found = [(c, c.template.match(text, place.given, place.fresh)) for c in candidates]
         nearest, match = max(found, key=lambda each: each[1].reach)
         old = renamed(nearest.request, match.fresh | match.secrets)
-        old, new = (_in_order(each) for each in mask_values([old, request]))
+        old, new = map(_in_order, with_texts(mask_values([old, request]), without_digests))
         if match.is_whole or old == new:
             return Phrase("it has that call only for another play of the case")
         return change(old, new)
@@ -209,6 +221,7 @@ class Cassette:
         for take in takes:
             yield usable(held.get((place.case, take), []))
             others = [each for group, calls in held.items() if group[1] == take for each in calls]
+            yield usable(others)
             yield usable(others, again=not self.recording)
 
     def _has_refusal(self, place: Place, call: Call) -> bool:

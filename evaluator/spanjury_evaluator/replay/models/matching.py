@@ -155,14 +155,19 @@ def _is_fresh(hole: re.Match[str], new: str, text: str, at: int, given: str) -> 
 
 
 def _secret(text: str, at: int, following: str) -> str:
-    """What stands where a credential was, unless that is more than a credential."""
+    """What stands where a credential was. Words that were added after it are no part of it."""
     end = text.find(following[:16], at + 1) if following else len(text)
     secret = text[at:end] if end > 0 else ""
     if _ONE_WORD.fullmatch(secret):
         return secret
-    around = text[text.rfind("\0", 0, max(at - 2, 0)) + 1 : end + 16]
-    is_hidden = "\0" not in secret and secret[-8:] not in mask_values(around.split("\0"))[-1]
-    return secret if is_hidden else ""
+    first_word = found[0] if (found := _ONE_WORD.match(text, at)) else ""
+    if "\0" in secret or not secret:
+        return first_word
+    # A passphrase or a private key has spaces. It counts if masking its field hides it to its end.
+    *_, name, before = ["", *text[:at].rsplit("\0", 2)]
+    after = text[end:].partition("\0")[0]
+    [hidden] = mask_values({name: before + secret + after}).values()
+    return first_word if secret[-8:] in hidden else secret
 
 
 def _agreeing(literal: str, text: str, at: int) -> int:

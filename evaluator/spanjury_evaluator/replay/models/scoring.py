@@ -7,6 +7,7 @@ from typing import Any
 
 from spanjury._replay.models import asking
 from spanjury_collector.phrases import Phrase
+from spanjury_evaluator.diagnosis.detectors.unlabelled import provider_failure
 from spanjury_evaluator.diagnosis.masking import masked
 from spanjury_evaluator.diagnosis.results import finish
 from spanjury_evaluator.diagnosis.scoring import Scorer
@@ -51,7 +52,12 @@ class CassetteRecorder:
 
 
 async def score(
-    boundary: Boundary, observed: CaseResult, scorer: Scorer, prices: Prices
+    boundary: Boundary,
+    observed: CaseResult,
+    scorer: Scorer,
+    prices: Prices,
+    *,
+    is_replay: bool = True,
 ) -> CaseResult:
     """A result that lacked any of its model calls is unscored, whatever the agent made of that."""
     if observed.status != "pending":
@@ -65,7 +71,17 @@ async def score(
             result = await finish(observed, observed.trace, scorer, prices)
     finally:
         current_play.reset(token)
-    return unanswered(observed, play.problem) if play.problem else result
+    if play.problem:
+        return unanswered(observed, play.problem)
+    is_providers = result.status == "fail" and result.cause and result.cause.origin == "provider"
+    # Such a replay was retried in vain and says nothing of the agent. A real user was still failed.
+    if (
+        is_providers
+        and is_replay
+        and (failure := provider_failure(result.case, result.trace or observed.trace))
+    ):
+        return result.model_copy(update={"status": "unscored", **worded(failure)})
+    return result
 
 
 def unanswered(observed: CaseResult, problem: Phrase) -> CaseResult:

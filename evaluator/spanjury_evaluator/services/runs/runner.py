@@ -162,7 +162,7 @@ class Runner:
 
     async def _checkpoint(self) -> None:
         unsaved, self._unsaved = self._unsaved, {}
-        if self._boundary.cassette:  # first: a resumed run does not play a saved case again
+        if self._boundary.cassette:
             await asyncio.to_thread(self._boundary.cassette.save_now_and_then)
         await asyncio.to_thread(self._save, unsaved)
         if await asyncio.to_thread(self.archive.cancellations.get, self.run.id):
@@ -181,7 +181,8 @@ class Runner:
             assert self._observer
             # Kept before it is scored, so that a resumed run need not ask the agent again.
             result = self.results[result.position] = await self._observer.observe(result)
-        self._keep(await score(self._boundary, result, scorer, self.plan.settings.prices))
+        prices, is_replay = self.plan.settings.prices, self.run.kind == "replay"
+        self._keep(await score(self._boundary, result, scorer, prices, is_replay=is_replay))
 
     async def _contrast_failures(self) -> None:
         if not any(result.status == "fail" for result in self.results):
