@@ -36,7 +36,7 @@ _COPY = """
 INSERT INTO {table} SELECT * EXCEPT (Copy, Shift) REPLACE (
     concat(SessionId, '-', Copy) AS SessionId, StartNs - Shift AS StartNs,
     Timestamp - toIntervalNanosecond(Shift) AS Timestamp, '1.{version}' AS ServiceVersion, {own})
-FROM (SELECT * FROM {table} WHERE length(SessionId) < 5) AS real CROSS JOIN (
+FROM (SELECT * FROM {table} WHERE SessionId NOT LIKE '%-%') AS real CROSS JOIN (
     SELECT number AS Copy, toInt64(number * {step_ns}) AS Shift FROM numbers({first}, {count})
 ) AS copies"""
 _OWN = {
@@ -74,6 +74,11 @@ def fill(store: Store, sessions: int, failing: float) -> None:
     say, start = _Words(rng, chinese=False), time.time_ns() - 3600 * 10**9
     for number in range(REAL):
         spans = agent_trace(rng, say, f"s{number}", start + number * 10**9)
+        # The load's chunks reach no prompt and its arguments have no source, which would fail all.
+        spans = [span for span in spans if not span.name.startswith("retrieval")]
+        for attribute in (each for span in spans for each in span.attributes):
+            if attribute.key == "gen_ai.tool.call.arguments":
+                attribute.value.string_value = "{}"
         if number % round(1 / failing) == 0:
             error = rng.choice(ERRORS).format(n=rng.randrange(10**4))
             call = [span for span in spans if span.name.startswith("execute_tool")][-1]
