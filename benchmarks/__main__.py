@@ -11,6 +11,8 @@ NAMES = (
     "replay",
     "scoring",
     "sampling",
+    "issues",
+    "importing",
     "compare",
     "commands",
     "dashboard",
