@@ -36,7 +36,7 @@ def rows(name: str) -> list[Row]:
 
 
 def is_held_out(row: Row) -> bool:
-    """A third of the customers. Nobody read their runs while the rules were written."""
+    """A third of the customers. Their runs were first scored after the rules were written."""
     return zlib.crc32(row["group"].encode()) % 3 == 0
 
 

@@ -124,6 +124,20 @@ def test_a_call_that_was_never_made_is_put_in_the_turn_that_claimed_it():
     assert diagnose(*talk[:3], **LABELS)[0][0] == ("ended_early", "user", 3)
 
 
+def test_a_wrong_figure_is_put_in_the_turn_that_gave_it_and_comes_before_a_later_fault():
+    counted = user("How many cards?"), cards("card_1111", "card_2222"), agent("You have 3.")
+    later = ASK, refund("card_2222"), DONE
+    causes, _ = diagnose(*counted, *later, expected_contains=["2"], **LABELS)
+    assert causes == [("missing_content", "model", 4), ("wrong_argument", "model", 6)]
+
+
+def test_a_refused_call_is_the_cause_if_the_expected_one_on_that_record_never_came():
+    labels = {"expected_tool_calls": [want("modify", order_id="W-1001"), want("note")]}
+    tried = tool("exchange", "Error: it is not delivered", order_id="W-1001")
+    causes, _ = diagnose(user("W-1001"), tried, tool("note", "ok"), agent("Sorry."), **labels)
+    assert causes[0] == ("wrong_tool", "model", 2)
+
+
 def test_a_tool_that_the_model_was_not_offered_is_the_codes_fault():
     for name, cause in (("refund", "tool_not_called"), ("get_cards", "tool_not_offered")):
         assert diagnose(ASK, agent("No."), tools=[{"name": name}], **LABELS)[0][0][0] == cause

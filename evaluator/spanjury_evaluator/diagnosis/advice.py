@@ -276,14 +276,17 @@ def advise(
     # An agent may be named by a plain word, such as the function "answer".
     names |= {key: f'"{names[key]}"' for key in ("agent", "to_agent") if key in names}
     fields: dict[str, object] = {**_UNNAMED, **names}
-    fields["source"] = (
-        Phrase("the code of {agent}", agent=fields["agent"])
-        if origin == "code"
-        else Phrase("the prompt of {agent}", agent=fields["agent"])
-    )
+    fields["source"] = _source(origin, names.get("agent"))
     if title and all(key in names for _, key, *_ in Formatter().parse(title.template) if key):
         name = Phrase(title.template, **fields)
     return Advice(name, Phrase(advice.template, **fields))
+
+
+def _source(origin: str, agent: str | None) -> Phrase:
+    """What steers the step: the agent's code, or else its prompt."""
+    if origin == "code":
+        return Phrase("the code of {agent}", agent=agent) if agent else Phrase("the agent's code")
+    return Phrase("the prompt of {agent}", agent=agent) if agent else Phrase("the agent's prompt")
 
 
 KINDS = {kind: advise("unknown", "unknown", kind, None, {}) for kind in _KINDS}

@@ -44,16 +44,18 @@ STOPPED = _cue(
 )
 NO_SUCH_TOOL = _cue(
     r"""
-      not\ a\ valid\ tool | (?:unknown|no\ such|invalid|unrecogni[sz]ed)\ (?:tool|function)\b
+      not\ a\ valid\ tool | \b(?:unknown|no(?:\ such)?|invalid|unrecogni[sz]ed)\ (?:tool|function)\b
     | \b(?:tool|function|action)\ \S+\ (?:is\ |was\ )?(?:not\ found|do\w*\ ?n.t\ exist)
     | (?:tool|function).?not.?found | cannot\ find\ the\ function
     | 工具\s?[!-~]*\s?不存在 | 未知的?工具
     """
 )
 
-_DECLINED = _cue(
+DECLINED = _cue(r"declin | reject | denied | cancel | not\ approved | 拒绝 | 未批准 | 取消")
+_USER_DECLINED = _cue(
     r"""
-      (?:user|human|reviewer|approver)\ (?:has\ )?(?:rejected|declined|denied|did\ not\ approve)
+      (?:user|customer|human|reviewer|approver)\ (?:has\ )?
+      (?:rejected|declined|denied|did\ not\ approve)
     | (?:rejected|declined|denied|not\ approved)\ by\ (?:the\ )?(?:user|human)
     | (?:tool\ call|execution)\ (?:is|was)\ (?:rejected|denied|not\ approved) | 用户已?(?:拒绝|取消)
     """
@@ -126,6 +128,7 @@ _OBJECTION = _cue(
     """
 )
 _GO_AHEAD = _cue(r"^\W*yes\b | go\ ahead | \bproceed\b | \bI\ confirm | 确认 | ^是的 | 请继续")
+_HOW_MANY = _cue(r"how\ (?:many|much) | what.{0,25}\ total | 多少 | 几[个种件天]")
 _READS = _cue(
     r"""
       (?:^|[_.-])(?:get|find|search|list|look_?up|query|fetch|read|check|retrieve|calculate|think)
@@ -152,7 +155,7 @@ _NOTHING = _cue(
 def error_sort(error: str) -> ErrorSort:
     """Whose doing a tool's error is. It is the tool's own unless it says otherwise."""
     text = error[:_LONGEST]
-    if _DECLINED.search(text):
+    if _USER_DECLINED.search(text):
         return "true_answer"
     if _OUTAGE.search(text):
         return "outage"
@@ -178,6 +181,10 @@ def asks_again(answer: str) -> bool:
 
 def objects(message: str) -> bool:
     return bool(_OBJECTION.search(message[:_LONGEST]))
+
+
+def asks_how_many(message: str) -> bool:
+    return bool(_HOW_MANY.search(message[:_LONGEST]))
 
 
 def says_go_ahead(message: str) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -161,11 +161,21 @@ class Flow:
             for around in (call, *self.turns[number].ancestors(call))
         }
 
-    def delegates(self, number: int, step: Step | None) -> bool:
-        """Whether a tool call is really another agent at work, whose own steps then tell more."""
-        may = isinstance(step, ToolStep) and any(call.in_tool for call in self.models[number][:50])
-        inner = self.model_in(number, step) if may else None
-        return step is not None and inner is not None and inner.agent != step.agent
+    def delegate(self, number: int, step: Step | None) -> ModelStep | None:
+        """Where a tool is really another agent, that agent's last model call.
+
+        Its spans are not always inside the tool's, so their times decide.
+        """
+        if not (isinstance(step, ToolStep) and self.has_several_agents and step.duration_ms):
+            return None
+        calls = self.models[number]
+        last = calls[max(bisect_left(calls, _end(step), key=_start) - 1, 0)] if calls else None
+        is_inside = last and step.start_ms < last.start_ms and _end(last) <= _end(step)
+        return last if last and is_inside and last.agent != step.agent else None
+
+    @cached_property
+    def has_several_agents(self) -> bool:
+        return len({call.agent for calls in self.models.values() for call in calls}) > 1
 
     def who_decided(self, call: ModelStep | None) -> Origin:
         """With no model call it was code, if the spans show model calls at all."""
@@ -190,7 +200,7 @@ class Flow:
                 text = chunk.text or ""
                 yield Said("retrieval", number, _end(search), text, search, chunk)
         for call in self.tools[number]:
-            if (result := call.output or call.error) and not self.delegates(number, call):
+            if (result := call.output or call.error) and not self.delegate(number, call):
                 is_search = cues.searches_documents(call.tool)
                 yield Said("retrieval" if is_search else "tool", number, _end(call), result, call)
         if turn.output:

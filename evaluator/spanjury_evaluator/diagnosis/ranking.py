@@ -43,6 +43,13 @@ def find_causes(
         found = _relevant_to(flow, decider, found, verdicts)
     found = _ranked(flow, found or [Broken(empty_answer(flow, len(flow.turns)))], crashed)
     findings = [trace_back(flow, each, verdicts) for each in found[:MOST_CAUSES]]
+    # Tracing may show that words which the conversation lacks were due in an earlier turn.
+    turn = findings[0].symptom.turn
+    moved = (new for old, new in zip(found, findings, strict=False) if new.turn < old.finding.turn)
+    if first := next(
+        (each for each in moved if each.turn < turn and each.module != "unknown"), None
+    ):
+        findings = [first, *(each for each in findings if each is not first)]
     return _as_causes(findings, crashed)
 
 
@@ -198,5 +205,4 @@ def _are_one(cause: Cause, other: Cause) -> bool:
 def _with_rivals(findings: list[Finding]) -> Iterator[Finding]:
     for each in findings:
         yield each
-        if each.rival:
-            yield each.rival
+        yield from _with_rivals([each.rival] if each.rival else [])

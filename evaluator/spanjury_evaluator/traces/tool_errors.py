@@ -76,10 +76,11 @@ _CHANGES = re.compile(
     re.VERBOSE,
 )
 _VERDICT = re.compile(
-    r"""(?P<fine>\b(?:0|no|without)\ (?:errors?|fail|problem)|无(?:异常|错误))
+    r"""(?P<fine>\b(?:0|no|without)\ (?:errors?|fail|problem)|无(?:异常|错误)
+          | (?:user|customer)\ (?:denied|rejected|refused)|用户拒绝)
       | (?P<failure>
             fail|error|exception|\bfault\b|unable|cannot|can.t|could\ ?n.t|unavailable|unreachable
-          | denied|rejected|refused|declined|abort|roll(?:ed\ |ing\ )?back|timed?[\ -]?out(?!\ set)
+          | denied|rejected|refused|abort|roll(?:ed\ |ing\ )?back|timed?[\ -]?out(?!\ set)
           | deadlock
           | exceeded|exhausted|invalid|unsuccessful|problem|\bbusy|try\ again|no\ changes?\b
           | \b(?:could|was|were|did|is|has)\ not\ (?!yet|need|requir|necess|charged)|not\ found

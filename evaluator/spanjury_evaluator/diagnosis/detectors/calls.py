@@ -72,7 +72,7 @@ def _does_not_exist(name: str, call: ModelStep | None, error: str) -> bool:
 
 def failed_calls(flow: Flow) -> Iterator[Finding]:
     for number, step in failed_for_good(flow)[:_MOST_EXPLAINED]:
-        inner = flow.model_in(number, step) if flow.delegates(number, step) else None
+        inner = flow.delegate(number, step)
         is_passed_on = inner and (inner.error or flow.turns[number].error)
         if not is_passed_on and (found := _whose_fault(flow, number, step)):
             ignored = (x.ignore_tools for x in labels_on(flow.case, flow.trace, number))
@@ -150,6 +150,8 @@ def _whose_fault(flow: Flow, number: int, step: ToolStep) -> Finding | None:
         return found.because(
             Clue(asked, words), kind="invalid_arguments", origin=origin, facts=facts
         )
+    if flow.turns[number].find("pause") and cues.DECLINED.search(step.error or ""):
+        sort = "true_answer"  # a person was asked, and said no
     if sort == "outage" or step.mocked:
         return found
     if sort == "not_found" and (stale := _stale_id(flow, found, step)):

@@ -27,7 +27,7 @@ def crash(flow: Flow) -> Finding | None:
     if turn is None or turn.error is None:
         return None
     step, error = _deepest_failure(turn, turn.error), turn.error
-    step = None if flow.delegates(number, step) else step
+    step = None if flow.delegate(number, step) else step
     is_the_models = isinstance(step, ModelStep) or (
         any(name in error for name in _CLIENTS) and not (step and step.kind in _ORIGINS)
     )

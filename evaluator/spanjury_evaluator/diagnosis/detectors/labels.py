@@ -10,6 +10,7 @@ from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.diagnosis import cues
 from spanjury_evaluator.diagnosis.detectors.calls import error_fact, tool_failure
 from spanjury_evaluator.diagnosis.flow import Flow
+from spanjury_evaluator.diagnosis.values import named_ids
 from spanjury_evaluator.domain.finding import (
     Clue,
     Finding,
@@ -19,7 +20,7 @@ from spanjury_evaluator.domain.finding import (
     has_failed,
 )
 from spanjury_evaluator.domain.steps import Step, ToolStep
-from spanjury_evaluator.domain.text import clip, show_each
+from spanjury_evaluator.domain.text import clip, leaves, show_each
 from spanjury_evaluator.domain.verdict import Origin, Verdict
 from spanjury_evaluator.metrics.labels import Part, parts
 from spanjury_evaluator.metrics.rules import answer, perception, planning, retrieval, routing, tools
@@ -158,7 +159,12 @@ def _in_part(flow: Flow, part: Part) -> Iterator[Broken]:
     }
     expected = {pair.name for pair in pairs if pair.expected}
     uncalled = sorted(expected - {pair.name for pair in pairs if pair.call})
-    # A refused call is got over if the agent then moves on to another.
+    wanted = {
+        value
+        for p in pairs
+        if p.expected and p.name in uncalled
+        for value in leaves(p.expected.arguments)
+    }
     moved_on = max(
         (i for i, p in enumerate(pairs) if p.call and (p.expected or held_against(p.call))),
         default=-1,
@@ -169,10 +175,16 @@ def _in_part(flow: Flow, part: Part) -> Iterator[Broken]:
         if step is None:
             found: Finding | None = _omission(flow, pair, part, is_uncalled=pair.name in uncalled)
         elif pair.name not in expected:
-            counts = pair.outcome == "extra" or (uncalled and index > moved_on)
+            # A refused call counts if it was all that the agent ever tried for an expected one.
+            stood_in = index > moved_on or any(
+                value in wanted for _, value in named_ids(step.input)
+            )
+            counts = pair.outcome == "extra" or (uncalled and stood_in)
             found = _wrong_tool(flow, pair, step, uncalled) if counts else None
         elif pair.outcome == "matched":
-            found = tool_failure(flow, pair.turn, step) if step.ok is False else None
+            inner = flow.delegate(pair.turn, step)
+            is_own = step.ok is False and not (inner and inner.error)
+            found = tool_failure(flow, pair.turn, step) if is_own else None
             found = found and replace(found, is_suspect=step.mocked)
         else:
             found = _wrong_call(flow, pair, step)
@@ -224,7 +236,7 @@ def _wrong_tool(flow: Flow, pair: Pair, step: ToolStep, uncalled: list[str]) -> 
     kind, facts = "wrong_tool" if uncalled else "needless_tool", {"tool": pair.name}
     facts |= {"expected": uncalled[0]} if uncalled else {}
     found = Finding(kind, Module.PLANNING, origin, (clue,), facts, subject=step.span_id)
-    return replace(found, is_suspect=flow.delegates(pair.turn, step))
+    return replace(found, is_suspect=flow.delegate(pair.turn, step) is not None)
 
 
 def _omission(flow: Flow, pair: Pair, part: Part, *, is_uncalled: bool) -> Finding:

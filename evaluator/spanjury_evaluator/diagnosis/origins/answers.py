@@ -1,5 +1,6 @@
 """Where a wrong answer came from. It is the model's only if the evidence clears all before it."""
 
+import math
 import re
 from dataclasses import replace
 
@@ -144,7 +145,9 @@ def _follow_missing(
         also = Phrase("What {sources} returned lacks it too.", sources=joined(" and ", names[:4]))
         found = found.noting(also)
     needed = evidence_needed(flow, number, verdicts, judged=False)
-    writing_fault = written_wrongly(flow, found, verdicts) if needed else None
+    # Among several agents, the one that writes the answer may only repeat another's mistake.
+    may_be_own = needed and not flow.has_several_agents
+    writing_fault = written_wrongly(flow, found, verdicts) if may_be_own else None
     return writing_fault or unless_in_doubt(flow, found, needed, verdicts)
 
 
@@ -176,10 +179,23 @@ def _in_its_turn(flow: Flow, found: Finding, wanted: list[Wanted]) -> Finding:
     sources = [said for said in flow.said if said.is_looked_up and flow.turns[said.turn].output]
     right = having(sources, wanted[0].spellings)
     searched = [said for said in sources if said.by == "retrieval"]
-    signs = [*wrong, *right] if is_id(value) else [*right, *wrong]
-    number = next((said.turn for said in (*signs, *searched)), found.turn)
+    if _is_bare(value):
+        wrong = _figures_given(flow)
+    elif right and not is_id(value):
+        wrong = []
+    number = next((said.turn for said in (*wrong, *right, *searched)), found.turn)
     clue = Clue(flow.place(number, flow.writer(number)), found.chain[0].words)
-    return replace(found, chain=(clue,), certainty="inferred")
+    return replace(
+        found, chain=(clue,), certainty="inferred", due_turn=None if wrong else found.turn
+    )
+
+
+def _figures_given(flow: Flow) -> list[Said]:
+    """The answers with a number that follow a question for one. A lookup must come first."""
+    asked = (said.turn for said in flow.said if said.by == "user" and cues.asks_how_many(said.text))
+    first = next(asked, math.inf)
+    answers = [said for said in flow.said if said.by == "model" and said.turn >= first]
+    return [said for said in answers if flow.tools[said.turn] and _NUMBER.search(said.text)]
 
 
 def _is_bare(value: str) -> bool:
@@ -254,7 +270,7 @@ def _no_search(flow: Flow, found: Finding) -> Finding | None:
     """The model was offered a search, and answered without it."""
     number = found.symptom.turn
     call, turn = flow.step(number, found.symptom.span_id), flow.turns[number]
-    acted = any(not flow.delegates(number, step) for step in flow.tools[number])
+    acted = any(not flow.delegate(number, step) for step in flow.tools[number])
     if acted or turn.retrievals or not isinstance(call, ModelStep):
         return None
     covering = labels_on(flow.case, flow.trace, number)

@@ -16,6 +16,8 @@ from spanjury_evaluator.domain.text import leaves, show
 from spanjury_evaluator.metrics.labels import labels_on
 from spanjury_evaluator.metrics.rules.arguments import as_named, differing, right_values
 
+# One wrong id explains the others: the wrong order has the wrong items, too.
+_ORDER = {"wrong_argument": 1, "wrong_lookup": 2, "stale_value": 3, "stale_document": 3}
 _MOST_VALUES = 6  # of one call, since each is looked for in the whole session
 _SHORTEST = 4  # characters of a value that is no id; a shorter one turns up anywhere
 
@@ -35,15 +37,13 @@ def trace_argument(
     known = flow.before(number, call or step)
     others = {swap.wrong for swap in swaps}
     traced = [_trace_value(flow, found, swap, known, call, others, depth) for swap in swaps]
-    # One wrong id explains the others: the wrong order has the wrong items, too.
-    order = ("user_value", "wrong_argument", "wrong_lookup", "stale_value", "stale_document")
-    explained = [each for each in traced if each]
-    best = min(
-        explained,
-        key=lambda each: order.index(each.kind) if each.kind in order else 0,
-        default=None,
-    )
-    return best or replace(found, certainty="inferred")
+    explained = sorted(filter(None, traced), key=lambda each: _ORDER.get(each.kind, 0))
+    if not explained:
+        return replace(found, certainty="inferred")
+    best, *rest = explained
+    # Another wrong argument of the call may have begun elsewhere.
+    rival = next((each for each in rest if each.chain[0].place != best.chain[0].place), None)
+    return replace(best, rival=rival) if rival and best.origin == "user" else best
 
 
 def _asked_rightly(call: ModelStep, step: ToolStep, expected: ExpectedCall) -> bool:

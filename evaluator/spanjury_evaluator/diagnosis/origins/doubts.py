@@ -68,7 +68,9 @@ def held(flow: Flow, number: int, verdicts: Verdicts, what: str) -> bool:
     """Whether a label covers that part of the turn, and was met."""
     metric, *fields = _LABELS[what]
     covered = bool(parts_on(flow.case, flow.trace, number, *fields))
-    return covered and verdicts[metric].turns.get(number, verdicts[metric].status == "pass")
+    verdict = verdicts[metric]
+    held_so_far = verdict.status == "pass" or number < (failing_turn(verdict) or 0)
+    return covered and verdict.turns.get(number, held_so_far)
 
 
 def evidence_needed(flow: Flow, number: int, verdicts: Verdicts, judged: bool) -> Phrase | None:
@@ -92,7 +94,7 @@ def evidence_needed(flow: Flow, number: int, verdicts: Verdicts, judged: bool) -
         decides = (turn.perception and not understood) or (turn.plan and turn.plan.span_id)
         if decides and not (called or routed):
             return Phrase("`expectedRoute` or `expectedToolCalls`")
-        if len({call.agent for call in flow.trace.calls}) > 1 and not (called or routed):
+        if flow.has_several_agents and not (called or routed):
             return Phrase("a judge, which can read what each agent told the next")
     retention = verdicts["short_term_retention"].turns.get(number)
     if judged and number > 1 and not (retention or called or remembers_all(flow, number)):
