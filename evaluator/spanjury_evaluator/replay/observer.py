@@ -102,7 +102,9 @@ class Observer:
         def is_whole(trace: EvalTrace) -> bool:
             if not trace.complete or len(trace.turns) < len(attempt.answers):
                 return False
-            has_roots = not self._spans_come_late or all(map(_has_its_own_root, trace.turns))
+            is_proxied = self._player.boundary.has_proxied
+            roots = (_has_its_own_root(turn, is_proxied) for turn in trace.turns)
+            has_roots = not self._spans_come_late or all(roots)
             return has_roots and len(trace.tool_calls) >= proxied
 
         is_cut_off = attempt.was_lost or attempt.ending in ("timed_out", "starved", "disturbed")
@@ -137,9 +139,10 @@ class Observer:
         return sum(priced) if priced else None
 
 
-def _has_its_own_root(turn: Turn) -> bool:
+def _has_its_own_root(turn: Turn, is_proxied: bool) -> bool:
     """Spans are exported as they end, so only one that wraps the rest shows that all have come."""
     tops = [step for step in turn.steps if step.parent_id == turn.span_id]
+    tops = [step for step in tops if not (is_proxied and step.kind == "model")]
     return len(tops) == 1 and tops[0].module is None
 
 

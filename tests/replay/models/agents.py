@@ -10,6 +10,8 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
 from datetime import datetime
 from multiprocessing import get_context
+from queue import SimpleQueue
+from threading import Barrier, BrokenBarrierError, Thread
 
 import spanjury
 
@@ -149,3 +151,25 @@ def unanswerable(text):
             connection.request("POST", "/v1/chat/completions", json.dumps(body))
             connection.getresponse()
     return "Done"
+
+
+def _serve(jobs):
+    while True:
+        text, answer = jobs.get()
+        try:
+            answer.put(plain(text))
+        except Exception as error:
+            answer.put(repr(error))
+
+
+_jobs, _first_two = SimpleQueue(), Barrier(2)
+Thread(target=_serve, args=[_jobs], daemon=True).start()
+
+
+def through_a_queue(text):
+    """Its calls come from a thread that knows of no case, at first while two cases are open."""
+    with suppress(BrokenBarrierError):
+        _first_two.wait(30)
+        _first_two.abort()
+    _jobs.put((text, answer := SimpleQueue()))
+    return answer.get()

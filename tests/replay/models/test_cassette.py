@@ -181,7 +181,7 @@ def test_a_damaged_file_is_an_error_and_is_not_written_over(path):
     whole = path.read_text()
     cuts = [whole[:end] for end in range(30, len(whole) - 2, 37)]
     edits = [whole.replace("0-1", "0-9"), whole.replace("reply", "x"), f"<<<<<<< HEAD\n{whole}"]
-    for damaged in (*cuts, *edits):
+    for damaged in (*cuts, *edits, "[" * 100_000, "a: &a [1]\nb: [*a, *a]"):
         path.write_text(damaged)
         with pytest.raises(UserError, match="is damaged"):
             Cassette(path, path.parent, recording=True)

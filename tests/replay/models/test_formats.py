@@ -6,6 +6,7 @@ import httpx2
 import pytest
 from openai import OpenAI
 
+from spanjury._replay.models import endpoint_of
 from spanjury_evaluator.domain.messages import Message, Request
 from spanjury_evaluator.domain.steps import Usage
 from spanjury_evaluator.replay.models.formats import FORMATS, read_reply, write_reply
@@ -80,6 +81,24 @@ def test_a_stream_adds_up_to_its_reply_unless_it_is_cut_short(endpoint):
     text = write_reply(endpoint, {"stream": True}, made_up(endpoint)).text
     assert read_reply(endpoint, text.replace("\n", "\r\n")) == made_up(endpoint)
     assert read_reply(endpoint, text[: text.rindex("\n\n", 0, len(text) // 2)]) is None
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "body"),
+    [
+        ("/embeddings", '{"data": [{"embedding": [0.5, -1e-07]}]}'),
+        ("/models/gemini:streamGenerateContent", 'data: {"text": "a"}\n\ndata: {"text": "b"}\n\n'),
+        ("/api/chat", '{"done": false}\n{"done": true}\n'),
+    ],
+)
+def test_another_api_gets_back_what_it_sent(endpoint, body):
+    assert endpoint_of("POST", f"http://localhost/v1{endpoint}?key=k", b'{"model": 1}') == endpoint
+    assert write_reply(endpoint, {}, read_reply(endpoint, body)).text == body
+
+
+def test_a_tools_request_is_not_taken_for_a_model_call():
+    for path in ("/surveys/7/responses", "/channels/7/messages", "/api/chat", "/v1/chat-messages"):
+        assert endpoint_of("POST", f"http://localhost{path}", b'{"text": "Hi"}') is None
 
 
 def test_a_chat_stream_keeps_reasoning_and_arguments_that_come_in_pieces():

@@ -90,6 +90,17 @@ def test_a_call_that_cannot_be_answered_does_not_go_out(replay, model, agents, c
     assert (run.summary.unscored, len(model.requests)) == (2, 1)
 
 
+def test_a_call_of_no_known_case_is_never_placed_by_a_guess(replay, model, agents):
+    run = replay(
+        agents("through_a_queue"), case("one"), case("two"), cassette="c.json", record=True
+    )
+    assert statuses(run) == {"one": "pass", "two": "pass"}
+    for play in json.loads(Path("c.json").read_text())["plays"]:
+        assert [call["request"]["messages"][1]["content"] for call in play["calls"]] == [
+            play["case"]
+        ]
+
+
 def test_a_live_function_and_its_repeats(replay, model):
     from tests.replay.models.agents import plain
 
@@ -119,6 +130,18 @@ def test_the_judge_is_recorded_whatever_its_cache_holds(replay, model, monkeypat
     [missed] = replay(lambda text: "Lost.", asked, cassette=TAPE, **options).cases
     assert missed.status == "unscored" and '"Shipped" became "Lost"' in missed.reason
     assert len(model.requests) == 2
+
+
+def test_the_judge_may_read_ids_that_are_new_on_each_play(replay, model, agents, monkeypatch):
+    agents_model, verdict = model.script, {"reasoning": "No date.", "passed": False}
+    model.script = lambda request: agents_model(request) if request.tools else verdict
+    for name, value in model.judge_env.items():
+        monkeypatch.setenv(name, value)
+    asked = case("When?", referenceOutput="On Friday.")
+    live = replay(agents("shop"), asked, cassette=TAPE, record=True)
+    sent, run = len(model.requests), replay(agents("shop"), asked, cassette=TAPE)
+    assert statuses(run) == statuses(live) and run.summary.failed == 1
+    assert (run.judge.cache_hits, len(model.requests)) == (live.judge.calls, sent)
 
 
 def test_a_metric_of_the_users_is_recorded_too(replay, model):

@@ -4,10 +4,12 @@ import fcntl
 import os
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +34,7 @@ from spanjury_evaluator.replay.models.matching import (
     hide_secrets,
     machine_paths,
     renamed,
+    steady,
 )
 from spanjury_evaluator.replay.models.request import with_texts
 
@@ -39,6 +42,7 @@ from spanjury_evaluator.replay.models.request import with_texts
 _LASTING_ERRORS = (400, 413, 422)
 # This id stands for the whole conversation, so it is never a fresh value.
 _EARLIER = "previous_response_id"
+_MOST_COMPARED = 500  # recorded calls, to explain one miss
 _USUAL_KEYS = {"/messages": "ANTHROPIC_API_KEY"}
 
 
@@ -105,7 +109,7 @@ class Cassette:
         """The recorded status and reply, which has this play's ids and secrets."""
         text = flatten(essence(call.body, self._folder))
         size, earlier = text.count("\0"), call.body.get(_EARLIER)
-        for listed in self._candidates(place, call):
+        for listed in self._candidates(place, call, text):
             candidates = (
                 c for c in listed if c.template.size == size and c.request.get(_EARLIER) == earlier
             )
@@ -131,7 +135,10 @@ class Cassette:
             for c in calls
         )
         likely = ((each for each in own if each not in place.used), own, gone, self._all())
-        alike = ([each for each in calls if _is_like(each, call)] for calls in likely)
+        alike = (
+            [each for each in islice(calls, _MOST_COMPARED) if _is_like(each, call)]
+            for calls in likely
+        )
         if not (candidates := next(filter(None, alike), None)):
             return Phrase("it has no call to {endpoint}", endpoint=call.endpoint)
         found = [(c, c.template.match(text, place.given, place.fresh)) for c in candidates]
@@ -200,7 +207,7 @@ class Cassette:
         write_file(self.path, data)
         self._saved = {call for calls in added.groups.values() for call in calls}
 
-    def _candidates(self, place: Place, call: Call) -> Iterator[list[Recording]]:
+    def _candidates(self, place: Place, call: Call, text: str) -> Iterator[list[Recording]]:
         """The likeliest first. Another case's call counts too, since a case may be renamed."""
         held = self._held.groups
         own = held.get(place.group, []) + self._added.groups.get(place.group, [])
@@ -220,9 +227,20 @@ class Cassette:
             yield usable(own, again=True)
         for take in takes:
             yield usable(held.get((place.case, take), []))
-            others = [each for group, calls in held.items() if group[1] == take for each in calls]
+            others = self._index.get((take, steady(text)), []) + self._index.get((take, None), [])
             yield usable(others)
             yield usable(others, again=not self.recording)
+
+    @cached_property
+    def _index(self) -> dict[tuple[str, str | None], list[Recording]]:
+        """By take and steady text. A call with a secret has no such text, and is under None."""
+        index = defaultdict(list)
+        for (_, take), calls in self._held.groups.items():
+            for call in calls:
+                index[take, None if call.template.has_secrets else call.template.steady].append(
+                    call
+                )
+        return index
 
     def _has_refusal(self, place: Place, call: Call) -> bool:
         text = flatten(essence(call.body, self._folder))

@@ -17,6 +17,8 @@ from spanjury_evaluator.replay.models.matching import Template
 
 MARK, VERSION = "spanjury_cassette", 1
 
+_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_MOST_DEPTH = 500
 _BASES = 4  # how far back a call looks for the one that it is most like
 
 # A play's calls are filed under its case and its take: "", "repeat 2" or an intervention's name.
@@ -49,7 +51,7 @@ def read_cassette(path: Path) -> Contents:
     data = read_bytes(path)
     try:
         text = text_of(data)
-        document = json.loads(text) if text.lstrip().startswith("{") else yaml.load(text, _Loader)
+        document = json.loads(text) if text.lstrip().startswith("{") else _from_yaml(text)
     except (ValueError, yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         line = mark.line + 1 if mark else getattr(error, "lineno", None)
@@ -57,7 +59,7 @@ def read_cassette(path: Path) -> Contents:
         raise _damaged(path, why) from None
     if not isinstance(document, dict) or MARK not in document:
         raise UserError("{path} is not a cassette; name another file", path=path)
-    if document[MARK] != VERSION:
+    if isinstance(document[MARK], int) and document[MARK] > VERSION:
         raise UserError("{path} is a cassette of a newer Spanjury; upgrade", path=path)
     if document.get("end") is not True:
         raise _damaged(path, Phrase("its end is cut off"))
@@ -87,6 +89,16 @@ def cassette_text(path: Path, contents: Contents) -> str:
     if path.suffix.lower() == ".json":
         return json.dumps(document, indent=1, ensure_ascii=False) + "\n"
     return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)
+
+
+def _from_yaml(text: str) -> Any:
+    depth = 0  # it is checked first, since loading recurses in C
+    for event in yaml.parse(text, _Loader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > _MOST_DEPTH or isinstance(event, yaml.AliasEvent):  # we write neither
+            raise yaml.MarkedYAMLError(problem_mark=event.start_mark)  # type: ignore[arg-type]
+    return yaml.load(text, _Loader)
 
 
 def _damaged(path: Path, why: object) -> UserError:
@@ -140,13 +152,6 @@ def _written(calls: list[Recording]) -> list[Json]:
 
 def _as_delta(base: Json, call: Recording) -> Json:
     return {name: delta(base.get(name), part) for name, part in _parts(call).items()}
-
-
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
-        if node in self.constructed_objects:
-            raise yaml.MarkedYAMLError(problem_mark=node.start_mark)  # an alias; we write none
-        return super().construct_object(node, deep)
 
 
 class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]

@@ -75,6 +75,11 @@ def flatten(value: Any) -> str:
     return "\0".join(_tokens(value))
 
 
+def steady(text: str) -> str:
+    """Without whatever might be a fresh value."""
+    return _HOLE.sub("", text)
+
+
 @dataclass(frozen=True)
 class Match:
     is_whole: bool
@@ -96,8 +101,11 @@ class Template:
 
     @cached_property
     def steady(self) -> str:
-        """The request with its holes left empty."""
-        return _HOLE.sub("", self._text)
+        return steady(self._text)
+
+    @property
+    def has_secrets(self) -> bool:
+        return MASK in self._text
 
     def match(self, text: str, given: str, known: Mapping[str, str]) -> Match:
         """`given` is what the case itself says, in which no value is fresh.

@@ -1,6 +1,7 @@
 """The run's socket, on which the agent's processes ask about their model calls."""
 
 import json
+import logging
 import os
 import shutil
 import socket
@@ -45,7 +46,11 @@ def answer_in_thread(channel: Channel, reply: Reply) -> None:
     def answer() -> None:
         with channel.socket:
             for _, question in channel.frames():
-                channel.tell(**reply(**json.loads(question)))
+                try:
+                    channel.tell(**reply(**json.loads(question)))
+                except Exception as error:  # to a proxy, hanging up would mean "go live"
+                    logging.getLogger(__name__).exception("A model call could not be handled")
+                    channel.tell(answer=vars(models.refusal(repr(error))), refused=True)
 
     threading.Thread(target=answer, daemon=True).start()
 
