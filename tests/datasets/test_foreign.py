@@ -11,7 +11,9 @@ from spanjury_collector.errors import UserError
 from spanjury_evaluator.datasets.files import cases_from, load_cases
 from spanjury_evaluator.datasets.names import field_named, is_users_own
 from spanjury_evaluator.domain.case import Case
+from spanjury_evaluator.domain.trace import EvalTrace, Turn
 from spanjury_evaluator.metrics.catalog import METRICS
+from spanjury_evaluator.metrics.judged import instruction_following
 from tests.metrics import builders
 
 SAVED = Path(__file__).with_name("foreign")
@@ -172,7 +174,7 @@ OWN = "出处 难度 答案来源 问题类型 用户ID 知识库 difficulty que
 LABELS = (
     "expectedContians expceted_output expected_value should_reject must_include 期望金额 "
     "期忘关键词 参考答按 禁止词 intent tools 关键词 assertions ground_turth rubric userImput "
-    "forbiden user"
+    "forbiden"
 )
 
 
@@ -203,6 +205,7 @@ def test_a_promptfoo_config_with_its_defaults_and_files(load):
     )
     hello, hi, tea = load("promptfooconfig.yaml", CONFIG)
     assert hello == {
+        "checkFacts": True,
         "userInput": "Translate to French: Hello",
         "expectedContains": ["Salut"],
         "expectedNotContains": ["sorry"],
@@ -256,7 +259,6 @@ def test_our_labels_hold_beside_promptfoos(load):
         ({"assert": [], "threshold": 0.5}, "threshold"),
         ({"__expected": "cost(0.1)"}, "cost"),
         ({"eval_id": "a", "final_session_state": {"a": 1}}, "finalSessionState"),
-        ({"eval_id": "a", "conversation_scenario": {"starting_prompt": "a"}}, "Scenario"),
         ({"rubrics": {"score1_description": "bad"}}, "rubrics"),
         ({"expected_labels": {"tone": "calm"}}, "expectedLabels"),
     ],
@@ -293,3 +295,42 @@ def test_any_record_gives_cases_or_a_message(tmp_path_factory, record):
         assert all(case.id for case in load_cases([path]))
     except UserError as error:
         assert "any.json" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("ours.yaml", "- {模拟用户: {目标: Get a refund., 人设: Curt}, 参考答案: Refunded}"),
+        ("ours.csv", "user.goal,user.persona,reference\nGet a refund.,Curt,Refunded"),
+        ("zh.csv", "用户目标,用户画像,参考答案\nGet a refund.,Curt,Refunded"),
+        (
+            "deepeval.csv",
+            "scenario,turns,expected_outcome,user_description,context\n"
+            "Get a refund.,,Refunded,Curt,",
+        ),
+        (
+            "deepeval.json",
+            '[{"scenario": "Get a refund.", "turns": null, "expected_outcome": "Refunded",'
+            ' "user_description": "Curt", "persona": null, "context": null}]',
+        ),
+    ],
+)
+def test_a_goal_with_no_message_is_a_simulated_user(tmp_path, name, text):
+    (tmp_path / name).write_text(text, "utf-8")
+    [case] = load_cases([tmp_path / name])
+    assert (case.user.goal, case.user.persona, case.user_turns) == ("Get a refund.", "Curt", [])
+    assert (case.reference_output, case.type) == ("Refunded", "MULTI_TURN")
+
+
+def test_a_rubric_is_read_for_its_facts_too():
+    rubric = {"type": "llm-rubric", "value": "Says that it is Paris"}
+    rows = [{"vars": {"q": "a"}, "assert": [rubric]}, {"userInput": "a", "constraints": "Short"}]
+    trace = EvalTrace(session_id="s", complete=True, turns=(Turn(input="a", output="Rome"),))
+    prompts = [instruction_following(case, trace).prompt for case in cases_from(rows, [])]
+    assert ["Do not judge whether its facts" in each.text for each in prompts] == [False, True]
+
+
+def test_an_adk_scenario_is_a_simulated_user():
+    plan = {"starting_prompt": "Hi", "conversation_plan": "Book a bike.", "user_persona": "NOVICE"}
+    [case] = cases_from([{"eval_id": "a", "conversation": None, "conversation_scenario": plan}], [])
+    assert (case.messages, case.user.goal, case.user.persona) == (["Hi"], "Book a bike.", "NOVICE")

@@ -51,6 +51,27 @@ def check(
         print_check(cases, len(warnings))
 
 
+@dataset.command()
+def script(
+    run: Annotated[str, typer.Argument(help="A run with simulated users.")],
+    to: Annotated[Path, typer.Option(metavar="FILE", help="The dataset file to add them to.")],
+    cases: Annotated[
+        list[str] | None, typer.Option("--case", help="This case, even if it failed.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Save a run's simulated conversations that passed as scripted cases."""
+    from spanjury_evaluator.services.editing import as_file
+    from spanjury_evaluator.services.scripting import save_scripted
+
+    saved = save_scripted(run, cases or (), to)
+    if as_json:
+        print_json(as_file(saved))
+        return
+    for case in saved:
+        print(f"Added {case.id} to {to}")
+
+
 @contextmanager
 def _open_drafts() -> Iterator["Drafts"]:
     from spanjury_collector.store import open_store

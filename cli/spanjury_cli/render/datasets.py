@@ -29,7 +29,7 @@ def print_drafts(drafts: Sequence["Draft"]) -> None:
         return
     table = new_table(Column("Id", min_width=12), "Origin", "Review", "Type", "Input")
     for draft in drafts:
-        said = one_line(" / ".join(draft.case.messages), 100)
+        said = one_line(" / ".join(draft.case.outline), 100)
         table.add_row(draft.id, draft.origin, draft.review, draft.case.type, said)
     console().print(table)
 

@@ -79,7 +79,7 @@ def print_generated(done: Generated) -> None:
         case = draft.case
         kind = case.category or case.type
         table.add_row(
-            draft.id, kind, one_line(" / ".join(case.messages), 80), one_line(case.source or "")
+            draft.id, kind, one_line(" / ".join(case.outline), 80), one_line(case.source or "")
         )
     if done.drafts:
         out.print(table)

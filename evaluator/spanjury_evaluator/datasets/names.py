@@ -60,11 +60,19 @@ FIELD_ALIASES = {
     "eval_mode": "评测模式",
     "mock_data_id": "mockId Mock数据ID",
     "conversation_chain": "turns 对话链 多轮对话链",
+    "user": "simulatedUser 模拟用户",
+    "goal": "目标 用户目标",
+    "persona": "人设 画像 用户画像",
+    "max_turns": "最大轮数 最多轮数",
+    "check_facts": "核对事实",
     "metadata": "additionalMetadata 元数据",
     "turn_number": "turn 轮次",
     "session_id": "会话ID",
     "notes": "note comment comments description remark remarks 备注 说明",
 }
+INPUTS = frozenset({"user_input", "conversation_chain", "user"})
+# In a record with no input, each of these is the goal of a simulated user.
+GOALS = ("scenario", "goal", "userGoal", "用户目标")
 _CALL_ALIASES = {
     "name": "tool toolName function",
     "arguments": "args parameters params input inputParameters",

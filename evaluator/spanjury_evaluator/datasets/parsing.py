@@ -28,9 +28,12 @@ from spanjury_evaluator.domain.case import (
     EvalMode,
     ExpectedCall,
     Labels,
+    SimulatedUser,
     is_url,
 )
 from spanjury_evaluator.domain.text import clip
+
+MOST_TURNS = 100  # with a simulated user
 
 
 class FieldError(NamedTuple):
@@ -55,6 +58,12 @@ def _choice(choices: Any, value: Any) -> str | None:
 def _route(value: Any) -> str | None:
     written = values.name_or_none(value)
     return None if written is None else str(route_named(written))
+
+
+def _most_turns(value: Any) -> int:
+    if not 1 <= (count := values.count(value)) <= MOST_TURNS:
+        raise BadValue("expected a number from 1 to {most}", most=MOST_TURNS)
+    return count
 
 
 # Any other field is a name.
@@ -93,6 +102,11 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "accepted_arguments": values.accepted,
     "expected_tool_calls": values.calls,
     "conversation_chain": values.items,
+    "check_facts": values.flag,
+    "user": values.mapping,
+    "goal": values.prose,
+    "persona": values.prose,
+    "max_turns": _most_turns,
 }
 
 
@@ -113,7 +127,9 @@ def check_case(value: Any, folder: Path | None = None) -> tuple[Case | None, lis
         fields["attachments_folder"] = str(reader.folder.resolve())
     if turns := fields.get("conversation_chain"):
         fields.setdefault("user_input", turns[0].get("user_input"))
-    elif fields.get("dataset_type") == DatasetType.ABNORMAL_INPUT or fields.get("attachments"):
+    elif "user" in fields or fields.get("attachments"):
+        fields.setdefault("user_input", "")
+    elif fields.get("dataset_type") == DatasetType.ABNORMAL_INPUT:
         fields.setdefault("user_input", "")  # a table cannot tell empty from absent
     reader.require("user_input", fields, ())
     return (None, reader.errors) if reader.errors else (Case.model_validate(fields), [])
@@ -174,6 +190,10 @@ class _Reader:
             if any(before >= after for before, after in pairwise(numbers)):
                 raise BadValue("the turns are out of order: {numbers}", numbers=numbers)
             return turns
+        if field == "user":
+            user = self.record(SimulatedUser, item if isinstance(item, dict) else value, path)
+            self.require("goal", user, path)
+            return user
         if field == "attachments":
             return [file for written in value for file in self._files(written)]
         return value

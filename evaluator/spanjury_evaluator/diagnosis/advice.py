@@ -162,6 +162,12 @@ _KINDS = {
         Phrase("Wrong record looked up with {tool}")),
     "user_value": _Kind(Phrase("The user asked for it"),
         Phrase("The agent did as it was told. Correct the case's message or its label.")),
+    "user_strayed": _Kind(Phrase("Simulated user made up a value"),
+        Phrase("Put every fact that the agent may ask for in the user's goal, or give "
+               "SPANJURY_USER_MODEL a stronger model.")),
+    "user_held_back": _Kind(Phrase("Simulated user did not pursue its goal"),
+        Phrase("Say in the user's goal what to ask for and when to stop, or give "
+               "SPANJURY_USER_MODEL a stronger model.")),
     "ended_early": _Kind(Phrase("Conversation ended early"),
         Phrase("Let the agent answer the last message: check the case's turns or the simulated "
                "user.")),

@@ -129,6 +129,12 @@ _OBJECTION = _cue(
 )
 _GO_AHEAD = _cue(r"^\W*yes\b | go\ ahead | \bproceed\b | \bI\ confirm | 确认 | ^是的 | 请继续")
 _HOW_MANY = _cue(r"how\ (?:many|much) | what.{0,25}\ total | 多少 | 几[个种件天]")
+_ASKS_TO_CONFIRM = _cue(
+    r"""
+      (?:please|you)\ confirm | are\ you\ sure | \b(?:shall|should)\ I\b | \(yes\b
+    | (?:like|want)\ (?:me\ )?to\ (?:proceed|go\ ahead) | 请您?确认 | 确[认定].{0,20}吗 | 是否
+    """
+)
 _READS = _cue(
     r"""
       (?:^|[_.-])(?:get|find|search|list|look_?up|query|fetch|read|check|retrieve|calculate|think)
@@ -189,6 +195,10 @@ def asks_how_many(message: str) -> bool:
 
 def says_go_ahead(message: str) -> bool:
     return bool(_GO_AHEAD.search(message[:_LONGEST]))
+
+
+def asks_to_confirm(answer: str) -> bool:
+    return bool(_ASKS_TO_CONFIRM.search(answer[-_LONGEST:]))
 
 
 def only_reads(tool: str) -> bool:

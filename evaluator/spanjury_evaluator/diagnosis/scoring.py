@@ -11,6 +11,7 @@ from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.diagnosis.blocking import block
 from spanjury_evaluator.diagnosis.detectors.unlabelled import detect
 from spanjury_evaluator.diagnosis.flow import Flow
+from spanjury_evaluator.diagnosis.origins.strays import with_stray_user
 from spanjury_evaluator.diagnosis.outcome import (
     INCOMPLETE,
     NO_JUDGE,
@@ -114,6 +115,7 @@ class Scorer:
         self, case: Case, trace: EvalTrace
     ) -> tuple[Case, str | None, dict[str, Verdict], dict[str, Question]]:
         """The case as it is scored, its primary metric, and each metric's verdict or question."""
+        case = case.as_played([turn.input for turn in trace.turns])
         if self.profile == "production" and case.type is not DatasetType.BASIC_FUNCTION:
             # One rate of completion covers sessions of any length.
             case = case.model_copy(update={"dataset_type": DatasetType.BASIC_FUNCTION})
@@ -204,7 +206,8 @@ class Scorer:
         others: list[Cause] = []
         if outcome.status == "fail":
             decider = self._known.get(outcome.primary or "")
-            cause, *others = find_causes(flow, detected, verdicts, decider)
+            causes = find_causes(flow, detected, verdicts, decider)
+            cause, *others = with_stray_user(flow, causes)
         elif outcome.status == "pass":
             lucky = find_luck(flow, detected, verdicts)
         deciding = (name for name in (primary, outcome.primary) if name)

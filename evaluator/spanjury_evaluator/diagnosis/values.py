@@ -13,7 +13,9 @@ _MEASURE = re.compile(r"[\d.-]+[A-Za-z]{1,3}|\d{4}-\d\d-\d\d.*|(?:19|20)\d\d")
 _ID_KEY = re.compile(r"(?:^|_)(?:id|number|no|sku|ref|email)s?$|[a-z](?:Id|No|Number)s?$|[单编]号$")
 _MADE_BY_CALLER = re.compile(r"(?i)idempot|request.?id|trace|nonce|uuid|correlation|call.?id")
 _PLAINLY_AN_ID = re.compile(r"#?[A-Z]{1,5}-?\d{4,}")
+_TOKEN = re.compile(r"[\w.+-]+@[\w.-]*\w|\w(?:[\w-]*\w)?", re.A)
 _WORDS = re.compile(r"[a-z0-9]+|[^\W\d_a-z]")
+_LONGEST_MESSAGE = 4000
 _ECHO = 6  # words, or Chinese characters, in a row
 
 
@@ -27,6 +29,12 @@ class Swap(NamedTuple):
 
 def is_id(value: str) -> bool:
     return bool(_ID.fullmatch(value)) and not _MEASURE.fullmatch(value)
+
+
+def ids_in(text: str) -> list[str]:
+    """Those with a digit or an @. In prose, six capitals are as often a word."""
+    words = (word for word in _TOKEN.findall(text[:_LONGEST_MESSAGE]) if not word.isalpha())
+    return list(dict.fromkeys(filter(is_id, words)))
 
 
 def are_alike(one: str, other: str) -> bool:

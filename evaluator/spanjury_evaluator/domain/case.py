@@ -1,8 +1,9 @@
 """A case: what to ask an agent, and what should happen."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from pydantic import ConfigDict, SerializerFunctionWrapHandler, model_serializer
 from pydantic.alias_generators import to_camel
@@ -58,6 +59,7 @@ class Expectations(Labels):
     user_input: str
     reference_output: str | None = None
     constraints: str | None = None
+    check_facts: bool = False  # the constraints are about what the answer says too
     expected_contains: tuple[str, ...] = ()
     expected_not_contains: tuple[str, ...] = ()
     expected_any_of: tuple[str, ...] = ()
@@ -88,6 +90,24 @@ class Expectations(Labels):
 class ChainTurn(Expectations):
     turn_number: int | None = None
 
+    @property
+    def is_simulated(self) -> bool:
+        return False
+
+
+class SimulatedTurn(ChainTurn):
+    """A message that a simulated user wrote in one play. No file has it."""
+
+    @property
+    def is_simulated(self) -> bool:
+        return True
+
+
+class SimulatedUser(Labels):
+    goal: str  # with every fact that the user knows
+    persona: str | None = None
+    max_turns: int = 10  # of the whole conversation, scripted turns included
+
 
 class UserTurn(NamedTuple):
     """All that the agent is given in one turn."""
@@ -115,6 +135,7 @@ class Case(Expectations):
     mocks: dict[str, Any] | None = None  # by tool name, in place of a `mockDataId`
     history: tuple[dict[str, Any], ...] = ()  # in OpenAI's shape; given to the agent, not replayed
     conversation_chain: tuple[ChainTurn, ...] = ()
+    user: SimulatedUser | None = None  # goes on after the scripted turns, if there are any
     attachments_folder: str | None = None  # the case file's, set when it is read
     session_id: str | None = None
     group: str | None = None  # variants of one case share a group and count once in statistics
@@ -124,7 +145,8 @@ class Case(Expectations):
 
     @property
     def type(self) -> DatasetType:
-        implied = DatasetType.MULTI_TURN if self.conversation_chain else DatasetType.BASIC_FUNCTION
+        is_conversation = self.conversation_chain or self.user
+        implied = DatasetType.MULTI_TURN if is_conversation else DatasetType.BASIC_FUNCTION
         return self.dataset_type or implied
 
     @property
@@ -136,7 +158,6 @@ class Case(Expectations):
     def user_turns(self) -> list[UserTurn]:
         """The case's own arguments and approval hold for each turn, and its attachments go with
         the first."""
-        chain = self.conversation_chain or (ChainTurn(user_input=self.user_input),)
         return [
             UserTurn(
                 turn.user_input,
@@ -145,8 +166,28 @@ class Case(Expectations):
                 self.approve if turn.approve is None else turn.approve,
                 turn.only_approves,
             )
-            for number, turn in enumerate(chain)
+            for number, turn in enumerate(self._script)
         ]
+
+    @property
+    def _script(self) -> tuple[ChainTurn, ...]:
+        if self.conversation_chain or (self.user and not (self.user_input or self.attachments)):
+            return self.conversation_chain
+        return (ChainTurn(user_input=self.user_input),)
+
+    @property
+    def outline(self) -> list[str]:
+        """What stands for the case in a list: its messages, and its simulated user's goal."""
+        return [*filter(None, self.messages), self.user.goal] if self.user else self.messages
+
+    def as_played(self, said: Sequence[str | None]) -> Self:
+        """With what its simulated user said as further turns. `said` has every turn's message."""
+        if self.user is None or not said:
+            return self
+        script = self._script
+        chain = (*script, *(SimulatedTurn(user_input=text or "") for text in said[len(script) :]))
+        opening = self.user_input or chain[0].user_input
+        return self.model_copy(update={"user_input": opening, "conversation_chain": chain})
 
     def locate(self, attachment: str) -> str:
         if is_url(attachment):

@@ -94,7 +94,7 @@ class CaseResult(Record):
 
 
 class JudgeRecord(Record):
-    """The judge of a run: what it was, and what it spent."""
+    """The judge of a run, or its simulated user: what it was, and what it spent."""
 
     model: str
     prompts: dict[str, str] = {}  # version by name
@@ -149,6 +149,7 @@ class Recheck(Record):
     model_calls: int = 0
     unpriced_calls: int = 0
     judge: JudgeRecord | None = None
+    simulated_user: JudgeRecord | None = None
     stopped: str | None = None  # why it ended early
 
     @property
@@ -216,6 +217,7 @@ class Run(Record):
     basis: Literal["judge", "rules"] = "rules"
     metrics: dict[str, int] = {}  # version by name
     judge: JudgeRecord | None = None
+    simulated_user: JudgeRecord | None = None
     dataset_hash: str = ""
     git_revision: str | None = None
     repeats: int = 1

@@ -20,6 +20,7 @@ from spanjury_evaluator.domain.text import clip
 from spanjury_evaluator.domain.values import as_list, dig
 from spanjury_evaluator.llm.completions import Completion
 from spanjury_evaluator.llm.errors import JudgeError, JudgeStopped
+from spanjury_evaluator.llm.model import Chat, Role
 from spanjury_evaluator.llm.refusals import classify, is_unsupported, named_option, retry_after
 from spanjury_evaluator.llm.throttle import Throttle
 
@@ -53,12 +54,12 @@ class _RateLimited(Exception):
 
 
 class Endpoint:
-    def __init__(self, model: str, settings: JudgeSettings) -> None:
-        self.model, self._settings = model, settings
+    def __init__(self, model: str, settings: JudgeSettings, role: Role) -> None:
+        self.model, self._settings, self._role = model, settings, role
         # What requests carry. It steps down as the endpoint refuses things. None is not sent.
         ours = settings.model_dump(include={"temperature", "response_format"})
         self.accepted: dict[str, Any] = settings.options | ours
-        base = _base_url(settings)
+        base = _base_url(settings, role)
         self.address = base._replace(path=base.path + _PATH).geturl()
         self._shown = f"{base.scheme}://{base.netloc.rpartition('@')[2]}{base.path}"  # no secret
         self._client = _client(
@@ -70,9 +71,8 @@ class Endpoint:
         self._refused = self._unanswered = 0
         self._limited_since: float | None = None
 
-    def request(self, system: str, user: str, schema: dict[str, Any]) -> bytes:
-        messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
-        body: dict[str, Any] = {"model": self.model, "messages": messages}
+    def request(self, chat: Chat, schema: dict[str, Any]) -> bytes:
+        body: dict[str, Any] = {"model": self.model, "messages": chat}
         body |= {name: value for name, value in self.accepted.items() if value is not None}
         if (form := body.pop("response_format")) != "text":
             body["response_format"] = {"type": form}
@@ -80,11 +80,11 @@ class Endpoint:
             body["response_format"][form] = {"name": "reply", "strict": True, "schema": schema}
         return orjson.dumps(body)
 
-    async def complete(self, system: str, user: str, schema: dict[str, Any]) -> Completion:
+    async def complete(self, chat: Chat, schema: dict[str, Any]) -> Completion:
         while True:
             async with self._throttle.slot():
                 try:
-                    return await self._with_retries(system, user, schema)
+                    return await self._with_retries(chat, schema)
                 except _RateLimited:
                     continue  # out of the slot, so that a smaller limit takes hold
 
@@ -95,14 +95,14 @@ class Endpoint:
     async def close(self) -> None:
         await self._client.close()
 
-    async def _with_retries(self, system: str, user: str, schema: dict[str, Any]) -> Completion:
+    async def _with_retries(self, chat: Chat, schema: dict[str, Any]) -> Completion:
         delays = list(RETRY_DELAYS)
         while True:
             self.check()
             sent = dict(self.accepted)
             try:
                 try:
-                    return self._read(await self._post(self.request(system, user, schema)))
+                    return self._read(await self._post(self.request(chat, schema)))
                 except openai.APIStatusError as error:
                     self._handle(error, sent)
             except _Again as trouble:
@@ -177,9 +177,10 @@ class Endpoint:
         elif refusal == "model":
             self._stop(
                 Phrase(
-                    "does not serve the model {model!r}; check SPANJURY_JUDGE_MODEL and "
+                    "does not serve the model {model!r}; check {variable} and "
                     "SPANJURY_JUDGE_BASE_URL ({reason})",
                     model=self.model,
+                    variable=self._role.variable,
                     reason=why,
                 )
             )
@@ -245,7 +246,7 @@ class Endpoint:
 
     def _stop(self, what: Phrase) -> NoReturn:
         self._stopped = self._stopped or Phrase(
-            "the judge at {url} {what}", url=self._shown, what=what
+            "the {role} at {url} {what}", role=self._role.name, url=self._shown, what=what
         )
         raise JudgeStopped(self._stopped)
 
@@ -255,11 +256,12 @@ class Endpoint:
         return clip(said.replace(key, "***") if len(key) >= 8 else said, 240)
 
 
-def _base_url(settings: JudgeSettings) -> SplitResult:
+def _base_url(settings: JudgeSettings, role: Role) -> SplitResult:
     url = variable("SPANJURY_JUDGE_BASE_URL") or settings.base_url or variable("OPENAI_BASE_URL")
     if not url and not variable(*_KEYS):
         raise UserError(
-            "the judge needs SPANJURY_JUDGE_API_KEY, or SPANJURY_JUDGE_BASE_URL for a local model"
+            "the {role} needs SPANJURY_JUDGE_API_KEY, or SPANJURY_JUDGE_BASE_URL for a local model",
+            role=role.name,
         )
     with suppress(ValueError, httpx2.InvalidURL):
         parts = urlsplit(str(httpx2.URL(url or "https://api.openai.com/v1")))

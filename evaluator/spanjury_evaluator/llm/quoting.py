@@ -22,7 +22,11 @@ def quote(data: Mapping[str, Any]) -> str:
     fields = given(data)
     if _MASKER.may_change(text := _as_json(fields)):
         text = _as_json(mask_values(fields))
-    return well_formed(_MARKER.sub(lambda marker: f"\\u{ord(marker[0]):04x}", text))
+    return well_formed(without_markers(text))
+
+
+def without_markers(text: str) -> str:
+    return _MARKER.sub(lambda marker: f"\\u{ord(marker[0]):04x}", text)
 
 
 def quote_call(name: str, arguments: Any) -> str:

@@ -1,4 +1,4 @@
-"""Finding the one JSON object that a model meant as its reply."""
+"""Finding what a model meant as its reply: one JSON object, or a simulated user's words."""
 
 import json
 import re
@@ -32,6 +32,11 @@ R = TypeVar("R", bound=Reply)
 _LANDMARK = re.compile(r'\{\s*"|</?think>')
 _END_OF_THOUGHT = "</think>"
 
+STOP = "###STOP###"
+_STOP = re.compile(r"[*`]{0,3}#{2,4} ?STOP\b(?: ?#{1,4})?[*`]{0,3}", re.IGNORECASE)
+_SPEAKER = re.compile(r"(?:user|customer|用户|顾客)\s?[:：]", re.IGNORECASE)
+_QUOTED = re.compile(r'"([^"]*)"|“([^“”]*)”')
+
 
 @cache
 def schema_of(kind: type[Reply]) -> dict[str, Any]:
@@ -49,6 +54,19 @@ def read_reply(text: str, kind: type[R]) -> R:
         return kind.model_validate(found[0])
     except ValidationError as error:
         raise BadReply(describe(error, most=2)) from None
+
+
+def read_utterance(text: str) -> tuple[str, bool]:
+    """The words, and whether they end the conversation."""
+    text = well_formed(text).rpartition(_END_OF_THOUGHT)[2].strip()
+    if not text or text.startswith("<think>"):
+        raise BadReply("it has no message")
+    words, *ending = (part.strip() for part in _STOP.split(text))
+    if speaker := _SPEAKER.match(words):
+        words = words[speaker.end() :].strip()
+    if quoted := _QUOTED.fullmatch(words):
+        words = quoted[1] or quoted[2] or ""
+    return words, bool(ending)
 
 
 def _objects(text: str) -> list[Any]:

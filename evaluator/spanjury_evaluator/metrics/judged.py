@@ -48,6 +48,9 @@ def multi_turn_completion(case: Case, trace: EvalTrace) -> Verdict | Question:
 def instruction_following(case: Case, trace: EvalTrace) -> Verdict | Question:
     if not labelled_anywhere(case, "constraints"):
         return not_applicable("The case states no constraints.")
+    if labelled_anywhere(case, "check_facts"):
+        fields = *EVIDENCE[1:], "answer", "reference", "constraints"
+        return no_answer(case, trace) or question("criteria", case, trace, *fields)
     return no_answer(case, trace) or question(
         "instruction_following", case, trace, "answer", "constraints"
     )

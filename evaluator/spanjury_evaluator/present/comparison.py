@@ -154,4 +154,8 @@ def recheck_spend(recheck: Recheck) -> Phrase:
         parts.append(Phrase("the judge made {n} calls", n=judge.calls))
         if judge.usd is not None:
             parts.append(Phrase("the judge spent {usd}", usd=show(judge.usd, "usd")))
+    if user := recheck.simulated_user:
+        parts.append(Phrase("the simulated user made {n} calls", n=user.calls))
+        if user.usd is not None:
+            parts.append(Phrase("the simulated user spent {usd}", usd=show(user.usd, "usd")))
     return Phrase("{facts}.", facts=joined("; ", parts))

@@ -27,7 +27,7 @@ def rows(run: FullRun) -> list[dict[str, Any]]:
             "repeat": result.repeat,
             "status": result.status,
             "reason": result.reason,
-            "input": result.case.messages[-1],
+            "input": result.case.outline[-1],
             "output": _answer(result.trace),
             **{name: result.cause and getattr(result.cause, name) for name in _CAUSE},
             **{name: _total(result.measures.cost, name) for name in _COSTS},
@@ -80,7 +80,7 @@ def as_html(run: FullRun) -> str:
 def _cells(result: CaseResult, view: RunView) -> tuple[object, ...]:
     cause, status = result.cause, title(view.case(result).status)
     why = (cause.module, cause.evidence) if cause else ("", result.reason)
-    return result.id, status, " / ".join(result.case.messages), *why
+    return result.id, status, " / ".join(result.case.outline), *why
 
 
 def _row(tag: str, cells: tuple[object, ...]) -> str:

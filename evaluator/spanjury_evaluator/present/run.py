@@ -215,10 +215,14 @@ class RunView:
             tiles.append(
                 Tile("agent", Phrase("Agent spend"), amount(summary.spend_usd, "usd"), note)
             )
-        if judge := self.run.judge:
-            counts = {"n": amount(judge.calls), "cached": amount(judge.cache_hits)}
-            note = Phrase("{n} calls, {cached} cached", **counts)
-            tiles.append(Tile("judge", Phrase("Judge spend"), amount(judge.usd, "usd"), note))
+        for name, heading, spent in (
+            ("judge", Phrase("Judge spend"), self.run.judge),
+            ("simulated_user", Phrase("Simulated user's spend"), self.run.simulated_user),
+        ):
+            if spent:
+                counts = {"n": amount(spent.calls), "cached": amount(spent.cache_hits)}
+                note = Phrase("{n} calls, {cached} cached", **counts)
+                tiles.append(Tile(name, heading, amount(spent.usd, "usd"), note))
         return tiles
 
     @property

@@ -8,17 +8,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from spanjury._replay.users import Ask
 from spanjury._replay.wire import Attempt, Script
 from spanjury.mocks import PASSTHROUGH
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.datasets.mock_files import parse_spec
-from spanjury_evaluator.domain.case import Case
+from spanjury_evaluator.domain.case import Case, UserTurn
 from spanjury_evaluator.domain.settings.agents import ReplaySettings
+from spanjury_evaluator.llm.model import Model
 from spanjury_evaluator.replay.inbox import Inbox
 from spanjury_evaluator.replay.mocks.delivery import Delivery, stop_for_strays, undecorated
 from spanjury_evaluator.replay.models.boundary import Boundary, Play, place_of
 from spanjury_evaluator.replay.models.intervention import Intervening, Intervention
 from spanjury_evaluator.replay.turnstile import Turnstile
+from spanjury_evaluator.replay.users import Conversation
 from spanjury_evaluator.system.targets import setup_errors
 
 RETRIED = ("timed_out", "transport_error")
@@ -32,16 +35,18 @@ class Connection(Protocol):
     async def load(self) -> set[str]:
         """Wait for the agent, and give the names of its decorated tools."""
 
-    async def play(self, script: Script, *, alone: bool) -> Attempt: ...
+    async def play(self, script: Script, ask: Ask | None, *, alone: bool) -> Attempt: ...
 
 
 def _turns(case: Case) -> list[dict[str, Any]]:
+    """The scripted ones, and last a blank one: what goes with a simulated user's words."""
     parts = (case, *case.conversation_chain)
+    blank = UserTurn("", case.arguments, (), case.approve, only_approves=False)
     expects_json = any(part.expected_json or part.expected_schema for part in parts)
     given = ("text", "arguments", "attachments", "approve")
     return [
         {"expects_json": expects_json, **{name: getattr(turn, name) for name in given}}
-        for turn in case.user_turns
+        for turn in (*case.user_turns, blank)
     ]
 
 
@@ -61,6 +66,7 @@ class CasePlayer:
     mocks: Mapping[str, Any]  # by case id
     biz_code: str | None
     boundary: Boundary
+    users: Model | None = None  # plays the simulated ones
 
     def __post_init__(self) -> None:
         self._slots = asyncio.Semaphore(self.limits.concurrency)
@@ -116,12 +122,18 @@ class CasePlayer:
     async def _attempt(self, case: Case, play: Play, alone: bool) -> Attempt:
         session_id, mocks = play.session_id, self.mocks.get(case.id)
         biz_code = case.biz_code or self.biz_code
-        script = Script(session_id, _turns(case), case.id, list(case.history), biz_code)
+        *turns, blank = _turns(case)
+        script = Script(session_id, turns, case.id, list(case.history), biz_code)
+        user = Conversation(self.users, case, play) if self.users and case.user else None
+        if user:
+            script.later_turns = blank
+            script.turns = turns or [blank | {"text": await user.opening()}]
         if mocks is not None and self.delivery.is_function:
             script.mocks = self.delivery.for_agent(parse_spec(mocks))
             script.import_paths = self.delivery.import_paths
         async with self.delivery.case(session_id, mocks, case.id) as script.headers:
-            attempt = await self.connection.play(script, alone=alone)
+            attempt = await self.connection.play(script, user.next if user else None, alone=alone)
+        attempt.asked = user.said if user else case.messages
         if attempt.ending == "answered":
             await _last_replies(play)
         if play.is_disturbed:

@@ -15,6 +15,7 @@ from spanjury._replay.host import Host
 from spanjury._replay.player import OpenCase, Player
 from spanjury._replay.ready import ready_hook
 from spanjury._replay.reporter import Reporter
+from spanjury._replay.users import Ask
 from spanjury._replay.wire import Attempt, Script
 from spanjury._setup import diverted
 from spanjury.mocks import mockable_tools
@@ -32,6 +33,7 @@ from spanjury_evaluator.replay.models.proxy_link import borrowing_proxies
 from spanjury_evaluator.replay.models.serving import watching_here
 from spanjury_evaluator.replay.plan import Plan
 from spanjury_evaluator.replay.supervisor import Supervisor
+from spanjury_evaluator.replay.users import open_users
 from spanjury_evaluator.system.targets import is_url, load_target, setup_errors
 
 PORT_POLL_SECONDS = 0.5
@@ -56,8 +58,8 @@ class _InProcess:
     async def load(self) -> set[str]:
         return set(self.tools)
 
-    async def play(self, script: Script, *, alone: bool) -> Attempt:
-        return await self.player.play(script)
+    async def play(self, script: Script, ask: Ask | None, *, alone: bool) -> Attempt:
+        return await self.player.play(script, ask)
 
 
 @contextmanager
@@ -109,20 +111,28 @@ async def open_player(
     agent: ReachedAgent, plan: Plan, cases: Sequence[Case]
 ) -> AsyncIterator[CasePlayer]:
     mocks = _mocks_by_case(plan, cases)
-    with setup_errors():
-        tools = await agent.connection.load()
-    async with open_delivery(
-        list(mocks.values()),
-        decorated=tools,
-        env=os.environ | plan.setup.env,
-        agent_url=agent.url,
-        headers=agent.headers,
-        proxies=plan.request.mcp_proxies,
-    ) as delivery:
-        biz_code = plan.setup.biz_code
-        yield CasePlayer(
-            agent.connection, agent.inbox, plan.limits, delivery, mocks, biz_code, agent.boundary
-        )
+    async with open_users(plan, cases, agent.boundary.cassette) as users:
+        with setup_errors():
+            tools = await agent.connection.load()
+        async with open_delivery(
+            list(mocks.values()),
+            decorated=tools,
+            env=os.environ | plan.setup.env,
+            agent_url=agent.url,
+            headers=agent.headers,
+            proxies=plan.request.mcp_proxies,
+        ) as delivery:
+            biz_code = plan.setup.biz_code
+            yield CasePlayer(
+                agent.connection,
+                agent.inbox,
+                plan.limits,
+                delivery,
+                mocks,
+                biz_code,
+                agent.boundary,
+                users,
+            )
 
 
 def _http_agent(plan: Plan) -> Agent:

@@ -23,6 +23,7 @@ from spanjury_evaluator.replay.mocks.delivery import undecorated
 from spanjury_evaluator.replay.models.intervention import Intervention
 from spanjury_evaluator.replay.models.scoring import unanswered
 from spanjury_evaluator.replay.plan import Plan
+from spanjury_evaluator.replay.users import UserFailed
 
 NO_SPANS = (
     "No span of the agent came within %g s. Have it continue the request's `traceparent` and "
@@ -64,7 +65,13 @@ class Observer:
         The result is still pending, unless the model boundary could not answer its calls.
         """
         case, delivery = pending.case, self._player.delivery
-        *earlier, last = attempts = await self._player.play(case, pending.repeat, intervention)
+        try:
+            *earlier, last = attempts = await self._player.play(case, pending.repeat, intervention)
+        except UserFailed as failure:
+            play = failure.play
+            nothing = EvalTrace(session_id=play.session_id, complete=False)
+            unplayed = pending.model_copy(update={"session_id": play.session_id, "trace": nothing})
+            return unanswered(unplayed, failure.why, play)
         trace = await self._trace(last)
         if any(step.error == CUT_SHORT for turn in trace.turns for step in turn.steps):
             trace = _with_outcomes_unknown(trace, CUT_SHORT)
@@ -84,13 +91,14 @@ class Observer:
             trace = trace.model_copy(update={"earlier_attempts": tuple(before)})
         changes = {
             "session_id": last.session_id,
-            "trace": _as_said(trace, case, last),
+            "trace": _as_said(trace, last),
             "retries": sum(attempt.ending in RETRIED for attempt in earlier),
             "retried_usd": self._spend(before),
         }
         observed = pending.model_copy(update=changes)
         problem = self._player.boundary.problem_of(last, trace, is_remote=not delivery.is_function)
-        return unanswered(observed, problem) if problem else observed
+        play = self._player.boundary.plays[last.session_id]
+        return unanswered(observed, problem, play) if problem else observed
 
     async def _earlier_trace(self, attempt: Attempt) -> EvalTrace:
         trace = await self._trace(attempt)
@@ -186,11 +194,11 @@ def _with_outcomes_unknown(trace: EvalTrace, *errors: str | None) -> EvalTrace:
     return trace.model_copy(update={"turns": tuple(turns)})
 
 
-def _as_said(trace: EvalTrace, case: Case, attempt: Attempt) -> EvalTrace:
+def _as_said(trace: EvalTrace, attempt: Attempt) -> EvalTrace:
     if attempt.was_lost:
         return trace
     turns = []
-    for turn, asked, answer in zip(trace.turns, case.messages, attempt.answers, strict=False):
+    for turn, asked, answer in zip(trace.turns, attempt.asked, attempt.answers, strict=False):
         # An agent that has paused often has nothing to say, and its question is in the trace.
         is_paused = not answer and any(step.outcome == "paused" for step in turn.steps)
         answered = turn.output if turn.error or is_paused else answer

@@ -18,6 +18,7 @@ from typing import Any
 from spanjury._replay.address import VARIABLE
 from spanjury._replay.player import CANCELLED, out_of_time
 from spanjury._replay.turn import describe
+from spanjury._replay.users import Ask
 from spanjury._replay.wire import (
     PROTOCOL,
     Attempt,
@@ -57,8 +58,15 @@ class MissingSdk(SetupError):
 
 @dataclass
 class _InPlay:
+    ask: Ask | None
+    loop: asyncio.AbstractEventLoop
     began: float = field(default_factory=time.monotonic)
     outcome: Future[Attempt] = field(default_factory=Future)
+    waited: float = 0.0  # for its simulated user
+    waiting_since: float | None = None
+
+    def seconds_used(self, now: float) -> float:
+        return (self.waiting_since or now) - self.began - self.waited
 
 
 class WorkerProcess:
@@ -71,7 +79,7 @@ class WorkerProcess:
         # A call that ran out of time is still running there, and may be behind any later fault.
         self.has_stragglers = False
         self._lock = threading.Lock()
-        self._in_play: dict[str, _InPlay] = {}  # by session, oldest first
+        self._in_play: dict[str, _InPlay] = {}  # by session
         self._heard, self._stalled, self._shared = time.monotonic(), 0.0, 0.0
         self._killed_for: BaseException | None = None
         self._keeper = self._launch(plan)
@@ -114,8 +122,8 @@ class WorkerProcess:
             except (OSError, ValueError) as error:
                 raise SetupError(f"cannot start {self.python}: {error}") from None
 
-    def begin(self, script: Script) -> "asyncio.Future[Attempt]":
-        in_play = _InPlay()
+    def begin(self, script: Script, ask: Ask | None) -> "asyncio.Future[Attempt]":
+        in_play = _InPlay(ask, asyncio.get_running_loop())
         with self._lock:
             if self.has_ended:  # a moment ago, so the agent has not seen this script
                 in_play.outcome.set_result(Attempt(script.session_id, "unsent"))
@@ -128,8 +136,8 @@ class WorkerProcess:
         """A worker keeps time limits itself, unless a call holds its interpreter."""
         now = time.monotonic()
         with self._lock:
-            oldest = next(iter(self._in_play.values()), None)
-        if oldest and now - oldest.began > self._timeout and now - self._heard > STALL_SECONDS:
+            longest = max((each.seconds_used(now) for each in self._in_play.values()), default=0)
+        if longest > self._timeout and now - self._heard > STALL_SECONDS:
             self._kill(out_of_time(self._timeout))
 
     def close(self) -> None:
@@ -162,10 +170,34 @@ class WorkerProcess:
                 self._heard = now
                 if kind is not Frame.MESSAGE:
                     self._inbox.take(kind, payload)
-                elif message := json.loads(payload):
+                elif "answers" in (message := json.loads(payload)):
+                    in_play = self._in_play[message["session"]]
+                    in_play.waiting_since = now
+                    in_play.loop.call_soon_threadsafe(self._ask_user, in_play, message)
+                elif message:
                     self._take(message)
         finally:
             self._end(self._exit_status())
+
+    def _ask_user(self, in_play: _InPlay, message: dict[str, Any]) -> None:
+        def reply(said: asyncio.Future[str | None]) -> None:
+            now = time.monotonic()
+            in_play.waited += now - (in_play.waiting_since or now)
+            in_play.waiting_since = None
+            if said.cancelled() or in_play.outcome.done():
+                return
+            if error := said.exception():
+                in_play.outcome.set_exception(error)
+            else:
+                self._send({"session": message["session"], "said": said.result()})
+
+        assert in_play.ask
+        asking = asyncio.ensure_future(in_play.ask(message["answers"]))
+        asking.add_done_callback(reply)
+        # The worker may be lost meanwhile, or the run cancelled.
+        in_play.outcome.add_done_callback(
+            lambda _: asking.done() or in_play.loop.call_soon_threadsafe(asking.cancel)
+        )
 
     def _take(self, message: dict[str, Any]) -> None:
         outcome: Future[Any] = self.tools

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from pathlib import Path
 
+from spanjury._replay.users import Ask
 from spanjury._replay.wire import HEARTBEAT_SECONDS, Attempt, MissingModule, Script, SetupError
 from spanjury_evaluator.replay.inbox import Inbox
 from spanjury_evaluator.replay.interpreters import interpreters
@@ -44,7 +45,7 @@ class Supervisor:
             self._watchdog = asyncio.create_task(self._watch())
             return set(tools)
 
-    async def play(self, script: Script, *, alone: bool) -> Attempt:
+    async def play(self, script: Script, ask: Ask | None, *, alone: bool) -> Attempt:
         """Whatever befalls the worker while a script plays alone is that script's doing."""
         async with self._entrance:
             if alone and self._playing:
@@ -53,7 +54,7 @@ class Supervisor:
                 await asyncio.to_thread(self._worker.close)
                 self._start(self._worker.python)
                 await asyncio.wrap_future(self._worker.tools)
-            self._playing.add(attempt := self._worker.begin(script))
+            self._playing.add(attempt := self._worker.begin(script, ask))
             attempt.add_done_callback(self._playing.discard)
             if alone:
                 return await attempt

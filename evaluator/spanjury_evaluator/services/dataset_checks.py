@@ -57,6 +57,8 @@ def _scoring(case: Case) -> Iterator[str]:
     parts = (case, *case.conversation_chain)
     if case.user_input not in case.messages:
         yield "its userInput is never sent: with a conversationChain, only the turns are"
+    if case.user and len(case.user_turns) >= case.user.max_turns:
+        yield "its simulated user never speaks: maxTurns counts the scripted turns too"
     if any(labels.labels("expected_route") and not labels.expected_route for labels in parts):
         yield "expectedRoute is null, which expects no route; leave the key out if it is unlabelled"
     if case.type is DatasetType.TOOL_CALL:

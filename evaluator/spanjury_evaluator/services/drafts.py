@@ -132,7 +132,8 @@ class Drafts:
 
 def _situation(case: Case, mocks: dict[str, Any] | None) -> str:
     """What the user says, whatever its case and punctuation, and what the tools reply."""
-    said = [fold(message) or message for message in case.messages]
+    said = [fold(message) or message for message in case.outline]
+    said += [fold(case.user.persona or "")] if case.user else []
     said += [abridged(file) for turn in case.user_turns for file in turn.attachments]
     return hashlib.sha256(json.dumps([said, mocks], sort_keys=True).encode()).hexdigest()[:12]
 

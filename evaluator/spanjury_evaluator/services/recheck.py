@@ -136,6 +136,7 @@ def _with_round(recheck: Recheck, positions: Sequence[int], played: FullRun) -> 
     for position, result in zip(positions, played.cases, strict=True):
         plays[position] += Plays.of([result.status])
     spent = [usd for usd in (recheck.spend_usd, played.summary.spend_usd) if usd is not None]
+    user = played.simulated_user
     return Recheck(
         base_id=recheck.base_id,
         plays=plays,
@@ -143,6 +144,7 @@ def _with_round(recheck: Recheck, positions: Sequence[int], played: FullRun) -> 
         model_calls=recheck.model_calls + played.summary.model_calls,
         unpriced_calls=recheck.unpriced_calls + played.summary.unpriced_calls,
         judge=played.judge.after(recheck.judge) if played.judge else recheck.judge,
+        simulated_user=user.after(recheck.simulated_user) if user else recheck.simulated_user,
         stopped=None if played.status == "done" else played.message or played.status,
     )
 

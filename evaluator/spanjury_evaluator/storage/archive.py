@@ -233,7 +233,7 @@ def _result_row(run_id: str, result: CaseResult) -> dict[str, object]:
         "Status": result.status,
         "Cause": blamed(result.cause) if result.cause else "",
         "Scene": result.case.scene or "",
-        "Text": "\n".join([result.id, *result.case.messages, *answers, *evidence]),
+        "Text": "\n".join([result.id, *result.case.outline, *answers, *evidence]),
         "Body": result.model_dump_json(exclude={"trace"}),
         "Trace": trace.model_dump_json(exclude_computed_fields=True) if trace else "null",
     }

@@ -19,6 +19,7 @@ from spanjury._replay.open_spans import open_spans
 from spanjury._replay.ready import ReadyHook
 from spanjury._replay.threads import AgentThreads, Starved
 from spanjury._replay.turn import TurnCall, describe
+from spanjury._replay.users import Ask, AskedUser, ScriptedUser
 from spanjury._replay.wire import Attempt, Ending, Script, SetupError
 from spanjury._steps.functions import NoFunction, replace_functions
 from spanjury.mock_wire import CASE
@@ -59,8 +60,8 @@ class Player:
     def close(self) -> None:
         self._threads.close()
 
-    async def play(self, script: Script) -> Attempt:
-        messages = self._prepare(script)
+    async def play(self, script: Script, ask: Ask | None = None) -> Attempt:
+        user = self._prepare(script, ask)
         attempt, turns = Attempt(script.session_id), list[TurnCall]()
         mocks = None if script.mocks is None else Mocks(script.mocks)
         case = self._cases[script.session_id] = OpenCase(mocks)
@@ -70,7 +71,7 @@ class Player:
             if self._agent.url is None:
                 stack.enter_context(mocks.active() if mocks else real_tools())
             try:
-                await self._converse(messages, turns)
+                await self._converse(user, turns)
                 attempt.ending = _ending(turns[-1].error)
             except Starved:
                 attempt.ending = "starved"
@@ -85,8 +86,8 @@ class Player:
             attempt.passed = sorted(mocks.passed)
         return attempt
 
-    def _prepare(self, script: Script) -> list[Message]:
-        """The case's messages, once it is sure that all of the case can be given to the agent."""
+    def _prepare(self, script: Script, ask: Ask | None) -> ScriptedUser:
+        """The case's user, once it is sure that all of the case can be given to the agent."""
         start = Message("", script.session_id, script.history, script.biz_code, script.headers)
         messages = [replace(start, **turn) for turn in script.turns]
         messages = [replace(m, attachments=[*map(Attachment, m.attachments)]) for m in messages]
@@ -99,17 +100,23 @@ class Player:
                 self._agent.check(message)
         except SetupError as error:
             raise SetupError(f"case {script.name}: {error}") from None
-        return messages
+        if ask is None or script.later_turns is None:
+            return ScriptedUser(messages)
+        return ScriptedUser(messages, AskedUser(ask, replace(start, **script.later_turns)))
 
-    async def _converse(self, messages: list[Message], turns: list[TurnCall]) -> None:
+    async def _converse(self, user: ScriptedUser, turns: list[TurnCall]) -> None:
+        """Only the agent's turns count against its time."""
+        messages = user.messages
         history, held = list(messages[0].history), dict[str, Any]()
         seconds_left = self._timeout
         # A case's `approve` may stand on all of its turns, of which only one need pause.
-        owes_a_pause = not self._agent.takes_approval
+        # A simulated user may never come to the request that needs it.
+        owes_a_pause = not self._agent.takes_approval and user.then is None
         last_approval = max(
             (i for i, m in enumerate(messages) if m.approve is not None), default=-1
         )
-        for number, message in enumerate(messages):
+        while message := await user.speak([turn.answer for turn in turns]):
+            number = len(turns)
             # The agent may change what it is given.
             message = replace(message, history=deepcopy(history))
             pauses = Pauses(None if self._agent.takes_approval else message.approve, held)

@@ -48,6 +48,8 @@ class Script:
     mocks: dict[str, Any] | None = None  # None where the real tools may run
     import_paths: list[str] = field(default_factory=list)  # that any case of the run mocks
     headers: dict[str, str] = field(default_factory=dict)  # for a remote agent
+    # Where a simulated user goes on after the turns: the fields that go with each of its messages.
+    later_turns: dict[str, Any] | None = None
 
 
 Ending = Literal[
@@ -68,6 +70,7 @@ class Attempt:
     session_id: str
     ending: Ending = "answered"
     error: str | None = None
+    asked: list[str] = field(default_factory=list)  # the user's messages, which the run fills in
     # One of each for every turn that began.
     answers: list[str] = field(default_factory=list)
     trace_ids: list[int] = field(default_factory=list)

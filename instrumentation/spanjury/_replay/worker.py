@@ -11,6 +11,7 @@ import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -77,10 +78,17 @@ async def _play_all(
     """Until the run has no more to send. The scripts still in play are then cancelled."""
     loop, ended = asyncio.get_running_loop(), asyncio.Event()
     playing: set[asyncio.Task[None]] = set()
+    asked: dict[str, asyncio.Future[str | None]] = {}  # of simulated users, by session
+
+    async def ask(session: str, answers: list[str]) -> str | None:
+        asked[session] = loop.create_future()
+        channel.tell(session=session, answers=answers)
+        return await asked[session]
 
     async def play(script: Script) -> None:
         try:
-            channel.tell(session=script.session_id, attempt=vars(await player.play(script)))
+            attempt = await player.play(script, partial(ask, script.session_id))
+            channel.tell(session=script.session_id, attempt=vars(attempt))
         except SetupError as error:
             channel.tell(session=script.session_id, fault=str(error))
         except Exception as error:
@@ -88,7 +96,10 @@ async def _play_all(
             channel.tell(session=script.session_id, fault=f"the worker failed: {error!r}")
 
     def begin(payload: bytes) -> None:
-        playing.add(task := loop.create_task(play(Script(**json.loads(payload)))))
+        if "said" in (message := json.loads(payload)):
+            asked.pop(message["session"]).set_result(message["said"])
+            return
+        playing.add(task := loop.create_task(play(Script(**message))))
         task.add_done_callback(playing.discard)
 
     def listen() -> None:

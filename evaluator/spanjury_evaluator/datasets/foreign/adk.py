@@ -32,7 +32,7 @@ def is_old_session(record: Fields) -> bool:
 def from_eval_case(record: Fields) -> Fields:
     if has(record, "expectedToolUse"):
         return _old_turn(record)
-    refuse(record, "conversationScenario", "finalSessionState")
+    refuse(record, "finalSessionState")
     take(record, "creationTimestamp")
     turns = [_old_turn(turn) for turn in objects_in(take(record, "data"), "data")]
     turns += map(_turn, objects_in(take(record, "conversation"), "conversation"))
@@ -41,13 +41,25 @@ def from_eval_case(record: Fields) -> Fields:
         turns.append(_turn({"user_content": prompt, "final_response": reference}))
     fields = {"id": take(record, "evalId", "evalCaseId") or take(record, "name")}
     fields |= turns[0] if len(turns) == 1 else {"conversationChain": turns}
+    if scenario := object_in(take(record, "conversationScenario"), "conversation_scenario"):
+        fields |= _simulated(scenario)
     if rubrics := _rubrics(record):
-        fields["constraints"] = [*fields.get("constraints", ()), *rubrics]
+        fields |= {"constraints": [*fields.get("constraints", ()), *rubrics], "checkFacts": True}
     session = object_in(take(record, "sessionInput", "initialSession"), "session_input")
     refuse(session, "events")
     if state := take(session, "state"):
         fields["arguments"] = {"state": state}
     return fields | record
+
+
+def _simulated(scenario: Fields) -> Fields:
+    persona = take(scenario, "userPersona")
+    if isinstance(persona, dict):
+        behaviours = objects_in(take(persona, "behaviors"), "behaviors")
+        ways = [way for each in behaviours for way in take(each, "behaviorInstructions") or ()]
+        persona = [text for text in (persona.get("description"), *ways) if text]
+    user = {"goal": take(scenario, "conversationPlan"), "persona": persona}
+    return {"userInput": take(scenario, "startingPrompt"), "user": user}
 
 
 def _turn(invocation: Fields) -> Fields:
@@ -57,7 +69,7 @@ def _turn(invocation: Fields) -> Fields:
         turn["attachments"] = files
     turn["referenceOutput"] = _text(_parts(take(invocation, "finalResponse")))
     if rubrics := _rubrics(invocation):
-        turn["constraints"] = rubrics
+        turn |= {"constraints": rubrics, "checkFacts": True}
     if (between := take(invocation, "intermediateData")) is None:
         return turn
     between = object_in(between, "intermediate_data")

@@ -58,6 +58,7 @@ def add_labels(fields: Fields, assertion: Fields) -> None:
             _add(fields, "referenceOutput", values.text(value))
         case rubric if rubric in _RUBRICS:
             _add(fields, "constraints", values.prose(value))
+            fields["checkFacts"] = True
         case "tool-call-f1" if plain(assertion.get("threshold")) in (None, 1):
             _add(fields, "expectedToolCalls", *_listed(value))
         case "not-trajectory:tool-used" if not isinstance(value, dict):

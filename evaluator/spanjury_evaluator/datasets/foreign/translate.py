@@ -20,7 +20,7 @@ from spanjury_evaluator.datasets.foreign.record import (
     structured,
     take,
 )
-from spanjury_evaluator.datasets.names import field_named, is_answer, is_users_own
+from spanjury_evaluator.datasets.names import GOALS, INPUTS, field_named, is_answer, is_users_own
 from spanjury_evaluator.domain.case import Case
 
 _MESSAGES = ("messages", "conversations")
@@ -62,12 +62,23 @@ def _golden(record: Fields) -> Fields:
     constraints = values.texts(take(demands, "must"))
     constraints += [f"Must not: {text}" for text in values.texts(take(demands, "mustNot"))]
     if constraints:
-        record["constraints"] = constraints
-    if has(record, "scenario", "expectedOutcome") and not any(
-        record.get(key_of(record, field) or "") for field in ("user_input", "conversation_chain")
-    ):
-        raise BadValue("a scenario needs a simulated user; write out its turns")
-    return record
+        record |= {"constraints": constraints, "checkFacts": True}
+    return _with_user(record)
+
+
+def _with_user(record: Fields) -> Fields:
+    """A table's `user.goal` columns, or a goal with no message, such as DeepEval's scenario."""
+    dotted = [key for key in record if key.lower().startswith("user.")]
+    user = {key[len("user.") :]: value for key in dotted if (value := record.pop(key)) is not None}
+    asked = (record.get(key_of(record, field) or "") for field in INPUTS)
+    is_silent = not user and not any(structured(value) for value in asked)
+    if is_silent and (goal := take(record, *GOALS)):
+        persona = take(record, "userDescription", "persona", "userPersona", "用户画像")
+        if isinstance(persona := structured(persona), dict):
+            persona = [f"{name}: {value}" for name, value in persona.items() if value]
+        user = {"goal": goal, "persona": persona, "maxTurns": take(record, "maxTurns", "最大轮数")}
+        record.pop(key_of(record, "conversation_chain") or "", None)
+    return record | {"user": user} if user else record
 
 
 def _with_messages(record: Fields, notices: Notices) -> Fields:

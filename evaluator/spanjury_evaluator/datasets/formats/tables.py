@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 from spanjury_collector.phrases import Phrase, at
 from spanjury_evaluator.datasets.formats.source import MAX_BYTES, Document, KeyPath, Unreadable
 from spanjury_evaluator.datasets.names import (
+    GOALS,
+    INPUTS,
     PROMPTFOO_COLUMN,
     field_named,
     fold,
@@ -26,7 +28,6 @@ from spanjury_evaluator.domain.case import Case, ChainTurn
 HEADER_WITHIN = 50  # rows
 NO_HEADER = Phrase("no header row with a userInput column was found")
 
-_INPUTS = {"user_input", "conversation_chain"}
 # Fields that a cell spells in a way of its own.
 _CELL_READERS: dict[str | None, Callable[[str], Any]] = {
     "expected_contains": keyword_lines,
@@ -35,7 +36,9 @@ _CELL_READERS: dict[str | None, Callable[[str], Any]] = {
     "expected_document_ids": keyword_lines,
     "approve": approval_in,
 }
-_OTHER_INPUTS = re.compile(r"(?i)messages|conversations|inputs|inputs?[._][\w.]{1,60}")
+_OTHER_INPUTS = re.compile(
+    r"(?i)messages|conversations|inputs|inputs?[._][\w.]{1,60}|user\.goal|" + "|".join(GOALS)
+)
 # DeepEval and Ragas write these even where they are empty.
 _OTHER_LABELS = ("expectations", "expectedlabels", "rubrics", "referencetopics")
 _BLANKS = {"-", "--", "/", "\\", "—", "——", "–", "－", "／"}  # typed for "does not apply"
@@ -111,14 +114,14 @@ def _best_header(text: str, delimiter: str) -> int:
 def _header_score(row: Row) -> int:
     cells = [cell.strip() for cell in row.cells if isinstance(cell, str)]
     fields = {field_named(Case, cell) for cell in cells} - {None}
-    return len(fields) + (1 if fields & _INPUTS else 2 * _is_foreign(cells))
+    return len(fields) + (1 if fields & INPUTS else 2 * _is_foreign(cells))
 
 
 def _is_foreign(columns: list[str]) -> bool:
     """Whether another tool wrote the table, so that its reader must find the user's message."""
     if any(map(PROMPTFOO_COLUMN.fullmatch, columns)):
         return True
-    has_input = any(_field(column) in _INPUTS for column in columns)
+    has_input = any(_field(column) in INPUTS for column in columns)
     return not has_input and any(map(_OTHER_INPUTS.fullmatch, columns))
 
 
@@ -155,7 +158,7 @@ def parse_table(rows: Sequence[Row], sheet: str | None = None) -> Iterator[Docum
         except Unreadable as fault:
             yield fault
     fields = [field for field in map(_field, columns) if field not in (None, "notes")]
-    if (is_foreign or _INPUTS.intersection(fields)) and len(fields) == len(set(fields)):
+    if (is_foreign or INPUTS.intersection(fields)) and len(fields) == len(set(fields)):
         yield from _join_turns(records, columns)
     elif not faults:
         yield Unreadable("there is no userInput column", header.line)
@@ -172,9 +175,8 @@ def _field(column: str) -> str | None:
 def _is_read(column: str, is_foreign: bool) -> bool:
     if not column or is_remark(column):
         return False
-    return bool(
-        is_foreign or _field(column) or is_users_own(column) or fold(column) in _OTHER_LABELS
-    )
+    is_label = _field(column) or fold(column) in _OTHER_LABELS or column.lower().startswith("user.")
+    return bool(is_foreign or is_label or is_users_own(column))
 
 
 def _header_faults(columns: list[str], line: int, is_foreign: bool) -> Iterator[Unreadable]:
@@ -213,7 +215,7 @@ def _values(columns: list[str], row: Row, known: set[str]) -> dict[str, Any]:
                 raise Unreadable(at(column, cell.phrase), row.line)
         elif not isinstance(cell, str):
             values |= {column: cell} if column in known else {}
-        elif not (cell := cell.strip()) or (cell in _BLANKS and _field(column) not in _INPUTS):
+        elif not (cell := cell.strip()) or (cell in _BLANKS and _field(column) not in INPUTS):
             continue
         elif column in known:
             values[column] = _CELL_READERS.get(_field(column), str)(cell)

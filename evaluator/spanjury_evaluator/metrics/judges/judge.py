@@ -2,12 +2,12 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import replace
 from functools import partial
 from hashlib import sha256
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from spanjury.masking import mask
@@ -19,16 +19,13 @@ from spanjury_evaluator.domain.run import JudgeRecord
 from spanjury_evaluator.domain.settings.judge import JudgeSettings
 from spanjury_evaluator.domain.verdict import Verdict
 from spanjury_evaluator.llm.cache import Cache
-from spanjury_evaluator.llm.completions import Completion, Spend
 from spanjury_evaluator.llm.errors import BadReply, JudgeError, JudgeStopped
+from spanjury_evaluator.llm.model import Chat, Model, Recorder, open_model
 from spanjury_evaluator.llm.quoting import language_of, quote
 from spanjury_evaluator.llm.replies import R, read_reply, schema_of
 from spanjury_evaluator.metrics.judges.prompts import FAILING_STEP, Prompt, builtin_prompts
 from spanjury_evaluator.metrics.judges.question import Question
 from spanjury_evaluator.metrics.rules.base import unscored, worded
-
-if TYPE_CHECKING:
-    from spanjury_evaluator.llm.endpoint import Endpoint
 
 __all__ = [
     "Judge",
@@ -45,17 +42,6 @@ T = TypeVar("T")
 MOST_CHARACTERS = 2_000_000  # of one prompt
 
 
-class Recorder(Protocol):
-    """A cassette, as the judge sees it."""
-
-    is_offline: bool
-
-    async def complete(
-        self, request: dict[str, Any], live: Callable[[], Awaitable[Completion]]
-    ) -> tuple[Completion, bool]:
-        """The reply, and whether it is a recorded one."""
-
-
 @asynccontextmanager
 async def open_judge(
     settings: JudgeSettings,
@@ -68,17 +54,10 @@ async def open_judge(
     if not (model := model or settings.model):
         yield None
         return
-    from spanjury_evaluator.llm.endpoint import Endpoint
-
-    if recorder and recorder.is_offline:  # it is never called, so it needs no address or key
-        settings = settings.model_copy(update={"base_url": "http://localhost"})
-    endpoint = Endpoint(model, settings)
-    try:
+    async with open_model(model, settings, prices or Prices(), recorder) as opened:
         # What the cache answered would be missing from a cassette.
         with closing(Cache(make_home() if settings.cache and not recorder else None)) as cache:
-            yield Judge(endpoint, cache, settings, prices or Prices(), recorder)
-    finally:
-        await endpoint.close()
+            yield Judge(opened, cache, settings)
 
 
 @asynccontextmanager
@@ -109,19 +88,11 @@ def prompts_in_use(settings: JudgeSettings) -> dict[str, Prompt]:
 
 
 class Judge:
-    def __init__(
-        self,
-        endpoint: "Endpoint",
-        cache: Cache,
-        settings: JudgeSettings,
-        prices: Prices,
-        recorder: Recorder | None = None,
-    ) -> None:
-        self._recorder = recorder
-        self._endpoint, self._cache, self._settings = endpoint, cache, settings
+    def __init__(self, model: Model, cache: Cache, settings: JudgeSettings) -> None:
+        self._model, self._cache, self._settings = model, cache, settings
+        self._endpoint = endpoint = model.endpoint
         self._prompts = prompts_in_use(settings)
         self._versions = {name: prompt.version for name, prompt in self._prompts.items()}
-        self._spend, self._cache_hits = Spend(endpoint.model, prices), 0
         self._asking: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
         # An earlier run may have learnt that this endpoint refuses some of these settings.
         self._lesson = self._key("", "", {})
@@ -166,7 +137,7 @@ class Judge:
             if kept := self._cache.get(self._key(system, user, schema)):
                 with suppress(BadReply):
                     result = read(read_reply(kept, kind))
-                    self._cache_hits += 1
+                    self._model.cache_hits += 1
                     return result
             try:
                 reply, result = await self._call(system, user, kind, read)
@@ -189,39 +160,19 @@ class Judge:
         return self._settings.suggest
 
     def record(self) -> JudgeRecord:
-        spend, accepted = self._spend, self._endpoint.accepted
-        return JudgeRecord(
-            model=spend.model,
-            prompts={name: each for name, each in self._versions.items() if name != FAILING_STEP},
-            settings={n: v for n, v in accepted.items() if v is not None or n == "temperature"},
-            calls=spend.calls,
-            cache_hits=self._cache_hits,
-            input_tokens=spend.input_tokens,
-            output_tokens=spend.output_tokens,
-            usd=spend.usd,
-        )
+        prompts = {name: each for name, each in self._versions.items() if name != FAILING_STEP}
+        return self._model.record().model_copy(update={"prompts": prompts})
 
     async def _call(
         self, system: str, user: str, kind: type[R], read: Callable[[R], T]
     ) -> tuple[R, T]:
-        live = partial(self._endpoint.complete, system, user, schema_of(kind))
-        if self._recorder:
-            messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
-            asked = {"model": self._endpoint.model, "messages": messages}
-            chosen = {"temperature": self._settings.temperature, **self._settings.options}
-            completion, was_recorded = await self._recorder.complete(chosen | asked, live)
-        else:
-            completion, was_recorded = await live(), False
-        if was_recorded:
-            self._cache_hits += 1
-        else:
-            self._spend.add(completion)
+        completion = await self._model.complete(_chat(system, user), schema_of(kind))
         reply = read_reply(completion.text(system + user), kind)
         return reply, read(reply)
 
     def _key(self, system: str, user: str, schema: dict[str, object]) -> bytes:
         """The address and the whole request: nothing else can bear on the reply."""
-        request = self._endpoint.request(system, user, schema)
+        request = self._endpoint.request(_chat(system, user), schema)
         return sha256(self._endpoint.address.encode() + request).digest()
 
     def _keep(self, key: bytes, reply: str) -> None:
@@ -229,3 +180,7 @@ class Judge:
         if self._learnt != self._endpoint.accepted:
             self._learnt = dict(self._endpoint.accepted)
             self._cache.put(self._lesson, json.dumps(self._learnt))
+
+
+def _chat(system: str, user: str) -> Chat:
+    return [{"role": "system", "content": system}, {"role": "user", "content": user}]

@@ -47,6 +47,8 @@ def transcript(case: Case, trace: EvalTrace, *fields: str) -> dict[str, Any]:
         for number, (said, turn) in enumerate(zip(inputs(case, trace), trace.turns, strict=True), 1)
     ]
     own = written_labels(case, fields)
+    if case.user and "answer" in fields:
+        own["users_goal"] = case.user.goal
     if case.history:
         own["earlier_messages"] = _history(case)
     # What the first turn's model was given holds the system prompt, and no answer of its own.

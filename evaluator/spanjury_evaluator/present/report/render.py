@@ -134,6 +134,7 @@ def _facts(run: FullRun) -> dict[Phrase, object]:
         Phrase("Started"): f"{run.created_at:%Y-%m-%d %H:%M %Z}",
         Phrase("Scope"): run.scope,
         Phrase("Judge"): run.judge.model if run.judge else Phrase("None"),
+        Phrase("Simulated user"): run.simulated_user and run.simulated_user.model,
         Phrase("Repeats"): run.repeats > 1 and run.repeats,
         Phrase("Revision"): run.git_revision,
     }

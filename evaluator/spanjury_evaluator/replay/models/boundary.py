@@ -35,6 +35,12 @@ UNWATCHED = (
     "The agent started {name}. Any model call of that program is neither recorded nor replayed, "
     "unless it goes through `spanjury model-proxy`."
 )
+_CALLERS = {
+    "": Phrase("agent"),
+    "judge": Phrase("judge"),
+    "metric": Phrase("metric"),
+    "user": Phrase("simulated user"),
+}
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +61,7 @@ class Play:
     unfinished: int = 0  # calls whose replies are yet to be recorded or traced
     is_disturbed: bool = False  # a call came that may have been another case's
     problem: Phrase | None = None  # why it cannot be scored
+    user_failed: bool = False  # the problem is its simulated user's
 
     @property
     def diverged(self) -> int:
@@ -284,9 +291,7 @@ def missed(cassette: Cassette, place: Place, call: Call) -> Phrase:
     return Phrase(
         "The cassette lacks a call of the {caller}: {difference}. Nothing was sent. If the change "
         "is meant, run again with --record.",
-        caller={"": Phrase("agent"), "judge": Phrase("judge"), "metric": Phrase("metric")}.get(
-            call.by, call.by
-        ),
+        caller=_CALLERS.get(call.by, call.by),
         difference=cassette.why_missed(place, call),
     )
 

@@ -100,6 +100,9 @@ class Cassette:
         usual = {_USUAL_KEYS.get(endpoint, "OPENAI_API_KEY") for endpoint in endpoints}
         return self._held.key_variables | usual
 
+    def model_of(self, by: str) -> str | None:
+        return next((call.request.get("model") for call in self._all() if call.by == by), None)
+
     def expects_calls(self, case: str) -> bool:
         """False if the case was recorded with others, and its agent called no model."""
         own = self._held.groups.get((case, ""), ())

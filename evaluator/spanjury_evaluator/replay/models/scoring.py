@@ -21,6 +21,7 @@ from spanjury_evaluator.replay.models.cassette import Call, Cassette
 
 # The `primary` of a result that is unscored because its model calls could not be answered.
 BOUNDARY = "model_boundary"
+USER_FAILED = "simulated_user"  # and of one whose simulated user failed
 
 current_play: ContextVar[Play] = ContextVar("play")
 
@@ -72,7 +73,7 @@ async def score(
     finally:
         current_play.reset(token)
     if play.problem:
-        return unanswered(observed, play.problem)
+        return unanswered(observed, play.problem, play)
     is_providers = result.status == "fail" and result.cause and result.cause.origin == "provider"
     # Such a replay was retried in vain and says nothing of the agent. A real user was still failed.
     if (
@@ -84,6 +85,7 @@ async def score(
     return result
 
 
-def unanswered(observed: CaseResult, problem: Phrase) -> CaseResult:
-    ending = {"status": "unscored", "primary": BOUNDARY, "verdicts": {}, **worded(problem)}
+def unanswered(observed: CaseResult, problem: Phrase, play: Play) -> CaseResult:
+    primary = USER_FAILED if play.user_failed else BOUNDARY
+    ending = {"status": "unscored", "primary": primary, "verdicts": {}, **worded(problem)}
     return masked(observed.model_copy(update=ending))

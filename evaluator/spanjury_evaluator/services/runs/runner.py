@@ -20,6 +20,7 @@ from spanjury_evaluator.domain.run import (
     RunStatus,
     now,
 )
+from spanjury_evaluator.llm.model import Model
 from spanjury_evaluator.metrics.judges.judge import Judge, open_judge
 from spanjury_evaluator.replay.models.boundary import Boundary, open_boundary
 from spanjury_evaluator.replay.models.scoring import CassetteRecorder, score
@@ -55,7 +56,8 @@ class Runner:
         self.stop = threading.Event()
         self._judge: Judge | None = None
         self._earlier_judge = run.judge  # what a resumed run has spent so far
-        self._earlier_playback = run.playback
+        self._earlier_playback, self._earlier_user = run.playback, run.simulated_user
+        self._users: Model | None = None
         self._boundary = Boundary(None)
         self._observer: Observer | None = None
         self._unsaved: dict[int, CaseResult] = {}
@@ -112,6 +114,7 @@ class Runner:
             cases = [result.case for result in self.results if result.trace is None]
             player = await stack.enter_async_context(open_player(agent, self.plan, cases))
             self._observer = Observer(self.archive.store, self.plan, player)
+            self._users = player.users
         self._begin(scorer)
         self._is_set_up = True
         await self._score_pending(scorer)
@@ -209,6 +212,8 @@ class Runner:
             self._next_summary = started + 50 * (time.monotonic() - started)
         progress = {"finished": _count_finished(results), "judge": self._judge_record()}
         changes["playback"] = self._playback()
+        if self._users:
+            changes["simulated_user"] = self._users.record().after(self._earlier_user)
         self.run = self.run.model_copy(update={**changes, **progress, "updated_at": now()})
         self.archive.save_results(self.run.id, list(map(_as_stored, unsaved.values())))
         self.archive.save(self.run)

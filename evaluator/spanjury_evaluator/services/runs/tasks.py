@@ -22,7 +22,7 @@ from spanjury_evaluator.domain.request import RunRequest, parse_request
 from spanjury_evaluator.domain.run import CaseResult, FullRun, Origin, Run, Worker
 from spanjury_evaluator.domain.settings.file import Settings
 from spanjury_evaluator.domain.trace import EvalTrace
-from spanjury_evaluator.replay.models.scoring import BOUNDARY
+from spanjury_evaluator.replay.models.scoring import BOUNDARY, USER_FAILED
 from spanjury_evaluator.replay.plan import Plan
 from spanjury_evaluator.services.runs.lock import StillRunning, locked
 from spanjury_evaluator.services.runs.planning import plan_run, resolve
@@ -104,8 +104,8 @@ def rescore(
     kept = {"id", "position", "repeat", "retries", "retried_usd", "session_id", "trace"}
     kept |= {"case", "case_hash", "verdicts"}  # a verdict stands where a mask now hides the answer
     results = [
-        result  # its trace is of an agent that was refused its model
-        if result.primary == BOUNDARY
+        result  # its trace is of an agent that was refused its model, or lost its user
+        if result.primary in (BOUNDARY, USER_FAILED)
         else CaseResult(**{name: value for name, value in result if name in kept})
         for result in archive.results(old.id, traces=True)
     ]
