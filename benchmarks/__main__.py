@@ -10,6 +10,7 @@ NAMES = (
     "indexer",
     "replay",
     "scoring",
+    "diagnosis.speed",
     "sampling",
     "issues",
     "importing",

@@ -204,3 +204,27 @@ def test_an_error_that_the_agent_recovered_from_does_not():
     assert turn_of(root, tool("stock", 3, 4, root, **FAILED), chat(5, 6, root)).error is None
     assert turn_of(root, chat(1, 2, root, **FAILED), chat(5, 6, root)).error is None
     assert turn_of(root, chat(1, 2, root), span("cache", 3, 4, root, **FAILED)).error is None
+
+
+@pytest.mark.parametrize(
+    ("tool", "result", "is_error"),
+    [
+        ("return_items", "Sale items cannot be returned.", True),
+        ("get_return_policy", "Sale items cannot be returned.", False),
+        ("refund_policy", "Sale items cannot be refunded.", False),
+        ("查询退款政策", "生鲜商品无法退货。", False),
+        ("get_schedule", "Dr. Li is busy on Monday.", False),
+        ("book_search", "The Problem of Pain", False),
+        ("send_email", "Email 'Error report' is on its way", False),
+        ("create_ticket", "Ticket T-12: printer error", False),
+        ("create_ticket", "Service unavailable", True),
+        ("get_ticket", "Database connection failed for the customer since Monday", False),
+        ("get_order", "Database connection failed", True),
+        ("faq", "Locked out? Wait five minutes and try again later.", False),
+        ("think", "The request failed, so I should retry later.", False),
+    ],
+)
+def test_a_sentence_about_a_failure_is_an_error_only_from_a_tool_that_failed(
+    tool, result, is_error
+):
+    assert bool(error_in_result(result, tool)) == is_error

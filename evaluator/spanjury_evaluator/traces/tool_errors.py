@@ -1,7 +1,7 @@
 """Tell a tool's error from its data, where the tool returned the error and raised nothing.
 
-Only the shape of the whole result counts. A record may be about a failure, such as a declined
-payment or a line of a log, and the call that fetched it still succeeded.
+The shape of the whole result counts, and the wording of a short sentence. A record may be about a
+failure, such as a declined payment, and the call that fetched it still succeeded.
 """
 
 import ast
@@ -59,7 +59,7 @@ _OUTAGE_TEXT = re.compile(
           |temporarily\ unavailable)
       | (?:we\ |i\ )?(?:could\ not|couldn.t|(?:are\ |were\ |was\ )?unable\ to|cannot)
         \ (?:connect|reach|complete|process|save|update|write|cancel|execute|perform|submit|book)
-      | .{0,150}(?:(?:try\ again|retry)\ (?:later|in|after|shortly)
+      | [^?？]{0,150}(?:(?:try\ again|retry)\ (?:later|in|after|shortly)
                |请?稍后(?:再|重)试|请重试)
       | [\u4e00-\u9fff]{0,6}(?:系统|服务器?|数据库|接口|网络|请求|连接|调用|操作|查询|网关)
         [\u4e00-\u9fff]{0,4}
@@ -75,6 +75,20 @@ _CHANGES = re.compile(
         (?![a-z]) | 提交|取消|修改|创建|删除|退款|发送|预订""",
     re.VERBOSE,
 )
+# These only tell of a change, as `get_refund` and `return_policy` do.
+_READS = re.compile(
+    r"""(?:^|[_.-])(?:get|find|search|list|look_?up|query|fetch|read|check|show|view|policy|policies
+        |rules?|rates?|status|info|details?|history|faq|eligibility|options|fees?)(?![a-z])
+      | 查|搜索|获取|政策|规则""",
+    re.VERBOSE,
+)
+# These pass on somebody's words, which may well be about a failure.
+_QUOTES = re.compile(
+    r"""(?:^|[_.-])(?:tickets?|issues?$|incidents?|logs?|notes?|comments?|think|translate|summari[sz]e
+        |health|(?:service|system|server)_status)(?![a-z]) | 工单|日志|翻译""",
+    re.VERBOSE,
+)
+_QUOTATION = re.compile(r"""(?<!\w)'[^']+'(?!\w)|"[^"]+"|“[^”]+”""")
 _VERDICT = re.compile(
     r"""(?P<fine>\b(?:0|no|without)\ (?:errors?|fail|problem)|无(?:异常|错误)
           | (?:user|customer)\ (?:denied|rejected|refused)|用户拒绝)
@@ -122,26 +136,36 @@ _ENVELOPE = {
 
 def error_in_result(result: str, tool: str = "") -> str | None:
     """The error that a tool's result reports, or None if the result is data."""
-    if error := _error_in(result, _MOST_WRAPPERS):
-        return error
-    verdict = _VERDICT.search(result) if _is_short_prose(result) and _CHANGES.search(tool) else None
-    return result.strip() if verdict and verdict["failure"] else None
+    return _error_in(result, _MOST_WRAPPERS, tool)
 
 
-def _error_in(value: Any, depth: int) -> str | None:
+def _tells_of_failure(sentence: str, tool: str, *, is_whole: bool) -> bool:
+    quotes, changes = _QUOTES.search(tool), _CHANGES.search(tool) and not _READS.search(tool)
+    if _OUTAGE_TEXT.match(sentence):
+        return bool(changes or not quotes)
+    if quotes or not (changes and is_whole):
+        return False
+    verdict = _VERDICT.search(_QUOTATION.sub("", sentence))
+    return bool(verdict and verdict["failure"])
+
+
+def _error_in(value: Any, depth: int, tool: str) -> str | None:
     if not depth:
         return None
     if isinstance(value, str):
         text = value.strip()
         if _ERROR_TEXT.match(text):
             return None if len(_LOG_LINE.findall(text)) > 1 else _without_traceback(text)
-        if _MCP_REPR.match(text) or (_is_short_prose(text) and _OUTAGE_TEXT.match(text)):
+        is_whole = depth == _MOST_WRAPPERS
+        if _MCP_REPR.match(text) or (
+            _is_short_prose(text) and _tells_of_failure(text, tool, is_whole=is_whole)
+        ):
             return text
         value = _parsed(text)
         if isinstance(value, str):  # JSON is sometimes encoded twice.
-            return None if value is text else _error_in(value, depth - 1)
+            return None if value is text else _error_in(value, depth - 1, tool)
     if isinstance(value, list):  # Any list but that of one text block is a list of hits.
-        return _error_in(_block_text(value[0]), depth - 1) if len(value) == 1 else None
+        return _error_in(_block_text(value[0]), depth - 1, tool) if len(value) == 1 else None
     if not isinstance(value, dict):
         return None
     fields = {key.lower().replace("_", ""): each for key, each in value.items()}
@@ -149,7 +173,7 @@ def _error_in(value: Any, depth: int) -> str | None:
         return _reason(fields) or as_text(value)
     if fields.keys() <= _ENVELOPE and not fields.keys() & {"id", "title", "metadata", "timestamp"}:
         told = first(fields, _MESSAGES) if len(fields) == 1 else None  # as web frameworks reply
-        return _error_in(told or first(fields, _PAYLOADS[:-1]), depth - 1)
+        return _error_in(told or first(fields, _PAYLOADS[:-1]), depth - 1, tool)
     # Where a tool must return an object, its text goes under any one key.
     only = next(iter(value.values())) if len(value) == 1 else None
     return only if isinstance(only, str) and only.startswith(_PLAIN_ERRORS) else None
