@@ -28,7 +28,7 @@ def has(folded: str, value: str) -> bool:
     value = fold(value).lstrip("#")
     if not value[:1].isdecimal():
         return mentions(folded, value)
-    if _whole_number(value).search(folded):
+    if value in folded and _whole_number(value).search(folded):  # compiling it is slow
         return True
     # The slower search also finds "1,000.50" for 1000.5.
     may_be_respelt = "." in value or "," in value or (value[3:4].isdecimal() and "," in folded)

@@ -1,8 +1,8 @@
 """Telling ids from other values, and finding one text's echo in another."""
 
 import re
-from collections.abc import Iterator
-from functools import cache, partial
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from spanjury_evaluator.domain.text import fold, leaves
@@ -73,15 +73,18 @@ def record_of(text: str, value: str) -> set[str]:
     return set()
 
 
-def echoes(text: str, *sources: str) -> bool:
+def echoes(texts: Iterable[str], sources: Iterable[str]) -> bool:
     """Whether a folded text shares a run of words with a source, or has all of a shorter one."""
-    spoken = cache(partial(_runs, _WORDS.findall(text)))
+    wanted: dict[int, set[tuple[str, ...]]] = defaultdict(set)  # by length
     for words in filter(None, map(_WORDS.findall, sources)):
         size = min(_ECHO, len(words))
-        if not _runs(words, size).isdisjoint(spoken(size)):
-            return True
-    return False
+        wanted[size].update(_runs(words, size))
+    return any(
+        not runs.isdisjoint(_runs(words, size))
+        for words in map(_WORDS.findall, texts)
+        for size, runs in wanted.items()
+    )
 
 
-def _runs(words: list[str], size: int) -> set[tuple[str, ...]]:
-    return set(zip(*(words[start:] for start in range(size)), strict=False))
+def _runs(words: list[str], size: int) -> Iterator[tuple[str, ...]]:
+    return zip(*(words[start:] for start in range(size)), strict=False)

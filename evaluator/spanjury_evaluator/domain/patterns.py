@@ -4,7 +4,8 @@ import math
 import re
 import time
 from collections.abc import Iterator
-from functools import lru_cache
+from contextvars import ContextVar
+from functools import cache, lru_cache
 from typing import Any
 
 from spanjury_collector.errors import BadValue
@@ -15,6 +16,7 @@ SCHEMA_SECONDS = 5.0
 MAX_REPEATS = 100_000
 
 _REPEAT = re.compile(r"(\)?)\{(\d{1,12})[,}]")
+_deadline = ContextVar[float]("deadline")  # of the check of a value against a schema
 
 
 @lru_cache(maxsize=1024)
@@ -90,6 +92,7 @@ def schema_fault(schema: dict[str, Any], value: Any) -> tuple[str, str] | None:
     # With `$schema`, a `$ref` to the top would switch back to the validator with no time limit.
     bare = {keyword: item for keyword, item in schema.items() if keyword != "$schema"}
     validator = _timed(_draft(schema))(bare, registry=Registry())
+    _deadline.set(time.thread_time() + SCHEMA_SECONDS)
     error = best_match(validator.iter_errors(value))
     return None if error is None else (error.json_path, error.message)
 
@@ -107,14 +110,13 @@ def _specification(schema: dict[str, Any], default: Any) -> Any:
     return specification_with(schema.get("$schema", ""), default=default)
 
 
+@cache
 def _timed(draft: Any) -> Any:
     """The draft's validator, with a time limit on each keyword that could take for ever."""
     from jsonschema import ValidationError, validators
 
-    deadline = time.thread_time() + SCHEMA_SECONDS
-
     def reference(validator: Any, target: str, value: Any, schema: Any) -> Any:
-        if time.thread_time() > deadline:
+        if time.thread_time() > _deadline.get():
             raise TimeoutError
         return draft.VALIDATORS["$ref"](validator, target, value, schema)
 

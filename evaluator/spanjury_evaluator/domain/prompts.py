@@ -1,6 +1,7 @@
 """What models were sent. Each prompt repeats the one before it, so a session's share one table."""
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
 from typing import Any, Generic, Self, TypeVar
 
 from pydantic import Field, model_validator
@@ -121,8 +122,7 @@ class PromptWriter:
     ) -> Prompt:
         """`tools` are JSON texts, each of one definition or of a list of them."""
         if tools not in self._tool_lists:
-            listed = (decoded(each) for text in tools for each in as_list(decoded(text)))
-            self._tool_lists[tools] = self._tools.add(list(filter(None, map(_definition, listed))))
+            self._tool_lists[tools] = self._tools.add(_definitions(tools))
         messages = [each.without_data() if each.attachments else each for each in messages]
         opening = 0
         while opening < len(messages) and messages[opening].role == "system":
@@ -135,6 +135,13 @@ class PromptWriter:
             tool_list=self._tool_lists[tools],
             table=self._table,
         )
+
+
+@lru_cache(maxsize=32)
+def _definitions(texts: tuple[str, ...]) -> tuple[ToolDefinition, ...]:
+    """An agent offers the same tools in session after session."""
+    listed = (decoded(each) for text in texts for each in as_list(decoded(text)))
+    return tuple(filter(None, map(_definition, listed)))
 
 
 def _definition(tool: Any) -> ToolDefinition | None:

@@ -25,7 +25,12 @@ _NUMBER_END = r"(?!\.?\d)"
 def fold(text: str) -> str:
     """Text without its case, width and choice of white space."""
     spaced = _LIST_COMMA.sub(", ", text) if "，" in text else text
-    return " ".join(unicodedata.normalize("NFKC", spaced).casefold().split())
+    return " ".join(normalized(spaced).casefold().split())
+
+
+def normalized(text: str) -> str:
+    """NFKC, in its two steps. In one, it takes ten times as long on Chinese with its commas."""
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFKD", text))
 
 
 def contains(folded: str, label: str) -> bool:

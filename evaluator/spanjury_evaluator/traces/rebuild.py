@@ -14,7 +14,7 @@ from spanjury_evaluator.domain.values import as_number
 from spanjury_evaluator.traces.orphans import adopt_orphans
 from spanjury_evaluator.traces.pauses import link_resumed_calls
 from spanjury_evaluator.traces.split import is_replayed, is_whole, own_spans, split_turns
-from spanjury_evaluator.traces.tree import Node, build_trees, logged_events, walk
+from spanjury_evaluator.traces.tree import Node, build_trees, logged_events, take_apart, walk
 from spanjury_evaluator.traces.turn.assemble import assemble
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def rebuild(session_id: str, telemetry: Telemetry, rules: TraceRules | None = No
     if logged:
         stored = {(span.trace_id, span.span_id) for span in telemetry.spans}
         events += [event for key in sorted(logged.keys() - stored) for event in logged[key]]
-    return EvalTrace(
+    trace = EvalTrace(
         session_id=session_id,
         complete=bool(nodes) and all(is_whole(top) for top in tops if top.parent is None),
         agent=_agent(nodes),
@@ -51,6 +51,8 @@ def rebuild(session_id: str, telemetry: Telemetry, rules: TraceRules | None = No
         loads=_loads(nodes),
         feedback=_feedback(events),
     )
+    take_apart(nodes)
+    return trace
 
 
 def read_traces(

@@ -79,6 +79,13 @@ def outermost(tops: Iterable[Node], wanted: Callable[[Node], bool]) -> list[Node
     return found
 
 
+def take_apart(nodes: Iterable[Node]) -> None:
+    """Without their cycles, trees are freed at once, and the garbage collector has little to do."""
+    for node in nodes:
+        node.parent = None
+        node.children.clear()
+
+
 def logged_events(logs: Iterable[Log]) -> dict[tuple[str, str], list[Event]]:
     """Distinct log records as events, by the trace and span that they belong to."""
     distinct = {_identity(log): log for log in logs}

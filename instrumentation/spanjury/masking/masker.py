@@ -10,6 +10,7 @@ from spanjury.masking.rules import (
     CREDENTIALS,
     PERSONAL_DATA,
     SECRET_PARTS,
+    Rule,
     is_secret_field,
     is_secret_name,
     name_for_parts,
@@ -34,7 +35,7 @@ class Masker:
     ) -> None:
         self._patterns = [re.compile(PERSONAL_DATA.get(pattern, pattern)) for pattern in patterns]
         self._rules = CREDENTIALS if credentials else ()
-        self._hints = _HINTS if credentials else []
+        self._hints = _HINTS if credentials else {}
         self._found = found
 
     def may_change(self, text: str) -> bool:
@@ -45,9 +46,8 @@ class Masker:
         return bool(self._rules) and is_secret_name(name)
 
     def __call__(self, text: str) -> str:
-        if not self.may_change(text):
-            return text
-        text = self._hide_credentials(text)
+        if self._rules and (hinted := _hinted_rules(text)):
+            text = self._hide_credentials(text, hinted)
         return in_values(text, self._hide_patterns) if self._patterns else text
 
     def field(self, name: str, text: str) -> str:
@@ -63,10 +63,8 @@ class Masker:
             self._found[mask] = unescaped(secret)
         return mask
 
-    def _hide_credentials(self, text: str) -> str:
-        hidden, lower = text, text.lower()
-        if not (hinted := [rule for rule in self._rules if rule.is_hinted(lower)]):
-            return text
+    def _hide_credentials(self, text: str, hinted: list[Rule]) -> str:
+        hidden = text
         for rule in hinted:
             hidden = rule.apply(hidden, self._hide)
         # Stray quotes in a key can lead a rule out of its JSON string. Value by value, they cannot.
@@ -118,14 +116,21 @@ def _folded(text: str) -> str:
     return text.encode(errors="replace").lower().decode("latin-1")
 
 
-_HINTS = list({_folded(hint): None for rule in CREDENTIALS for hint in rule.hints})
+_HINTS = {_folded(hint): hint for rule in CREDENTIALS for hint in rule.hints}
 _DEFAULT = Masker()
+
+
+def _hinted_rules(text: str) -> list[Rule]:
+    """The rules that may find a credential in the text."""
+    if not (found := list(filter(_folded(text).__contains__, _HINTS))):
+        return []
+    lower, present = text.lower(), {_HINTS[hint] for hint in found}
+    return [rule for rule in CREDENTIALS if rule.is_hinted(lower, present)]
 
 
 def may_have_secrets(text: str) -> bool:
     """A quick look, for JSON or prose, at whether anything in it is masked or may need to be."""
-    lower = text.lower() if _DEFAULT.may_change(text) else ""
-    return MASK in text or (bool(lower) and any(rule.is_hinted(lower) for rule in CREDENTIALS))
+    return MASK in text or bool(_hinted_rules(text))
 
 
 def mask(text: str) -> str:

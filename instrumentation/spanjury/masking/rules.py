@@ -1,7 +1,7 @@
 """How credentials and personal data are recognised in text."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -24,8 +24,9 @@ class Rule:
     after_hint: str = ""  # what must follow a hint that is also a common word
     replace: Callable[[re.Match[str], Hide], str] = _hide_secret
 
-    def is_hinted(self, lower: str) -> bool:
-        found = filter(lower.__contains__, self.hints)
+    def is_hinted(self, lower: str, present: Container[str]) -> bool:
+        """`present` are the hints that the text holds, of any rule."""
+        found = filter(present.__contains__, self.hints)
         return any(re.search(re.escape(hint) + self.after_hint, lower) for hint in found)
 
     def apply(self, text: str, hide: Hide) -> str:

@@ -77,24 +77,25 @@ def dropped_chunks(flow: Flow) -> Iterator[Finding]:
             continue
         search = next(search for search in searches if search.output)
         later = [call for call in flow.models[number] if call.start_ms > search.start_ms]
-        if later and not any(_may_quote(call, texts) for call in reversed(later)):
-            answer = searchable([flow.turns[number].output])
-            if not echoes(answer, *map(fold, texts)):
-                words = Phrase("No chunk that the search returned is in the model's input.")
-                own = [call for call in later if call.agent == search.agent] or [writer]
-                clue = Clue(flow.place(number, own[-1]), words)
-                yield Finding(
-                    "dropped_context", Module.RETRIEVAL, "code", (clue,), subject=own[-1].span_id
-                )
+        if later and not _may_quote(later, flow.turns[number].output, texts):
+            words = Phrase("No chunk that the search returned is in the model's input.")
+            own = [call for call in later if call.agent == search.agent] or [writer]
+            clue = Clue(flow.place(number, own[-1]), words)
+            yield Finding(
+                "dropped_context", Module.RETRIEVAL, "code", (clue,), subject=own[-1].span_id
+            )
 
 
-def _may_quote(call: ModelStep, texts: list[str]) -> bool:
-    if not (messages := whole_prompt(call)):
-        return True
-    contents = [message.content or "" for message in reversed(messages)]
-    if any(text[:_OPENING] in content for content in contents for text in texts[:3]):
-        return True
-    return echoes(searchable(contents), *map(fold, texts))
+def _may_quote(calls: list[ModelStep], answer: str | None, texts: list[str]) -> bool:
+    prompts = []
+    for call in reversed(calls):
+        if not (messages := whole_prompt(call)):
+            return True
+        contents = [message.content or "" for message in reversed(messages)]
+        if any(text[:_OPENING] in content for content in contents for text in texts[:3]):
+            return True
+        prompts.append(contents)
+    return echoes(map(searchable, [[answer or ""], *prompts]), map(fold, texts))
 
 
 def dropped_history(flow: Flow) -> Iterator[Finding]:

@@ -229,7 +229,7 @@ def _from_source(
             trusted = sources if not is_bare or held(flow, number, verdicts, "tool") else chunks
             if not has(asked, wrong) and (supplied := having(trusted, [wrong])):
                 return _misled(flow, found, supplied[0], wrong, values)
-    if quoted := next((said for said in chunks if echoes(answer, said.folded)), None):
+    if quoted := next((said for said in chunks if echoes([answer], [said.folded])), None):
         return _misled(flow, found, quoted, None, values)
     return _missed_knowledge(flow, found, values, chunks, verdicts) or _no_search(flow, found)
 

@@ -1,14 +1,13 @@
 """Ids, error codes and API or config names that the answer has and its sources lack."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from spanjury.masking import may_hide
 from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.domain.case import Case
-from spanjury_evaluator.domain.text import leaves, mentions, searchable, show_each
+from spanjury_evaluator.domain.text import leaves, mentions, normalized, searchable, show_each
 from spanjury_evaluator.domain.trace import EvalTrace, Turn
 from spanjury_evaluator.domain.verdict import Verdict
 from spanjury_evaluator.metrics.labels import history_texts
@@ -49,7 +48,7 @@ _NONE = not_applicable("The answer names no identifier.")
 
 
 def identifiers(text: str) -> list[str]:
-    text = unicodedata.normalize("NFKC", text)
+    text = normalized(text)
     words = (w for w in _WORD.findall(text) if not (w.isalpha() and (w.islower() or w.istitle())))
     shaped = (w for w in words if len(w) <= 200 and _SHAPES.fullmatch(w))
     marked = ("".join(groups) for groups in _MARKED.findall(text))
@@ -127,6 +126,9 @@ def _unseparated(text: str) -> str:
 def grounded_identifiers(case: Case, trace: EvalTrace) -> Verdict:
     if all(turn.output is None for turn in trace.turns):
         return NO_ANSWER
+    named = [identifiers(turn.output or "") for turn in trace.turns]
+    if not any(named):
+        return _NONE
     each, evidence, failures = [], Evidence(), 0
     evidence.add([*case.messages[:1], *history_texts(case), *_arguments(case)])
     # With no call, search or prompt on record, whatever the model drew on is out of sight.
@@ -134,17 +136,17 @@ def grounded_identifiers(case: Case, trace: EvalTrace) -> Verdict:
         t.tool_calls or t.retrievals or t.history for t in trace.turns
     )
     recorded = recorded and not any(x.attachments for x in (case, *case.conversation_chain))
-    for number, turn in enumerate(trace.turns, 1):
+    for number, (turn, names) in enumerate(zip(trace.turns, named, strict=True), 1):
         arguments = (c.arguments for c in turn.tool_calls if isinstance(c.arguments, dict))
         evidence.add([turn.input, *sources(turn), *(key for each in arguments for key in each)])
         recorded = recorded and sources_recorded(turn)
-        if names := identifiers(turn.output or ""):
+        if names:
             # Only the earliest failure is worded, so one name is enough for a later one.
             invented = list(islice(evidence.lacking(names), 1 if failures else _MOST_NAMED))
             is_sure = recorded and not evidence.may_be_masked
             each.append((number, _grounded(names, invented, turn, is_sure)))
             failures += bool(invented)
-    return combine(each, len(trace.turns)) if each else _NONE
+    return combine(each, len(trace.turns))
 
 
 def _arguments(case: Case) -> Iterator[str]:
