@@ -20,6 +20,7 @@ from spanjury_evaluator.replay.arrivals import Arrivals
 from spanjury_evaluator.replay.attempts import RETRIED, CasePlayer
 from spanjury_evaluator.replay.inbox import CUT_SHORT
 from spanjury_evaluator.replay.mocks.delivery import undecorated
+from spanjury_evaluator.replay.models.escapes import problem_of
 from spanjury_evaluator.replay.models.intervention import Intervention
 from spanjury_evaluator.replay.models.scoring import unanswered
 from spanjury_evaluator.replay.plan import Plan
@@ -96,7 +97,7 @@ class Observer:
             "retried_usd": self._spend(before),
         }
         observed = pending.model_copy(update=changes)
-        problem = self._player.boundary.problem_of(last, trace, is_remote=not delivery.is_function)
+        problem = problem_of(self._player.boundary, last, trace, is_remote=not delivery.is_function)
         play = self._player.boundary.plays[last.session_id]
         return unanswered(observed, problem, play) if problem else observed
 
@@ -155,7 +156,8 @@ def _has_its_own_root(turn: Turn, is_proxied: bool) -> bool:
 
 
 def _has_own_spans(trace: EvalTrace) -> bool:
-    return any(s.has_span and s.kind != "model" for turn in trace.turns for s in turn.steps)
+    steps = (step for turn in trace.turns for step in turn.steps if step.span_id != turn.span_id)
+    return any(step.has_span and step.kind != "model" for step in steps)
 
 
 def _with_silence_known(trace: EvalTrace, case: Case, watched: set[str]) -> EvalTrace:

@@ -23,6 +23,7 @@ from spanjury_collector.hosts import is_loopback
 from spanjury_collector.store import open_store
 from spanjury_evaluator.replay.models.proxy import ModelProxy
 from spanjury_evaluator.replay.models.proxy_link import PROXIES
+from spanjury_evaluator.system.listening import listen_on_loopback
 
 FLUSH_SECONDS = 10.0
 
@@ -32,7 +33,7 @@ _ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT
 def run_model_proxy(upstream: str, port: int) -> None:
     """Until Ctrl-C or SIGTERM."""
     url = _upstream(upstream, port)
-    with _listen(port) as listener, _outbox() as outbox:
+    with listen_on_loopback(port) as listener, _outbox() as outbox:
         uvloop.run(_serve(url, listener, outbox))
 
 
@@ -47,17 +48,6 @@ def _upstream(text: str, port: int) -> URL:
     if is_loopback(url.host) and url.port == port:
         raise UserError("--upstream is the proxy's own address; choose another --port")
     return url.with_path(url.path.rstrip("/").removesuffix("/chat/completions"), keep_query=True)
-
-
-def _listen(port: int) -> socket.socket:
-    try:
-        return socket.create_server(("127.0.0.1", port))
-    except OSError as error:
-        raise UserError(
-            "cannot listen on port {port}: {reason}",
-            port=port,
-            reason=os.strerror(error.errno or 0),
-        ) from None
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import { randomUUID } from "node:crypto";
 const tools = [{ type: "function", function: { name: "find_order", parameters: {} } }];
 
 async function answer({ input, history }) {
+  if (input === "ping") return "pong";
   const system = `It is ${new Date().toISOString()}. The ticket is ${randomUUID()}.`;
   const messages = [{ role: "system", content: system }, ...history, { role: "user", content: input }];
   for (;;) {

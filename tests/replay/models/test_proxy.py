@@ -2,10 +2,8 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import sys
-import threading
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -46,7 +44,7 @@ def proxied_traces():
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
-def test_an_agent_with_no_instrumentation_is_traced_recorded_and_replayed(replay, model):
+def test_an_agent_with_no_instrumentation_is_traced_recorded_and_replayed(replay, model, caplog):
     labels = {"expectedContains": ["Done"], "expectedToolCalls": [{"name": "find_order"}]}
     cases = [{"id": f"c{n}", "userInput": f"Where is order {n}?", **labels} for n in range(3)]
     script = Path(__file__).with_name("http_agent.mjs")
@@ -59,17 +57,20 @@ def test_an_agent_with_no_instrumentation_is_traced_recorded_and_replayed(replay
         with pytest.raises(UserError, match="start one in this folder"):
             run(direct, *cases, cassette="calls.yaml", record=True)
         with proxy_to(model.url) as url, started("node", script, MODEL_URL=url) as port:
-            traced = run(port, *cases)
+            waiting = {"replay": {"trace_wait": 0.1}}
+            traced = replay(f"http://127.0.0.1:{port}", *cases, settings=waiting)
+            assert "only the model proxy's came" in caplog.text
             assert (traced.summary.passed, traced.summary.model_calls) == (3, 6)
             for result in traced.cases:
                 [turn] = result.trace.turns
                 assert turn.find("model")[0].input.messages[-1].content == result.case.user_input
+            cases.append({"id": "canned", "userInput": "ping", "expectedContains": ["pong"]})
             run(port, *cases, cassette="calls.yaml", record=True)
             cases[0]["userInput"] = "Where is order 99?"
             replayed = run(port, *cases, cassette="calls.yaml")
-            assert [each.status for each in replayed.cases] == ["unscored", "pass", "pass"]
+            assert [each.status for each in replayed.cases] == ["unscored", *["pass"] * 3]
             assert '"0" became "99"' in replayed.cases[0].reason and len(model.requests) == 12
-            [past] = run(direct, cases[1], cassette="calls.yaml").cases
+            [past] = run(direct, cases[1] | {"id": "new"}, cassette="calls.yaml").cases
             assert past.status == "unscored" and "No model call came through" in past.reason
 
 
@@ -108,28 +109,9 @@ def test_production_calls_become_sessions_and_only_the_upstream_is_reached(home,
     assert traces["refused"].turns[0].find("model")[0].error == "HTTP 401 bad key [masked]"
 
 
-def test_a_stream_is_not_held_back(home):
-    first_was_read = threading.Event()
-
-    def serve(listener):
-        with listener.accept()[0] as connection:
-            connection.recv(1 << 16)
-            connection.sendall(
-                b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\ndata: 1\n\n"
-            )
-            first_was_read.wait(60)
-            connection.sendall(b"data: %d\n\n" % (2 if first_was_read.is_set() else 0))
-            connection.shutdown(socket.SHUT_WR)
-            while connection.recv(1 << 16):
-                pass
-
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        threading.Thread(target=serve, args=[listener], daemon=True).start()
-        with (
-            proxy_to(f"http://127.0.0.1:{listener.getsockname()[1]}") as url,
-            httpx2.stream("POST", f"{url}/v1/messages", json=BODY, timeout=90) as response,
-        ):
-            lines = filter(None, response.iter_lines())
-            assert next(lines) == "data: 1"
-            first_was_read.set()
-            assert list(lines) == ["data: 2"]
+def test_a_stream_is_not_held_back(home, pausing_model):
+    with (
+        proxy_to(pausing_model.url) as url,
+        httpx2.stream("POST", f"{url}/v1/embeddings", json=BODY, timeout=90) as response,
+    ):
+        assert pausing_model.read(response.iter_lines()) == ["data: 1", "data: 2"]

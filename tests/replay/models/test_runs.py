@@ -4,7 +4,9 @@ import json
 import os
 from pathlib import Path
 
+import httpx2
 import pytest
+from opentelemetry import trace
 
 from spanjury_collector.errors import UserError
 from spanjury_evaluator.analysis.compare import compare
@@ -80,6 +82,28 @@ def test_every_client_is_recorded_and_replayed(replay, model, agents, monkeypatc
         assert statuses(run) == dict.fromkeys(ways, "pass")
         assert len(model.requests) == run.playback.recorded + run.playback.replayed == len(ways)
         monkeypatch.delenv("SHOP_MODEL_KEY", raising=False)
+
+
+def test_a_stream_is_not_held_back_while_it_is_recorded(replay, pausing_model):
+    def agent(text):
+        with httpx2.stream("POST", f"{pausing_model.url}/embeddings", json={}) as response:
+            return " ".join(pausing_model.read(response.iter_lines()))
+
+    for record in (True, False):
+        [result] = replay(agent, case("Hi"), cassette=TAPE, record=record).cases
+        assert result.trace.turns[0].output == "data: 1 data: 2"
+
+
+def test_a_traced_call_that_went_round_the_boundary_is_not_taken_for_replayed(replay):
+    def agent(text):
+        marks = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "over-grpc"}
+        with trace.get_tracer("vendor").start_as_current_span("chat", attributes=marks):
+            return "Done"
+
+    assert replay(agent, case("Hi"), cassette=TAPE, record=True).summary.passed == 1
+    assert (
+        "only 0 came by way of Spanjury" in statuses(replay(agent, case("Hi"), cassette=TAPE))["Hi"]
+    )
 
 
 def test_a_call_that_cannot_be_answered_does_not_go_out(replay, model, agents, caplog):

@@ -14,11 +14,8 @@ from itertools import count
 from typing import Any
 
 from spanjury._replay.models import asking, refusal
-from spanjury._replay.wire import Attempt
 from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.domain.case import Case
-from spanjury_evaluator.domain.steps import ModelStep
-from spanjury_evaluator.domain.trace import EvalTrace
 from spanjury_evaluator.domain.values import decoded
 from spanjury_evaluator.replay.models.cassette import Call, Cassette, Place
 from spanjury_evaluator.replay.models.formats import FORMATS, Json, read_reply, write_reply
@@ -181,35 +178,6 @@ class Boundary:
             play.unfinished += 1
         return told
 
-    def problem_of(self, attempt: Attempt, trace: EvalTrace, *, is_remote: bool) -> Phrase | None:
-        """Why an attempt cannot be scored: a call was refused, or went round the boundary."""
-        play = self.plays[attempt.session_id]
-        if play.problem or not self.is_watching:
-            return play.problem
-        steps = (step for turn in trace.turns for step in turn.steps)
-        traced = sum(isinstance(step, ModelStep) and _was_sent(step) for step in steps)
-        is_expected = play.intervening or (
-            self.cassette and self.cassette.expects_calls(play.place.case)
-        )
-        if traced > play.calls:
-            problem = Phrase(
-                "The trace shows {traced} model calls, and only {calls} came by way of Spanjury, "
-                "so the rest may have gone to the model. See docs/cassettes.md.",
-                traced=traced,
-                calls=play.calls,
-            )
-        elif is_remote and is_expected and not play.calls and not attempt.error:
-            problem = Phrase(
-                "No model call came through `spanjury model-proxy`, so the agent may have called "
-                "the model itself. Point its base URL at the proxy."
-            )
-        else:
-            return None
-        if self.is_offline or play.intervening:
-            return problem
-        self.warn(problem)
-        return None
-
     def warn(self, message: object) -> None:
         if str(message) not in self._warned:
             self._warned.add(str(message))
@@ -255,20 +223,14 @@ class Boundary:
             return
         play, call, keys = self._live.pop(number)
         play.unfinished -= 1
-        if (reply := read_reply(call.endpoint, body)) is not None and _is_whole(
-            call, status, reply
-        ):
+        reply = read_reply(call.endpoint, body)
+        if reply is not None and _is_whole(call, status, reply):
             is_added = self.cassette.add(play.place, call, status, reply, keys)
             self.totals["recorded"] += is_added and not call.by
         elif status == 200:
             self.warn(
                 f"A reply from {call.endpoint} was cut short or not JSON: it is not recorded."
             )
-
-
-def _was_sent(step: ModelStep) -> bool:
-    """A stand-in that the agent's code marks as a model call names no model."""
-    return bool(step.has_span and step.model and step.outcome == "ok")
 
 
 def _is_whole(call: Call, status: int, reply: Any) -> bool:

@@ -103,10 +103,17 @@ class Cassette:
     def model_of(self, by: str) -> str | None:
         return next((call.request.get("model") for call in self._all() if call.by == by), None)
 
-    def expects_calls(self, case: str) -> bool:
-        """False if the case was recorded with others, and its agent called no model."""
-        own = self._held.groups.get((case, ""), ())
-        return any(not call.by for call in own) or all(call.by for call in self._all())
+    def add_silent(self, case: str) -> None:
+        """List a case whose agent called no model."""
+        if (case, "") not in self._held.groups:
+            with self._lock:
+                self._added.groups.setdefault((case, ""), [])
+
+    def was_silent(self, case: str) -> bool:
+        """Whether it was recorded with no call of the agent's, although other cases had some."""
+        own = self._held.groups.get((case, ""))
+        is_listed = own is not None and all(call.by for call in own)
+        return is_listed and not all(call.by for call in self._all())
 
     def find(self, place: Place, call: Call) -> tuple[int, Any] | None:
         """The recorded status and reply, which has this play's ids and secrets."""
@@ -171,7 +178,7 @@ class Cassette:
             with self._lock:
                 groups = {group: list(calls) for group, calls in self._added.groups.items()}
                 added = Contents(groups, set(self._added.key_variables))
-            count = sum(map(len, groups.values()))
+            count = len(groups) + sum(map(len, groups.values()))
             if not self.recording or count == self._saved_count:
                 return
             with _locked(self.path):
