@@ -173,7 +173,7 @@ def _stream(request: Request, reply: Reply) -> Status:
     deltas += [{"content": text[start : start + 8]} for start in range(0, len(text), 8)]
     for index, call in enumerate(_tool_calls(request, reply)):
         deltas.append({"tool_calls": [{"index": index, **call}]})
-    choices = [{"index": 0, "delta": delta, "finish_reason": None} for delta in deltas]
+    choices: list[Any] = [{"index": 0, "delta": delta, "finish_reason": None} for delta in deltas]
     choices.append({"index": 0, "delta": {}, "finish_reason": _finish_reason(reply)})
     chunks = [_envelope(request, "chat.completion.chunk", [choice]) for choice in choices]
     if (request.body.get("stream_options") or {}).get("include_usage"):
@@ -193,7 +193,7 @@ def _as_message(item: dict[str, Any]) -> dict[str, Any]:
 
 def _response(request: Request, reply: Reply) -> Status:
     """The Responses API. A stream has only its first and last events."""
-    text = {"type": "output_text", "text": reply.text, "annotations": []}
+    text: dict[str, Any] = {"type": "output_text", "text": reply.text, "annotations": []}
     message = {"type": "message", "role": "assistant", "status": "completed", "content": [text]}
     output = [{"id": f"msg_{request.number}", **message}] * (reply.text is not None) + [
         {

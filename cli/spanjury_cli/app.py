@@ -17,6 +17,7 @@ from spanjury_cli.commands import (
     judges,
     mocks,
     production,
+    prove,
     run,
     runs,
     traces,
@@ -37,7 +38,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 AREAS = (
-    *(demo, run, runs, issues, analysis, collector, dashboard),
+    *(demo, run, runs, issues, prove, analysis, collector, dashboard),
     *(traces, datasets, production, judges, mocks),
 )
 for area in AREAS:

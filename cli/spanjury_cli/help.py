@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 TASKS = {
     "Get started": ("demo", "init", "run", "dashboard"),
     "Read results": ("issues", "runs", "report", "compare", "ab", "trend", "baseline", "gate"),
+    "Test a cause": ("prove", "ask"),
     "Look at traces": ("trace", "doctor", "sql", "index", "mcp"),
     "Cases and mocks": ("dataset", "generate", "drafts", "mcp-proxy", "model-proxy"),
     "The judge": ("judge", "calibrate"),

@@ -214,6 +214,7 @@ def _result(result: CaseResult) -> dict[str, Any]:
     return result.model_dump(include={"id", "session_id", "status", "reason"}) | {
         **(_fault(fault) if fault else {"cause": None}),
         "contrast": result.contrast,
+        "proof": result.proof,
         "failed_metrics": {n: v.reason for n, v in result.verdicts.items() if v.status == "fail"},
         "case": result.case.model_dump(exclude={"mocks"}),
     }

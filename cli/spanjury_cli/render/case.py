@@ -28,8 +28,8 @@ def print_fault(fault: FaultView) -> None:
     said = f"{fault.label}: {fault.module}{_span(fault.cause.span_id)}. {fault.cause.evidence}"
     out.print(_text(f"{said} {fault.note}", "red"))
     out.print(_text(fault.basis))
-    if fault.contrast:
-        out.print(_text(fault.contrast))
+    for line in filter(None, (fault.contrast, *fault.proof)):
+        out.print(_text(line))
     for number, (span_id, evidence) in enumerate(fault.chain, 1):
         out.print(f"  {number}.", _text(f"{evidence}{_span(span_id)}"))
     out.print(_text(fault.look_at, "dim"))

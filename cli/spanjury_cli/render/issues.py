@@ -99,6 +99,8 @@ def _lines(view: IssueView) -> Iterator[Text]:
     yield Text(one_line(f"{view.issue.examples[0]}: {view.evidence}"))
     if view.contrast:
         yield Text(one_line(str(view.contrast), 160))
+    if view.proof:
+        yield Text(one_line(str(view.proof)))
     yield Text(one_line(str(view.advice)), "dim")
 
 

@@ -98,7 +98,8 @@ def _of_cases(cases: Sequence[Sequence[CaseResult]]) -> Issue:
         wasted=spend_of(result.measures for repeats in cases for result in repeats),
         examples=[repeats[0].id for repeats in cases[:EXAMPLES]],
     )
-    return issue.model_copy(update={"contrast": cases[0][0].contrast})
+    proof = next((each.proof for repeats in cases for each in repeats if each.proof), None)
+    return issue.model_copy(update={"contrast": cases[0][0].contrast, "proof": proof})
 
 
 def describe(

@@ -62,12 +62,28 @@ def _settled(causes: list[Cause], found: Contrast, trace: EvalTrace) -> list[Cau
     is_sure = first.origin != "unknown" and first.certainty in ("observed", "confirmed")
     if is_sure or found.kind not in _SOURCES or found.turn > (first.turn or found.turn):
         return causes
-    origin, module = _SOURCES[found.kind]
+    origin, _ = _SOURCES[found.kind]
     for cause in causes:
         if cause.origin == origin and (cause is first or cause.span_id == found.span_id):
             return [cause, *(other for other in causes if other is not cause)]
+    cause = _as_cause(found, trace, first)
+    return [cause, *(other for other in causes if other.origin != "unknown")]
+
+
+def differences_as_causes(passing: EvalTrace, failing: EvalTrace, first: Cause) -> Iterator[Cause]:
+    """Each change in what the agent was given, in order, for a replay to try."""
+    for found in _differences(passing, failing, Steady(first.evidence), every=True):
+        if found.kind in _SOURCES or found.kind == "system_prompt":
+            words = Phrase("Beside the passing play, {how}.", how=found.how)
+            yield _as_cause(_worded(found, words), failing, first)
+
+
+def _as_cause(found: Contrast, trace: EvalTrace, first: Cause) -> Cause:
+    """`first` is the cause that the spans had suggested, and becomes its symptom."""
     step = next((s for s in trace.turns[found.turn - 1].steps if s.span_id == found.span_id), None)
-    cause = Cause.of(
+    own = first.module if first.module != "unknown" else Module.GENERATION
+    origin, module = _SOURCES.get(found.kind, ("model", own))
+    return Cause.of(
         found.phrase,
         module=module,
         origin=origin,
@@ -79,7 +95,6 @@ def _settled(causes: list[Cause], found: Contrast, trace: EvalTrace) -> list[Cau
         facts={"tool": step.tool} if isinstance(step, ToolStep) else {},
         chain=(Link.of(found.span_id, found.phrase), Link.of(first.span_id, first.phrase)),
     )
-    return [cause, *(other for other in causes if other.origin != "unknown")]
 
 
 def contrast(
@@ -104,15 +119,18 @@ def contrast(
     return _contrast(next(iter(harmless.values())), {}) if harmless else None
 
 
-def _differences(passing: EvalTrace, failing: EvalTrace, steady: Steady) -> Iterator[_Found]:
+def _differences(
+    passing: EvalTrace, failing: EvalTrace, steady: Steady, *, every: bool = False
+) -> Iterator[_Found]:
+    """Of each step's differences the most telling, or `every` one."""
     plays, number = _Plays(steady), 0
     for turn, (before, now) in enumerate(zip(passing.turns, failing.turns, strict=False), 1):
         for found in plays.changed("user_message", _OTHER_WORDS, before.input, now.input):
             yield replace(found, step=number + 1, turn=turn, span_id=now.span_id)
         for old, new in zip_longest(_acts(before, steady), _acts(now, steady)):
             number += 1
-            if first := plays.difference(old, new):
-                yield replace(first, step=number, turn=turn, span_id=(new or now).span_id)
+            for found in plays.differences(old, new)[: None if every else 1]:
+                yield replace(found, step=number, turn=turn, span_id=(new or now).span_id)
 
 
 def _contrast(found: _Found, harmless: dict[Difference, _Found]) -> Contrast:
@@ -124,6 +142,10 @@ def _contrast(found: _Found, harmless: dict[Difference, _Found]) -> Contrast:
             step=earlier.step,
             how=earlier.how,
         )
+    return _worded(found, words)
+
+
+def _worded(found: _Found, words: Phrase) -> Contrast:
     return Contrast(
         kind=found.kind,
         step=found.step,
@@ -165,15 +187,11 @@ class _Plays:
     reworded: list[tuple[str, str]] = field(default_factory=list)
     alike: set[tuple[int, int]] = field(default_factory=set)  # messages, by identity
 
-    def difference(self, old: Step | None, new: Step | None) -> _Found | None:
+    def differences(self, old: Step | None, new: Step | None) -> list[_Found]:
         if not old or not new or (old.kind, _name(old)) != (new.kind, _name(new)):
-            return _instead(_act(new), _act(old))
-        differences = list(self._differences(old, new))
-        return min(
-            differences,
-            key=lambda found: (not found.had_effect, found.kind == "wording"),
-            default=None,
-        )
+            return [_instead(_act(new), _act(old))]
+        found = self._differences(old, new)
+        return sorted(found, key=lambda each: (not each.had_effect, each.kind == "wording"))
 
     def _differences(self, old: Step, new: Step) -> Iterator[_Found]:
         if isinstance(old, ModelStep) and isinstance(new, ModelStep):

@@ -15,6 +15,7 @@ from spanjury_collector.errors import UserError
 from spanjury_collector.phrases import Phrase, Stored
 from spanjury_evaluator.domain.case import Case
 from spanjury_evaluator.domain.contrast import Contrast
+from spanjury_evaluator.domain.proof import Proof
 from spanjury_evaluator.domain.record import Record
 from spanjury_evaluator.domain.summary import Summary
 from spanjury_evaluator.domain.trace import EvalTrace, known_total
@@ -73,6 +74,7 @@ class CaseResult(Record):
     cause: Cause | None = None
     other_causes: tuple[Cause, ...] = ()
     contrast: Contrast | None = None  # with a play of the same case that passed
+    proof: Proof | None = None
     lucky: Cause | None = None
     verdicts: dict[str, Verdict] = {}
     measures: Measures = Measures()

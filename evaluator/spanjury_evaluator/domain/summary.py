@@ -4,6 +4,7 @@ from typing import Literal
 
 from spanjury_collector.phrases import Phrase, Stored
 from spanjury_evaluator.domain.contrast import Contrast
+from spanjury_evaluator.domain.proof import Proof
 from spanjury_evaluator.domain.record import Record
 from spanjury_evaluator.domain.verdict import Certainty, Origin
 
@@ -82,6 +83,7 @@ class Issue(Record):
     evidence: str  # of the first example
     evidence_zh: str = ""
     contrast: Contrast | None = None  # of that example, with a play of its case that passed
+    proof: Proof | None = None  # of the first of its cases that has one
     advice: str
     advice_zh: str = ""
 

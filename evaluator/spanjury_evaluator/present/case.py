@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from spanjury_collector.phrases import Phrase, joined
+from spanjury_collector.phrases import Phrase, at, joined
 from spanjury_evaluator.analysis.folding import blamed
 from spanjury_evaluator.diagnosis.advice import advise
 from spanjury_evaluator.domain.case import Expectations
 from spanjury_evaluator.domain.contrast import Contrast
+from spanjury_evaluator.domain.proof import Experiment
 from spanjury_evaluator.domain.run import CaseResult
 from spanjury_evaluator.domain.text import clip
 from spanjury_evaluator.domain.verdict import Cause, Certainty, Origin, Verdict
@@ -71,6 +72,18 @@ def contrast(found: Contrast | None, run_id: str) -> Words:
     return Phrase("It passed in run {run}. {difference}", run=found.run_id, difference=found.phrase)
 
 
+def _is_about(experiment: Experiment, cause: Cause) -> bool:
+    return (experiment.kind, experiment.span_id) == (cause.kind, cause.span_id)
+
+
+def _experiment(experiment: Experiment, cause: Cause) -> Phrase:
+    """One on another cause than the case's says which."""
+    if _is_about(experiment, cause):
+        return experiment.phrase
+    title = advise("unknown", experiment.origin, experiment.kind, None, {}).title
+    return at(title, experiment.phrase)
+
+
 @dataclass(frozen=True)
 class FaultView:
     cause: Cause
@@ -79,6 +92,8 @@ class FaultView:
     note: Words = ""  # where the fault did not fail its case
     others: Sequence["FaultView"] = ()  # the runners-up
     contrast: Words = ""
+    proof: Sequence[Phrase] = ()  # what replay showed of this cause, and then of others
+    is_refuted: bool = False
 
     @classmethod
     def of(cls, cause: Cause, note: Words = "", others: Sequence[Cause] = ()) -> "FaultView":
@@ -93,6 +108,8 @@ class FaultView:
     def label(self) -> Phrase:
         if self.note:
             return Phrase("Fault")
+        if self.is_refuted:
+            return Phrase("Refuted cause")
         return _CERTAINTIES["observed" if self.module == "unknown" else self.cause.certainty][1]
 
     @property
@@ -133,7 +150,12 @@ class CaseView:
         if cause is None:
             return None
         fault = FaultView.of(cause, notes.get(self.status, ""), self.result.other_causes)
-        return replace(fault, contrast=contrast(self.result.contrast, self.run_id))
+        fault = replace(fault, contrast=contrast(self.result.contrast, self.run_id))
+        if (proof := self.result.proof) is None:
+            return fault
+        is_refuted = proof.result == "refuted" and _is_about(proof, cause)
+        lines = [_experiment(each, cause) for each in (proof, *proof.others)]
+        return replace(fault, proof=lines, is_refuted=is_refuted)
 
     @property
     def verdicts(self) -> list[tuple[str, str, Verdict]]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from spanjury_collector.phrases import Phrase, joined
+from spanjury_collector.phrases import Phrase, at, joined
 from spanjury_evaluator.domain.issue import TrackedIssue
 from spanjury_evaluator.domain.summary import Issue
 from spanjury_evaluator.domain.text import clip
@@ -36,6 +36,11 @@ class IssueView:
     @property
     def contrast(self) -> Words:
         return contrast(self.issue.contrast, self.run_id)
+
+    @property
+    def proof(self) -> Words:
+        proof = self.issue.proof
+        return at(proof.id, proof.phrase) if proof else ""
 
     @property
     def advice(self) -> Phrase:

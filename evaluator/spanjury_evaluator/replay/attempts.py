@@ -4,7 +4,6 @@ import asyncio
 import logging
 import time
 import uuid
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -63,7 +62,7 @@ class CasePlayer:
     inbox: Inbox
     limits: ReplaySettings
     delivery: Delivery
-    mocks: Mapping[str, Any]  # by case id
+    mocks: dict[str, Any]  # by case id
     biz_code: str | None
     boundary: Boundary
     users: Model | None = None  # plays the simulated ones
@@ -124,6 +123,7 @@ class CasePlayer:
         biz_code = case.biz_code or self.biz_code
         *turns, blank = _turns(case)
         script = Script(session_id, turns, case.id, list(case.history), biz_code)
+        script.override = play.intervening.override if play.intervening else None
         user = Conversation(self.users, case, play) if self.users and case.user else None
         if user:
             script.later_turns = blank

@@ -108,14 +108,15 @@ def reach_agent(
 
 @asynccontextmanager
 async def open_player(
-    agent: ReachedAgent, plan: Plan, cases: Sequence[Case]
+    agent: ReachedAgent, plan: Plan, cases: Sequence[Case], *, mocks_all: bool = False
 ) -> AsyncIterator[CasePlayer]:
+    """`mocks_all`: the caller will give mocks to cases that have none of their own."""
     mocks = _mocks_by_case(plan, cases)
     async with open_users(plan, cases, agent.boundary.cassette) as users:
         with setup_errors():
             tools = await agent.connection.load()
         async with open_delivery(
-            list(mocks.values()),
+            [*mocks.values(), {}] if mocks_all else list(mocks.values()),
             decorated=tools,
             env=os.environ | plan.setup.env,
             agent_url=agent.url,

@@ -21,7 +21,8 @@ from spanjury._replay.threads import AgentThreads, Starved
 from spanjury._replay.turn import TurnCall, describe
 from spanjury._replay.users import Ask, AskedUser, ScriptedUser
 from spanjury._replay.wire import Attempt, Ending, Script, SetupError
-from spanjury._steps.functions import NoFunction, replace_functions
+from spanjury._steps.functions import NoFunction, replace_functions, replaced_functions
+from spanjury._steps.overrides import overriding
 from spanjury.mock_wire import CASE
 from spanjury.mocks import Mocks, real_tools
 
@@ -62,6 +63,8 @@ class Player:
 
     async def play(self, script: Script, ask: Ask | None = None) -> Attempt:
         user = self._prepare(script, ask)
+        if not script.turns:
+            return Attempt(script.session_id, replaced=[name for *_, name in replaced_functions()])
         attempt, turns = Attempt(script.session_id), list[TurnCall]()
         mocks = None if script.mocks is None else Mocks(script.mocks)
         case = self._cases[script.session_id] = OpenCase(mocks)
@@ -71,7 +74,7 @@ class Player:
             if self._agent.url is None:
                 stack.enter_context(mocks.active() if mocks else real_tools())
             try:
-                await self._converse(user, turns)
+                await self._converse(user, turns, script.override)
                 attempt.ending = _ending(turns[-1].error)
             except Starved:
                 attempt.ending = "starved"
@@ -104,7 +107,9 @@ class Player:
             return ScriptedUser(messages)
         return ScriptedUser(messages, AskedUser(ask, replace(start, **script.later_turns)))
 
-    async def _converse(self, user: ScriptedUser, turns: list[TurnCall]) -> None:
+    async def _converse(
+        self, user: ScriptedUser, turns: list[TurnCall], override: dict[str, Any] | None
+    ) -> None:
         """Only the agent's turns count against its time."""
         messages = user.messages
         history, held = list(messages[0].history), dict[str, Any]()
@@ -129,7 +134,8 @@ class Player:
                 turn.end(unready)
                 return
             started = time.monotonic()
-            await self._take(turn, seconds_left)
+            with overriding(override if override and override["turn"] == number + 1 else None):
+                await self._take(turn, seconds_left)
             seconds_left -= time.monotonic() - started
             if turn.error is not None:
                 return

@@ -50,6 +50,7 @@ class Script:
     headers: dict[str, str] = field(default_factory=dict)  # for a remote agent
     # Where a simulated user goes on after the turns: the fields that go with each of its messages.
     later_turns: dict[str, Any] | None = None
+    override: dict[str, Any] | None = None  # of a marked step's result, in its `turn`
 
 
 Ending = Literal[
@@ -80,6 +81,7 @@ class Attempt:
     strays: list[str] = field(default_factory=list)
     undecorated: list[str] = field(default_factory=list)
     passed: list[str] = field(default_factory=list)  # hand-offs, and others that mocks let through
+    replaced: list[str] = field(default_factory=list)  # functions, for a script with no turn
 
     @property
     def was_lost(self) -> bool:

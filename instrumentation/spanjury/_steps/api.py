@@ -10,6 +10,7 @@ from spanjury._steps import kinds
 from spanjury._steps.calls import traced
 from spanjury._steps.kinds import Kind
 from spanjury._steps.mocking import answer_for
+from spanjury._steps.overrides import overridden
 from spanjury._steps.step import Step, current_step
 from spanjury._steps.tools import Parameters, stand_in
 from spanjury.mocks import NoMock, declare_tool
@@ -44,7 +45,7 @@ class Block:
             step = Step(kind, name, given)
             if kind is kinds.TOOL and (answer := _mock(step, name, given, parameters.defaults)):
                 return step, stand_in(function, answer)
-            return step, function
+            return step, function if kind is kinds.TOOL else overridden(name, function)
 
         return cast(Function, traced(function, begin))
 

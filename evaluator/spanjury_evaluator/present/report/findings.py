@@ -109,7 +109,7 @@ def _diagnosis(case: CaseView, lang: str) -> dict[Phrase, str]:
     if not (fault := case.fault):
         return {}
     lines: dict[Phrase, list[Words]] = {
-        fault.label: [fault.cause.phrase, fault.basis, fault.contrast],
+        fault.label: [fault.cause.phrase, fault.basis, fault.contrast, *fault.proof],
         Phrase("How it happened"): [
             Phrase("{n}. {step}", n=n, step=step) for n, (_, step) in enumerate(fault.chain, 1)
         ],

@@ -26,6 +26,7 @@ class Intervention:
     recorded: Sequence[ModelStep] = ()
     forced: Message | None = None
     edit: Edit | None = None  # of each live call
+    override: Json | None = None  # of a step that the agent's code marks, as a `Script` has it
 
 
 def answered_calls(trace: EvalTrace) -> list[ModelStep]:
@@ -45,6 +46,7 @@ class Intervening:
         # The conversation up to each reply of ours, for an agent that leaves it to the server.
         self._held: dict[str, list[Json]] = {}
         self.diverged = 0
+        self.override = intervention.override
         self.has_edited = False  # the latest call
 
     def reply(self, request: ModelRequest) -> Json | None:

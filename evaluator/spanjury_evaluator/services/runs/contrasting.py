@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import starmap
 
 from spanjury_collector.errors import UserError
 from spanjury_collector.store import Store
@@ -19,14 +20,26 @@ def contrast_failures(
     store: Store, run: Run, results: Sequence[CaseResult], baseline: str | None
 ) -> Iterator[CaseResult]:
     """Each failure whose case has passed: in another repeat, the baseline, or a recent run."""
+    failed = [each for each in results if each.status == "fail" and not each.contrast]
+    return starmap(with_contrast, passing_plays(store, run, results, failed, baseline))
+
+
+def passing_plays(
+    store: Store,
+    run: Run,
+    results: Sequence[CaseResult],
+    failed: Sequence[CaseResult],
+    baseline: str | None,
+) -> Iterator[tuple[CaseResult, CaseResult, str]]:
+    """Each of the failures that has one, with a play that passed and the id of that play's run."""
     passed = {result.id: result for result in reversed(results) if result.status == "pass"}
-    others = []
-    for result in (each for each in results if each.status == "fail" and not each.contrast):
-        if result.id in passed:
-            yield with_contrast(result, passed[result.id], run.id)
+    history, others = History(store), []
+    for result in failed:
+        if found := passed.get(result.id):
+            found = found if found.trace else history.at(run.id, [found.position])[found.position]
+            yield result, found, run.id
         else:
             others.append(result)
-    history = History(store)
     if not others or not (earlier := _earlier_runs(history, run, baseline)):
         return
     places = first_passes(store, earlier, list({result.id for result in others}))
@@ -40,7 +53,7 @@ def contrast_failures(
             passing = history.at(run_id, [position for _, position in some])
             for result, position in some:
                 if case_hash(passing[position]) == case_hash(result):
-                    yield with_contrast(result, passing[position], run_id)
+                    yield result, passing[position], run_id
 
 
 def _earlier_runs(history: History, run: Run, baseline: str | None) -> list[str]:

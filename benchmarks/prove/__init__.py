@@ -1,0 +1,1 @@
+"""How often `spanjury prove` confirms a planted fault, and how often something else."""
