@@ -9,6 +9,7 @@ NAMES = (
     "rebuild",
     "indexer",
     "replay",
+    "model_proxy",
     "scoring",
     "diagnosis.speed",
     "sampling",

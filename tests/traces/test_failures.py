@@ -210,6 +210,10 @@ def test_an_error_that_the_agent_recovered_from_does_not():
     ("tool", "result", "is_error"),
     [
         ("return_items", "Sale items cannot be returned.", True),
+        ("return_items", "写入订单库时连接被重置", True),
+        ("return_items", "null pointer in OrderMapper.update", True),
+        ("get_order", "E_BACKEND: no leader elected", True),
+        ("get_order", '{"result": "failure", "detail": "inventory lock"}', True),
         ("get_return_policy", "Sale items cannot be returned.", False),
         ("refund_policy", "Sale items cannot be refunded.", False),
         ("查询退款政策", "生鲜商品无法退货。", False),

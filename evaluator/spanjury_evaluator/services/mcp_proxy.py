@@ -30,6 +30,7 @@ from spanjury_evaluator.domain.text import listing
 from spanjury_evaluator.replay.mocks.proxy import Proxy
 from spanjury_evaluator.replay.mocks.recording import Recording
 from spanjury_evaluator.replay.mocks.upstream import UNTRACED, Unreachable, Upstream
+from spanjury_evaluator.system.listening import listen_on_loopback
 
 _HOSTS = ["127.0.0.1:*", "localhost:*"]
 _LOOPBACK_ONLY = TransportSecuritySettings(
@@ -60,7 +61,7 @@ def run_proxy(options: ProxyOptions) -> None:
         proxy.recording = Recording(options.record)
     if options.replay:
         _prepare_replay(proxy, options.replay, options.mock)
-    listener = None if options.port is None else _listen(options.port)
+    listener = None if options.port is None else listen_on_loopback(options.port)
     spanjury.init("spanjury-mcp-proxy", instrument=False)
     try:
         with trace.use_span(UNTRACED):
@@ -93,17 +94,6 @@ def _prepare_replay(proxy: Proxy, file: Path, mock: str | None) -> None:
     except (ValidationError, TypeError):
         raise UserError(
             "{file}: {key} must list MCP tools", file=file, key=TOOL_DEFINITIONS
-        ) from None
-
-
-def _listen(port: int) -> socket.socket:
-    try:
-        return socket.create_server(("127.0.0.1", port))
-    except OSError as error:
-        raise UserError(
-            "cannot listen on port {port}: {reason}",
-            port=port,
-            reason=os.strerror(error.errno or 0),
         ) from None
 
 

@@ -40,7 +40,7 @@ _OUTAGE_TEXT = re.compile(
                        |service\ \w*\ ?un|conflict|request|server|client)
       | (?:error|fatal|failure|failed)(?:\]|\ ?[(\[#]|\ [a-z]?\d{3})
       | (?:fatal|failure|failed|err):
-      | (?:\w+\ )?(?-i:E(?:CONN[A-Z]+|TIMEDOUT|PIPE|ACCES|RR_[A-Z_]+))\b
+      | (?:\w+\ )?(?-i:E(?:CONN[A-Z]+|TIMEDOUT|PIPE|ACCES|(?:RR)?_[A-Z_]+))\b
       | rpc\ error | (?:\d+\ |StatusCode\.)?(?-i:UNAVAILABLE|INTERNAL|[A-Z]+_EX(?:CEED|HAUST)ED):
       | context\ deadline | socket\ hang\ up | no\ healthy\ upstream | upstream\ connect\ error
       | (?:[\w'-]+\ ){0,3}
@@ -95,7 +95,7 @@ _VERDICT = re.compile(
       | (?P<failure>
             fail|error|exception|\bfault\b|unable|cannot|can.t|could\ ?n.t|unavailable|unreachable
           | denied|rejected|refused|abort|roll(?:ed\ |ing\ )?back|timed?[\ -]?out(?!\ set)
-          | deadlock
+          | deadlock|null.?pointer|crash|连接.{0,3}(?:重置|断)
           | exceeded|exhausted|invalid|unsuccessful|problem|\bbusy|try\ again|no\ changes?\b
           | \b(?:could|was|were|did|is|has)\ not\ (?!yet|need|requir|necess|charged)|not\ found
           | 失败|异常|错误|出错|无法|未能|未[成完]|不可用|不存在|不足|超时|繁忙|拒绝|频繁|重试|再试)
@@ -124,6 +124,7 @@ _MESSAGES = (
 _ERRORS = ("error", "err", "exception", "errormessage", "errormsg", "错误", "错误信息")
 _CODES = ("errorcode", "errno", "code", "retcode", "returncode", "ret", "错误码")
 _STATES = ("status", "state", "statuscode", "result", "type")
+_FAILED = ("failed", "fail", "failure")
 _PAYLOADS = ("content", "text", "result", "output", "response", "value", "body", "data")
 _SIGNS = {"iserror", "success", "issuccess", "ok", "errcode", "errors", *_ERRORS, *_CODES, *_STATES}
 # An object with any other key has fields of its own, so its status may be that of a record.
@@ -203,11 +204,11 @@ def _reports_failure(fields: dict[str, Any]) -> bool:
         )
     if is_error_state:
         return has_message or (is_envelope and fields.keys() - set(_STATES) != {"id"})
-    if not is_envelope or fields.get("data") or fields.get("result") not in (None, "", "failed"):
+    if not is_envelope or fields.get("data") or fields.get("result") not in (None, "", *_FAILED):
         return False
     if isinstance(errors := fields.get("errors"), list) and errors:
         return not any(isinstance(each, dict) and _is_log_entry(each) for each in errors)
-    if state in ("failed", "fail", "failure"):
+    if state in _FAILED:
         return has_message and "id" not in fields
     code = str(first(fields, _CODES)).lower()
     is_code = as_number(code) is not None or bool(_ERROR_CODE.search(code))
