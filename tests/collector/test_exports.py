@@ -109,6 +109,9 @@ def test_langfuse_from_its_api_and_its_batch_exports(load):
         writer.writeheader()
         writer.writerows({key: json.dumps(v or "") for key, v in row.items()} for row in rows)
     assert_is_the_bike(load(Path("export.csv")))
+    titles = 'Export of Monday,,,\n"Shop; bikes, all"\n,,\n'
+    Path("titled.csv").write_text(titles + Path("export.csv").read_text())
+    assert_is_the_bike(load(Path("titled.csv")))
     rows[0]["input"] = str({"question": ASKED})  # as pandas writes it
     assert_is_the_bike(load(rows))
 

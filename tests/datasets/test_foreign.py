@@ -334,3 +334,19 @@ def test_an_adk_scenario_is_a_simulated_user():
     plan = {"starting_prompt": "Hi", "conversation_plan": "Book a bike.", "user_persona": "NOVICE"}
     [case] = cases_from([{"eval_id": "a", "conversation": None, "conversation_scenario": plan}], [])
     assert (case.messages, case.user.goal, case.user.persona) == (["Hi"], "Book a bike.", "NOVICE")
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "标准问题,标准答案\n{q},{a}",
+        "Q,A\n{q},{a}",
+        "question,ground_truths\n{q},\"['{a}']\"",
+        "user_input,reference,llm_context_precision_with_reference\n{q},{a},1",
+        'input,expectedOutput,datasetId\n"""{q}""","""{a}""",d1',
+        "language,ticket_message,__expected\nen,{q},factuality:{a}",
+    ],
+)
+def test_tables_as_public_projects_keep_them(load, table):
+    (case,) = load("cases.csv", table.format(q="修好了吗", a="修好了"))
+    assert (case["userInput"], case["referenceOutput"]) == ("修好了吗", "修好了")

@@ -5,6 +5,7 @@ import io
 import json
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from spanjury_collector.decoding import decode
@@ -17,6 +18,8 @@ _VALUE = re.compile(r"[^\s,\ufeff]")  # files that were joined have a byte order
 _LINE_OF_JSON = re.compile(r"^\s?\{.*\}[,\s]?\s?$", re.MULTILINE)
 _NOT_JSON = re.compile(r"^(```|//|#).*", re.MULTILINE)  # a comment, or a Markdown fence
 _DECODER = json.JSONDecoder(strict=False)
+_CELL = re.compile(r'(?:"[^"]*")+|[^,;\s][^,;\t]*')
+_MOST_TITLES = 50
 _EMPTY_CELLS = ("", r"\N")
 
 
@@ -55,10 +58,12 @@ def _values(text: str, has_lines: bool) -> Iterator[Any]:
 
 def _csv_rows(text: str) -> Iterator[Numbered]:
     csv.field_size_limit(2**31 - 1)
-    delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
-    rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
+    lines = io.StringIO(text, newline="")
+    titles, header = _find_header(list(islice(lines, _MOST_TITLES + 1)))
+    lines.seek(0)
+    rows = csv.reader(islice(lines, titles, None), delimiter=max(",;\t", key=header.count))
     headings: list[str] = []
-    line = 1
+    line = titles + 1
     for row in rows:
         is_filled = any(map(str.strip, row))
         if is_filled and not headings:
@@ -69,7 +74,17 @@ def _csv_rows(text: str) -> Iterator[Numbered]:
         elif is_filled and row != headings:
             cells = (None if cell in _EMPTY_CELLS else cell for cell in row)
             yield line, dict(zip(headings, cells, strict=True))
-        line = rows.line_num + 1
+        line = titles + rows.line_num + 1
+
+
+def _find_header(lines: list[str]) -> tuple[int, str]:
+    """The first line with several filled cells, after the number of titles above it."""
+    for number, line in enumerate(lines):
+        if line.count('"') % 2:  # a cell of several lines: the table has only one column
+            break
+        if len(_CELL.findall(line)) > 1:
+            return number, line
+    return 0, ""
 
 
 def _parquet_rows(data: bytes) -> Iterator[Numbered]:

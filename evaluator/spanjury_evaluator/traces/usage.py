@@ -30,7 +30,8 @@ _NAMES = {
         "input_tokens_details.cached_tokens", "input_token_details.cache_read",
         "details.cache_read_tokens", "details.cached_tokens", "prompt_cache_hit_tokens",
         "cachedInputTokens", "cacheReadInputTokens", "cached_content_token_count",
-        "cachedContentTokenCount",
+        "cachedContentTokenCount", "details.cache_read_input_tokens",
+        "inputTokenDetails.cacheReadTokens",
     ),
     WRITTEN: (
         "cache_creation.input_tokens", "cache_write.input_tokens", "cache_creation_input_tokens",
@@ -38,6 +39,7 @@ _NAMES = {
         "input_tokens.cache_write", "input_cache_creation", "prompt_details.cache_write",
         "prompt_tokens_details.cache_write_tokens", "input_token_details.cache_creation",
         "details.cache_write_tokens", "inputTokenDetails.cacheWriteTokens", "cacheWriteInputTokens",
+        "details.cache_creation_input_tokens",
     ),
     REASONING: (
         "reasoning.output_tokens", "reasoning_tokens", "details.reasoning_tokens",

@@ -22,6 +22,7 @@ from spanjury_evaluator.datasets.foreign.record import (
 from spanjury_evaluator.datasets.formats.source import plain
 from spanjury_evaluator.datasets.names import field_named, fold
 from spanjury_evaluator.domain.case import Case
+from spanjury_evaluator.domain.values import decoded
 
 # A table has a column for each key, such as `input_question` or `outputs.answer`.
 COLUMN = re.compile(r"(input|output|reference_output)s?[._](.+)", re.IGNORECASE)
@@ -44,10 +45,11 @@ def is_example(record: Fields) -> bool:
 
 
 def from_example(record: Fields, notices: Notices) -> list[Fields]:
-    status = take(record, "status") if has(record, *_LANGFUSE) else None
-    if status == "ARCHIVED":
-        notices.say(Phrase("archived items are left out"))
-        return []
+    if has(record, *_LANGFUSE):
+        record = {key: _unquoted(value) for key, value in record.items()}
+        if take(record, "status") == "ARCHIVED":
+            notices.say(Phrase("archived items are left out"))
+            return []
     take(record, *_BOOKKEEPING, "version", "validFrom")
     refuse(record, "mediaReferences", "attachmentUrls")
     if isinstance(record.get("attachments"), dict):  # their addresses need the service's key
@@ -60,6 +62,12 @@ def from_example(record: Fields, notices: Notices) -> list[Fields]:
     fields = _asked(columns[True] or given, notices)
     notices.keep(record, fields.pop("metadata", {}))
     return [fields | _expected(columns[False] or wanted, record, notices) | record]
+
+
+def _unquoted(value: Any) -> Any:
+    """Langfuse's CSV holds text as a JSON string."""
+    is_quoted = isinstance(value, str) and value.startswith('"')
+    return decoded(value) if is_quoted else value
 
 
 def _asked(given: Any, notices: Notices) -> Fields:

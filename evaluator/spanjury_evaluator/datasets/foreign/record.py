@@ -1,5 +1,6 @@
 """What the readers of other tools' records share."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -15,6 +16,8 @@ Fields = dict[str, Any]
 
 # What else people call the one variable that holds the user's message.
 _MESSAGE = ("message", "text", "body", "content", "request", "inquiry", "task", "q", "消息")
+
+_ENDS_AS_MESSAGE = re.compile("(?<!system)(message|question|query|request|inquiry|问题|提问)$")
 
 
 class Notices:
@@ -102,9 +105,9 @@ def cannot_honour(what: object) -> BadValue:
 def message_key(inputs: Fields) -> str | None:
     """The input that is named like the user's message."""
     by_name = {fold(key): key for key in inputs}
-    return key_of(inputs, "user_input") or next(
-        (by_name[n] for n in _MESSAGE if n in by_name), None
-    )
+    named = (by_name[name] for name in _MESSAGE if name in by_name)
+    alike = [key for name, key in by_name.items() if _ENDS_AS_MESSAGE.search(name)]
+    return key_of(inputs, "user_input") or next(named, alike[0] if len(alike) == 1 else None)
 
 
 def only_message(inputs: Fields) -> str:

@@ -20,7 +20,14 @@ from spanjury_evaluator.datasets.foreign.record import (
     structured,
     take,
 )
-from spanjury_evaluator.datasets.names import GOALS, INPUTS, field_named, is_answer, is_users_own
+from spanjury_evaluator.datasets.names import (
+    GOALS,
+    INPUTS,
+    field_named,
+    fold,
+    is_answer,
+    is_users_own,
+)
 from spanjury_evaluator.domain.case import Case
 
 _MESSAGES = ("messages", "conversations")
@@ -58,6 +65,8 @@ def _is_plainly_ours(key: str, value: Any) -> bool:
 def _golden(record: Fields) -> Fields:
     """DeepEval's goldens and Ragas's samples. Most of their names are aliases of ours."""
     refuse(record, "expectedLabels", "rubrics", "referenceTopics", "imagesMapping")
+    for key in [key for key in record if fold(key) == "groundtruths"]:
+        record[key] = structured(record[key])  # a list, which a table holds as text
     demands = object_in(take(record, "expectations"), "expectations")
     constraints = values.texts(take(demands, "must"))
     constraints += [f"Must not: {text}" for text in values.texts(take(demands, "mustNot"))]

@@ -9,9 +9,10 @@ from spanjury_evaluator.traces.dialects.agentscope import AgentScope
 from spanjury_evaluator.traces.dialects.claude_code import ClaudeCode
 from spanjury_evaluator.traces.dialects.genai import GenAI
 from spanjury_evaluator.traces.dialects.langfuse import Langfuse
+from spanjury_evaluator.traces.dialects.langsmith import LangSmith
 from spanjury_evaluator.traces.dialects.openinference import OpenInference
 from spanjury_evaluator.traces.dialects.openllmetry import OpenLLMetry
-from spanjury_evaluator.traces.dialects.pydantic_ai import PydanticAi
+from spanjury_evaluator.traces.dialects.pydantic_ai import PydanticAi, PydanticAiCall
 from spanjury_evaluator.traces.dialects.spring import Spring
 from spanjury_evaluator.traces.dialects.strands import Strands
 from spanjury_evaluator.traces.dialects.vercel import Vercel
@@ -24,6 +25,7 @@ _BY_KEY: dict[str, type[GenAI]] = {
     "gen_ai.prompt.0.role": OpenLLMetry,
     "ai.operationId": Vercel,
     "spring.ai.kind": Spring,
+    "langsmith.span.kind": LangSmith,
     "gen_ai.prompt": Spring,
     "langfuse.observation.type": Langfuse,
     "gcp.vertex.agent.llm_request": Adk,
@@ -36,6 +38,7 @@ _BY_KEY: dict[str, type[GenAI]] = {
 _BY_SCOPE: dict[str, type[GenAI]] = {
     "strands": Strands,
     "agentscope": AgentScope,
+    "pydantic-ai": PydanticAiCall,
     "gcp.vertex.agent": Adk,
     "com.anthropic.claude_code": ClaudeCode,
     "org.springframework": Spring,

@@ -24,6 +24,7 @@ from spanjury_evaluator.traces.usage import Counts
 
 UNEXPLAINED = "failed"
 
+_AGENT_SPAN, _TOOL_SPAN = "invoke_agent ", "execute_tool "  # each before a name
 _MESSAGE_EVENTS = {
     f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")
 }
@@ -88,9 +89,13 @@ class GenAI:
         for key, roles in _ROLES:
             if key in self.attributes and (role := roles.get(self.attributes[key])):
                 # ADK adds a span that sums up the tool calls which ran side by side.
-                is_summary = role == "tool" and self.get("gen_ai.tool.name") == "(merged tools)"
-                return None if is_summary else role
-        return None
+                return None if role == "tool" and self.tool_name() == "(merged tools)" else role
+        if "gen_ai.operation.name" in self.attributes:
+            return None
+        # Early adopters of the conventions name the span or the tool, and no operation.
+        if "gen_ai.tool.name" in self.attributes or self.span.name.startswith(_TOOL_SPAN):
+            return "tool"
+        return "agent" if self.span.name.startswith(_AGENT_SPAN) else None
 
     def looks_like_model_call(self) -> bool:
         """For a span with no role: it names a model, and has what only a call to one would have."""
@@ -135,8 +140,8 @@ class GenAI:
         for key in keys.AGENT_NAME:
             if key in self.attributes and (name := self.attributes[key]):
                 return name
-        is_named = self.span.name.startswith("invoke_agent ")
-        return self.span.name.removeprefix("invoke_agent ") if is_named else None
+        is_named = self.span.name.startswith(_AGENT_SPAN)
+        return self.span.name.removeprefix(_AGENT_SPAN) if is_named else None
 
     def pause(self) -> str | None:
         """The question or the exception's text, if the span ended to wait for a person."""
@@ -156,8 +161,10 @@ class GenAI:
         if stated and pattern.match(stated):
             return stated
         for event in self.events:
-            if pattern.match(kind := event.attributes.get("exception.type", "")):
-                return event.attributes.get("exception.message") or kind
+            message = event.attributes.get("exception.message", "")
+            kind = event.attributes.get("exception.type", "")
+            if pattern.match(kind) or pattern.match(message):  # LangSmith's type is `Exception`
+                return message or kind
         kind = self.attributes.get(keys.ERROR_TYPE, "")
         return kind if kind and pattern.match(kind) else None
 
@@ -300,7 +307,7 @@ class GenAI:
 
     def is_from_local_cache(self) -> bool:
         """Whether the library answered from its own cache, and repeats the first call's usage."""
-        return self.attributes.get("litellm.cache_hit") == "true"
+        return self.attributes.get("litellm.cache_hit") in ("true", "True")
 
     def first_token_ns(self) -> int | None:
         for key, unit_ms in keys.FIRST_TOKEN_WAITS.items():
@@ -316,8 +323,10 @@ class GenAI:
     # A tool call
 
     def tool_name(self) -> str | None:
-        _, is_mcp, named = self.span.name.rpartition(keys.MCP_CALL)
-        return self.get(*keys.TOOL_NAME) or (named if is_mcp else None)
+        if stated := self.get(*keys.TOOL_NAME):
+            return stated
+        parts = (self.span.name.rpartition(words) for words in (keys.MCP_CALL, _TOOL_SPAN))
+        return next((named for _, found, named in parts if found), None)
 
     def tool_call_id(self) -> str | None:
         return self.get(*keys.TOOL_CALL_ID)

@@ -15,6 +15,7 @@ from spanjury_evaluator.traces.dialects.payloads import (
     structure,
     subgraph,
     tool_message,
+    with_last_text,
 )
 from spanjury_evaluator.traces.messages import read_messages, result_text
 
@@ -45,6 +46,8 @@ class OpenInference(GenAI):
             return subgraph(as_text(decoded(path[1])))
         if self.span.name.startswith(ADK_AGENT):
             return self.span.name.removeprefix(ADK_AGENT).removesuffix("]")
+        if self.span.scope.endswith("openai_agents"):
+            return self.get("graph.node.id")
         # smolagents and CrewAI name the span after the agent. LangChain's "agent" spans are nodes.
         name, _, method = self.span.name.rpartition(".")
         return name if method in ("run", "_execute_core") and self.role() == "agent" else None
@@ -146,7 +149,8 @@ class OpenInference(GenAI):
 
     def _payload(self, side: str) -> Any:
         text = self.get(f"{side}.value")
-        return text if self.get(f"{side}.mime_type") == "text/plain" else structure(text)
+        is_plain = self.get(f"{side}.mime_type") == "text/plain"
+        return text if is_plain else with_last_text(structure(text))
 
     def _messages(self, prefix: str, role: str) -> list[Message]:
         messages, known = [], self.cache.flattened

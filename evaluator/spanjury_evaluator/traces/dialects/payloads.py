@@ -11,6 +11,7 @@ from spanjury_evaluator.domain.values import as_list, decoded, dig
 from spanjury_evaluator.traces.messages import result_text
 
 _OBJECT = re.compile(r"<[\w.]+ object(?: at 0x\w+)?>")
+_PRINTED_MESSAGE = re.compile(r"""content=(['"])((?:[^\\]|\\.)*?)\1 additional_kwargs=""")
 _LONGEST_REPR = 20_000  # Python's parser is slow.
 # LangChain puts this in the usage of a reply that it took from its own cache.
 LANGCHAIN_CACHE_HIT = re.compile(r'"total_cost": ?0(?:\.0)?[,}]')
@@ -28,6 +29,18 @@ def from_python(value: Any) -> Any:
         with suppress(*unreadable), warnings.catch_warnings(action="ignore"):
             return decoded(json.dumps(ast.literal_eval(value)))
     return value
+
+
+def with_last_text(state: Any) -> Any:
+    """Of a state's messages that were printed, and so have no roles, only the last is kept."""
+    last = as_list(dig(state, "messages"))[-1:]
+    if not (last and isinstance(last[0], str) and last[0].startswith("content=")):
+        return state
+    found = _PRINTED_MESSAGE.match(last[0])
+    if not found or " tool_call_id=" in last[0] or " tool_calls=[{" in last[0]:
+        return state | {"messages": []}
+    text = dig(from_python(f"{{'text': {found[1]}{found[2]}{found[1]}}}"), "text")
+    return state | {"messages": [text] if text else []}
 
 
 def call_arguments(value: Any) -> Any:

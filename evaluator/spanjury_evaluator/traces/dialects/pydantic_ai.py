@@ -5,8 +5,9 @@ from typing import Any
 
 from spanjury.attributes import PAUSE
 from spanjury_collector.records import Span
-from spanjury_evaluator.domain.messages import Request
+from spanjury_evaluator.domain.messages import Message, Request
 from spanjury_evaluator.domain.values import as_list, as_text, decoded, dig
+from spanjury_evaluator.traces import keys
 from spanjury_evaluator.traces.dialects.genai import GenAI
 from spanjury_evaluator.traces.messages import read_messages, users_words
 
@@ -43,3 +44,24 @@ class PydanticAi(GenAI):
             for each in (*as_list(dig(value, "approvals")), *as_list(dig(value, "calls")))
             if (name := as_text(dig(each, "tool_name")))
         ]
+
+
+class PydanticAiCall(GenAI):
+    """A model call or a tool call, which early versions wrote with keys of their own."""
+
+    def read_prompt(self) -> list[Message]:
+        return super().read_prompt() or read_messages(self._listed(are_choices=False))
+
+    def read_reply(self) -> list[Message]:
+        return super().read_reply() or read_messages(self._listed(are_choices=True), "assistant")
+
+    def arguments(self) -> Any:
+        stated = super().arguments()
+        return decoded(self.get("tool_arguments")) if stated is None else stated
+
+    def result(self) -> str | None:
+        return self.get(*keys.TOOL_RESULT, "tool_response")
+
+    def _listed(self, *, are_choices: bool) -> list[Any]:
+        events = as_list(decoded(self.get("events")))
+        return [e for e in events if (dig(e, "event.name") == keys.CHOICE_EVENT) == are_choices]
