@@ -145,3 +145,11 @@ def test_a_pause_that_only_its_exceptions_message_shows():
     node = span("ask", 1, 2, root, status="Error", events=(Event(0, "exception", raised),))
     turn = turn_of(root, node)
     assert (turn.error, len(turn.find("pause"))) == (None, 1)
+
+
+@pytest.mark.parametrize(("answer", "by"), [(ANSWERED, "Writer"), ("done", "Critic")])
+def test_the_agent_that_wrote_the_answer_need_not_speak_last(answer, by):
+    root = agent(0, 9, question=ASKED, answer=answer)
+    draft = chat(1, 2, root, reply=ANSWERED, more={"gen_ai.agent.name": "Writer"})
+    review = chat(3, 4, root, reply="done", more={"gen_ai.agent.name": "Critic"})
+    assert turn_of(root, draft, review).agent == by

@@ -124,6 +124,17 @@ def test_running_totals(operation, stated, own):
     assert [call.input_tokens for call in turn_of(root, *calls, *tools).calls] == own
 
 
+def test_a_streamed_tool_loop_nests_its_calls_and_each_ends_with_the_whole_total():
+    called = {OPERATION: "framework", "spring.ai.kind": "tool_call"}
+    spans = [around := span("http post /chat", 0, 90, **BOOT)]
+    for at in (1, 30, 60):
+        around = chat(at, 89, around, tokens=3300, more={"gen_ai.usage.output_tokens": 60}, **BOOT)
+        spans += [around, span("tool_call t", at + 9, at + 15, around, called, **BOOT)]
+    turn = turn_of(*spans[:-1])
+    assert [(call.input_tokens, call.output_tokens) for call in turn.calls] == [(3300, 60)]
+    assert len(turn.tool_calls) == 2
+
+
 @pytest.mark.parametrize(
     ("result", "ok"), [('"no such order"', True), ("42", True), ("订单服务不可用", False)]
 )

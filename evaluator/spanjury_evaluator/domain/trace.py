@@ -119,7 +119,7 @@ class Turn(Record):
     @cached_property
     def agent(self) -> str | None:
         """The agent that answered."""
-        return views.answering_agent(self.steps)
+        return views.answering_agent(self.steps, self.output)
 
     @computed_field  # type: ignore[prop-decorator]
     @cached_property

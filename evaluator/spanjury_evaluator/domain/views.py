@@ -231,13 +231,18 @@ def _answering(steps: Sequence[Step]) -> list[ModelStep]:
     return [call for call in direct if call.module is Module.GENERATION] or direct
 
 
-def answering_agent(steps: Sequence[Step]) -> str | None:
-    """The agent of the last model call, unless another took over after it."""
+def answering_agent(steps: Sequence[Step], answer: str | None) -> str | None:
+    """The agent of the last model call, unless another took over after it or wrote the answer."""
+    calls = _answering(steps)
+    # In a loop of writer and critic, the critic has the last word.
+    writers = [call for call in calls if answer and call.output and call.output.content == answer]
+    if writers and writers[-1] is not calls[-1] and writers[-1].agent:
+        return writers[-1].agent
     in_tool: set[str | None] = set()
     for step in steps:
         if step.kind == "tool" or step.parent_id in in_tool:
             in_tool.add(step.span_id)
-    acts: list[tuple[float, str | None]] = [(c.start_ms, c.agent) for c in _answering(steps)[-1:]]
+    acts: list[tuple[float, str | None]] = [(c.start_ms, c.agent) for c in calls[-1:]]
     acts = acts or [(s.start_ms, s.agent) for s in steps if s.span_id not in in_tool]
     passed = (step for step in steps if step.kind == "handoff" and step.outcome != "error")
     acts += [(step.start_ms, step.output) for step in passed if step.span_id not in in_tool]
