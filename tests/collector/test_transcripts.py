@@ -161,3 +161,53 @@ def test_a_broken_line_costs_only_itself(store, cli):
     assert "line 4: not valid JSON" in done.stderr and "skipped: 1, from line 5" in done.stderr
     rows = json.loads(cli("sql", "SELECT * FROM turns", "--json").stdout)
     assert [(row["Output"], row["DurationMs"]) for row in rows] == [("已经修好了。", None)] * 2
+
+
+CALL = {"name": "stock", "arguments": {"sku": "K7"}}
+SHAPES = {
+    "sharegpt": [
+        {"from": "human", "value": "还有货吗"},
+        {"from": "function_call", "value": json.dumps(CALL)},
+        {"from": "observation", "value": "4"},
+        {"from": "gpt", "value": "有"},
+    ],
+    "langchain": [
+        {"type": "human", "data": {"content": "还有货吗"}},
+        {"type": "ai", "content": "", "tool_calls": [{"name": "stock", "args": {"sku": "K7"}}]},
+        {"type": "tool", "content": "4"},
+        {"type": "ai", "content": "有"},
+    ],
+    "responses": [
+        {"role": "用户", "text": "还有货吗"},
+        {"type": "reasoning", "summary": []},
+        {"type": "function_call", "call_id": "a", **CALL},
+        {"type": "function_call_output", "call_id": "a", "output": "4"},
+        {"role": "客服", "text": "有"},
+    ],
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_other_shapes_of_message(shape):
+    (turn,) = rebuild("s", Telemetry(transcript_spans({"conversations": SHAPES[shape]}))).turns
+    assert (turn.input, turn.output) == ("还有货吗", "有")
+    assert [(c.name, c.arguments, c.result) for c in turn.tool_calls] == [(*CALL.values(), "4")]
+
+
+@pytest.mark.parametrize(
+    "reply", ["Hi", assistant("Hi"), {"choices": [{"message": assistant("Hi")}]}]
+)
+def test_a_reply_beside_the_messages(reply):
+    assert [turn.output for turn in read([user("Hello")], response=reply).turns] == ["Hi"]
+
+
+def test_a_message_on_each_row(db):
+    rows = [("a", "user", "1"), ("b", "user", "2"), ("b", "bot", "3"), ("a", "bot", "4")]
+    names = "session_id", "role", "content"
+    Path("log.csv").write_text("\n".join(map(",".join, [names, *rows])))
+    listed = [dict(zip(names, (id * 2, *rest), strict=True)) for id, *rest in rows]
+    done = import_files(db, [Path("log.csv"), write("log.json", listed)])
+    assert (done.faults, done.warnings) == ([], [])
+    traces = read_traces(db, ["a", "b", "aa", "bb"])
+    said = {id: [(turn.input, turn.output) for turn in it.turns] for id, it in traces.items()}
+    assert said == {"a": [("1", "4")], "aa": [("1", "4")], "b": [("2", "3")], "bb": [("2", "3")]}

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from spanjury_collector.errors import BadRequest, BadValue, phrase_of
-from spanjury_collector.formats import jaeger, langfuse, otlp_json, phoenix, transcripts
+from spanjury_collector.formats import chat_logs, jaeger, langfuse, otlp_json, phoenix, transcripts
 from spanjury_collector.formats.records import Numbered
 from spanjury_collector.formats.spans import ImportedSpan, as_request
-from spanjury_collector.formats.values import Record
+from spanjury_collector.formats.values import Record, first
 from spanjury_collector.otlp import from_json, messages
 from spanjury_collector.phrases import Phrase, at
 from spanjury_collector.records import Signal
@@ -35,11 +35,13 @@ class Reading:
     errors: list[Phrase] = field(default_factory=list)  # one for each record that is broken
     unknown: list[int | None] = field(default_factory=list)  # lines in no format of ours
     chats: transcripts.Transcripts = field(default_factory=transcripts.Transcripts)
+    # A log with a message on each row, as a transcript for each session, after its first line.
+    _rows: dict[str, tuple[int | None, Record]] = field(default_factory=dict)
 
     def requests(self, records: Iterable[Numbered]) -> Iterator[tuple[Signal, bytes]]:
         undated: list[ImportedSpan] = []
         size = 0
-        for line, value in records:
+        for line, value in self._with_rows(records):
             for record in self._opened(value, line):
                 try:
                     if otlp_json.recognises(record):
@@ -63,6 +65,16 @@ class Reading:
                     undated, size = [], 0
         yield from (("traces", as_request(span)) for span in self.redate(undated))
 
+    def _with_rows(self, records: Iterable[Numbered]) -> Iterator[Numbered]:
+        yield from records
+        yield from self._rows.values()
+
+    def _add_row(self, message: Record, line: int | None) -> None:
+        session = first(message, *chat_logs.SESSION_KEYS)
+        about = {"session_id": session, "user_id": first(message, "user_id", "userId")}
+        _, chat = self._rows.setdefault(str(session), (line, about | {"messages": []}))
+        chat["messages"].append(message)
+
     def _opened(self, value: Any, line: int | None) -> Iterator[Record]:
         """The records of our formats in a value, out of their lists and envelopes."""
         pending = [value]
@@ -71,12 +83,15 @@ class Reading:
             if isinstance(value, BadValue):
                 self._refuse(line, value.phrase)
             elif isinstance(value, list):
-                is_chat = value and isinstance(value[0], dict) and "role" in value[0]
+                is_chat = value and chat_logs.is_message(value[0])
+                is_chat = is_chat and first(value[0], *chat_logs.SESSION_KEYS) is None
                 pending += [{"messages": value}] if is_chat else reversed(value)
             elif not isinstance(value, dict):
                 self.unknown.append(line)
-            elif otlp_json.recognises(value) or _tool_of(value) or transcripts.recognises(value):
+            elif otlp_json.recognises(value) or _tool_of(value) or chat_logs.holds_messages(value):
                 yield value
+            elif chat_logs.is_message(value):
+                self._add_row(value, line)
             elif inside := [value[k] for k in _ENVELOPES if isinstance(value.get(k), list | dict)]:
                 pending += reversed(inside)
             elif value and "resourceMetrics" not in value:  # metrics are dropped, as when sent

@@ -13,7 +13,7 @@ from itertools import accumulate, count
 from typing import Any
 
 from spanjury.attributes import SESSION_ID
-from spanjury_collector.errors import BadValue
+from spanjury_collector.formats.chat_logs import SESSION_KEYS, Message, messages_of, normalised
 from spanjury_collector.formats.spans import ImportedSpan
 from spanjury_collector.formats.values import Record, as_attributes, as_json, decoded, first
 from spanjury_collector.records import Span
@@ -23,20 +23,7 @@ MESSAGE_INDEX = "spanjury.transcript.message"  # the place in `messages` that a 
 # Each prompt repeats the messages before it. Past this many characters, calls record no prompt.
 MAX_PROMPTS = 32_000_000
 
-_ROLES = {
-    **dict.fromkeys(("system", "developer"), "system"),
-    **dict.fromkeys(("user", "human"), "user"),
-    **dict.fromkeys(("assistant", "ai", "model"), "assistant"),
-    **dict.fromkeys(("tool", "function"), "tool"),
-}
-_SESSION_KEYS = ("session_id", "sessionId", "conversation_id", "conversationId", "thread_id")
 _OPERATION, _INPUT = "gen_ai.operation.name", "gen_ai.input.messages"
-
-Message = Record
-
-
-def recognises(record: Record) -> bool:
-    return isinstance(record.get("messages"), list | str)
 
 
 def transcript_spans(transcript: Record) -> list[Span]:
@@ -60,10 +47,8 @@ class Transcripts:
         self._said: dict[str, list[int]] = {}  # hashes of the messages of its latest part
 
     def spans(self, transcript: Record) -> Iterator[ImportedSpan]:
-        listed = decoded(transcript["messages"])
-        if not isinstance(listed, list):
-            raise BadValue("`messages` is not a list of messages")
-        numbered = [(i, each) for i, item in enumerate(listed) for each in _normalised(item, i)]
+        listed = messages_of(transcript)
+        numbered = [(i, each) for i, item in enumerate(listed) for each in normalised(item, i)]
         texts = [as_json(message) for _, message in numbered]
         # The order of keys changes when a file is saved again, and the ids must not.
         sorted_texts = [json.dumps(message, sort_keys=True, default=str) for _, message in numbered]
@@ -112,7 +97,7 @@ class Transcripts:
                 yield ImportedSpan(trace_id, id, parent, name, start, None, attributes, scope=SCOPE)
 
     def _session(self, transcript: Record, texts: list[str]) -> str:
-        if (named := first(transcript, *_SESSION_KEYS)) is not None:
+        if (named := first(transcript, *SESSION_KEYS)) is not None:
             return str(named)
         # A row's number is no name, since the next file has the same numbers.
         if isinstance(id := transcript.get("id"), str) and id and not id.isdigit():
@@ -167,35 +152,6 @@ class _Waiting:
                     request.is_answered = True
                     return request
         return _Request(id, name or "unknown", None, None)
-
-
-def _normalised(message: Any, index: int) -> Iterator[Message]:
-    """In today's OpenAI shape, also from its older `function_call` and Anthropic's blocks."""
-    stated = message.get("role") if isinstance(message, dict) else None
-    if not (role := _ROLES.get(str(stated).strip().lower())):
-        raise BadValue(
-            "message {number} has the role {role}, and not system, user, assistant or tool",
-            number=index + 1,
-            role=as_json(stated)[:50],
-        )
-    message = {key: value for key, value in message.items() if value is not None} | {"role": role}
-    calls = list(decoded(message.pop("tool_calls", None)) or ())
-    if function := message.pop("function_call", None):
-        calls.append({"type": "function", "function": function})
-    results = []
-    if isinstance(content := message.get("content"), list):
-        message["content"] = []
-        for block in content:
-            kind = block.get("type") if isinstance(block, dict) else None
-            if kind == "tool_use":
-                calls.append(block)
-            elif kind == "tool_result":
-                results.append(block | {"role": "tool", "tool_call_id": block.get("tool_use_id")})
-            else:
-                message["content"].append(block)
-    yield from results
-    if message.get("content") or not results:
-        yield message | {"tool_calls": calls} if calls else message
 
 
 def _tool_call(request: _Request, result: Message) -> Record:
