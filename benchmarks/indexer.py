@@ -15,6 +15,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from typing import Any
+from unittest import mock
 
 import psutil
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, TracesData
@@ -24,11 +26,13 @@ from benchmarks.endless_load import fill, protobuf_batches
 from benchmarks.harness import Row, main
 from benchmarks.ingest import SENDERS
 from benchmarks.otlp_load import Prose, agent_trace, send
+from spanjury_collector.gc_tuning import collect_rarely
 from spanjury_collector.sql import COOKBOOK
 from spanjury_collector.store import Store, open_store
 from spanjury_collector.store.migrations import tables
 from spanjury_evaluator.domain.settings.file import Settings
 from spanjury_evaluator.services.index import Index
+from spanjury_evaluator.services.index.rows import RowMaker
 
 
 @dataclass(frozen=True)
@@ -61,11 +65,41 @@ def _rates(spans: int) -> Iterator[Row]:
             f"Index {spans:,} spans, store's work included", "spans/CPU s", spans / one.cpu_seconds
         )
         yield Row("Peak memory of the indexer", "MB", one.megabytes)
-        for table in tables(store, index=True):
-            store.command(f"TRUNCATE TABLE {table}")
+        _empty_index(store)
         two = _index(store, folder, "--workers", "2")
         rates = spans / two.seconds, "One process", spans / one.seconds
         yield Row("Index with two processes", "spans/s", *rates)
+        _empty_index(store)
+        yield from _parts(store, spans)
+
+
+def _parts(store: Store, spans: int) -> Iterator[Row]:
+    """All but the first part would remain however quick the reader and the rules were."""
+    make_rows, interpreting = RowMaker.of, 0.0
+
+    def timed(*arguments: Any) -> dict[str, list[bytes]]:
+        nonlocal interpreting
+        began = time.process_time()
+        rows = make_rows(*arguments)
+        interpreting += time.process_time() - began
+        return rows
+
+    collect_rarely()
+    own_before, store_before = time.process_time(), _store_seconds()
+    with mock.patch.object(RowMaker, "of", timed):
+        Index(store, Settings()).catch_up()
+    parts = {
+        "Interpret, check and make rows": interpreting,
+        "Fetch, decode and send": time.process_time() - own_before - interpreting,
+        "The store's own work": _store_seconds() - store_before,
+    }
+    for part, seconds in parts.items():
+        yield Row(part, "CPU µs a span", seconds / spans * 1e6)
+
+
+def _empty_index(store: Store) -> None:
+    for table in tables(store, index=True):
+        store.command(f"TRUNCATE TABLE {table}")
 
 
 def _large_sessions(sessions: int) -> Iterator[Row]:
@@ -109,15 +143,19 @@ def _queries(spans: int) -> Iterator[Row]:
             yield Row(f"{job}, among {spans:,} spans", "ms", median(map(ms, queries)))
 
 
-def _index(store: Store, home: str, *options: str) -> Cost:
+def _store_seconds() -> float:
+    """The CPU time of the embedded store's process so far."""
     (engine,) = (
         child
         for child in psutil.Process().children()
         if child.status() != psutil.STATUS_ZOMBIE and "engine.py" in " ".join(child.cmdline())
     )
+    return float(sum(engine.cpu_times()[:2]))
 
+
+def _index(store: Store, home: str, *options: str) -> Cost:
     def cpu_seconds() -> float:
-        return sum(engine.cpu_times()[:2]) + sum(os.times()[2:4])
+        return _store_seconds() + sum(os.times()[2:4])
 
     command = [sys.executable, "-m", "spanjury_cli", "index", *options]
     began, cpu_before, peak = time.perf_counter(), cpu_seconds(), 0

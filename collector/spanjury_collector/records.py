@@ -17,7 +17,7 @@ class Event:
     attributes: dict[str, str]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # a frozen one takes five times as long to make
 class Span:
     trace_id: str
     span_id: str

@@ -13,7 +13,7 @@ _STATUSES = {"Ok": 1, "Error": 2}
 _PARENT_FLAGS = {None: 0, False: 0x100, True: 0x300}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ImportedSpan(Span):
     resource: dict[str, str] = field(default_factory=dict)
 

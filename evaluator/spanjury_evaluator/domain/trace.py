@@ -173,7 +173,7 @@ class Turn(Record):
         """Exclusive time of each module that ran, and "other". Adds up to `duration_ms`."""
         if self.format_1:
             return self.format_1.module_ms
-        return self._time_by(lambda step: step.module and step.module.value)
+        return self._time_by(lambda step: step.module)
 
     @property
     def agent_ms(self) -> dict[str, float]:
@@ -188,7 +188,7 @@ class Turn(Record):
             if step.exclusive_ms is not None and (name := group(step)):
                 spent[name] += step.exclusive_ms
         spent[OTHER] += max(self.duration_ms - sum(spent.values()), 0)
-        return {name: round(ms, 6) for name, ms in spent.items()}  # to the nanosecond
+        return {str(name): round(ms, 6) for name, ms in spent.items()}  # to the nanosecond
 
     @cached_property
     def _by_id(self) -> dict[str | None, Step]:
@@ -258,10 +258,10 @@ class EvalTrace(Record):
     @property
     def model_calls(self) -> int | None:
         """Tools may be traced on their own, so their spans do not show that no model ran."""
-        if any(call.summed for call in self.calls):
-            return None
+        if calls := self.calls:
+            return None if any(call.summed for call in calls) else len(calls)
         modules = {step.module for turn in self.turns for step in turn.steps}
-        return len(self.calls) if self.calls or modules - {None, Module.TOOL} else None
+        return 0 if modules - {None, Module.TOOL} else None
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -89,6 +89,8 @@ def aligned(case: Case, trace: EvalTrace) -> Alignment:
 
 def parts(case: Case, trace: EvalTrace, *fields: str) -> list[Part]:
     """The parts of the case that label any of the fields, turns first and the whole last."""
+    if all(each.model_fields_set.isdisjoint(fields) for each in (case, *case.conversation_chain)):
+        return []
     own, opening = any(labelled(case, field) for field in fields), fields[0] in OPENING
     if not own and not case.conversation_chain:
         return []

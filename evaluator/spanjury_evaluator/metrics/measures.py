@@ -9,42 +9,55 @@ from spanjury_evaluator.domain.trace import OTHER, EvalTrace, ModelCall, Turn, k
 
 def measure(trace: EvalTrace, prices: Prices) -> Measures:
     """A trace that did not arrive whole keeps only its turns' own times: the rest is unknown."""
-    cost, latency, breakdown, unpriced = [], [], [], 0
+    latency, breakdown = [], []
     by_module: dict[str, dict[str, float]] = {}
     by_agent: dict[str, dict[str, float]] = {}
-    agents = {step.agent: None for turn in trace.turns for step in turn.steps if step.agent}
-    agent_ms = []
     for turn in trace.turns:
-        known = trace.complete and turn.traced
+        known = _is_known(turn, trace)
+        latency.append(_turn_times(turn) | (_module_times(turn) if known else {}))
+        breakdown.append(dict(turn.module_ms) if known else {})
+        for call in turn.calls if known else ():
+            spend = _spend(call, _usd(call, prices))
+            add_to(by_module.setdefault(call.module.value, {}), spend)
+            add_to(by_agent.setdefault(call.agent or OTHER, {}), spend)
+    _add_reloads(trace, latency)
+    agents = {step.agent: None for turn in trace.turns for step in turn.steps if step.agent}
+    return Measures(
+        **measure_spend(trace, prices).model_dump(exclude_unset=True),
+        latency=tuple(latency),
+        breakdown=tuple(breakdown),
+        cost_by_module=by_module,
+        cost_by_agent=by_agent,
+        agents=tuple(agents),
+    )
+
+
+def measure_spend(trace: EvalTrace, prices: Prices) -> Measures:
+    """Only each request's cost and each agent's time. The index takes the rest from the steps."""
+    cost, agent_ms, unpriced = [], [], 0
+    for turn in trace.turns:
+        known = _is_known(turn, trace)
         money = [_usd(call, prices) for call in turn.calls] if known else []
         unpriced += money.count(None)
         cost.append(_cost(turn, money) if known else {})
-        latency.append(_turn_times(turn) | (_module_times(turn) if known else {}))
-        breakdown.append(dict(turn.module_ms) if known else {})
         # Format 1 kept no step's own time.
         agent_ms.append(turn.agent_ms if known and not turn.format_1 else {})
-        for call, usd in zip(turn.calls, money, strict=False):
-            spend = _spend(call, usd)
-            add_to(by_module.setdefault(call.module.value, {}), spend)
-            add_to(by_agent.setdefault(call.agent or OTHER, {}), spend)
     if trace.model_calls is None:  # only its tools, or only its totals, are traced
         for request in cost:
             request.pop("model_calls", None)
     # A turn that crashed or timed out may have left its model's span open.
     ended = [(n, turn) for n, turn in enumerate(trace.turns) if trace.complete and not turn.error]
     no_model_span = tuple(n for n, turn in ended if not turn.calls)
-    _add_reloads(trace, latency)
     return Measures(
         cost=with_free_requests(cost, no_model_span, reported_costs(cost)),
-        latency=tuple(latency),
-        breakdown=tuple(breakdown),
         unpriced_calls=unpriced,
         no_model_span=no_model_span,
-        cost_by_module=by_module,
-        cost_by_agent=by_agent,
-        agents=tuple(agents),
         agent_ms=tuple(agent_ms),
     )
+
+
+def _is_known(turn: Turn, trace: EvalTrace) -> bool:
+    return trace.complete and turn.traced
 
 
 def add_to(totals: dict[str, float], amounts: Mapping[str, float]) -> None:

@@ -130,6 +130,7 @@ def grounded_identifiers(case: Case, trace: EvalTrace) -> Verdict:
     if not any(named):
         return _NONE
     each, evidence, failures = [], Evidence(), 0
+    earliest: dict[tuple[bool, bool], Verdict] = {}  # of each sort; no later one's words are shown
     evidence.add([*case.messages[:1], *history_texts(case), *_arguments(case)])
     # With no call, search or prompt on record, whatever the model drew on is out of sight.
     recorded = trace.complete and any(
@@ -144,7 +145,9 @@ def grounded_identifiers(case: Case, trace: EvalTrace) -> Verdict:
             # Only the earliest failure is worded, so one name is enough for a later one.
             invented = list(islice(evidence.lacking(names), 1 if failures else _MOST_NAMED))
             is_sure = recorded and not evidence.may_be_masked
-            each.append((number, _grounded(names, invented, turn, is_sure)))
+            if (sort := (bool(invented), is_sure)) not in earliest:
+                earliest[sort] = _grounded(names, invented, turn, is_sure)
+            each.append((number, earliest[sort]))
             failures += bool(invented)
     return combine(each, len(trace.turns))
 

@@ -18,7 +18,7 @@ from spanjury_evaluator.domain.settings.file import Settings
 from spanjury_evaluator.domain.trace import EvalTrace, Turn, known_total
 from spanjury_evaluator.domain.values import as_text
 from spanjury_evaluator.domain.verdict import Cause, Score
-from spanjury_evaluator.metrics.measures import measure
+from spanjury_evaluator.metrics.measures import measure_spend
 from spanjury_evaluator.services.index.checks import case_of, faults_in, held
 from spanjury_evaluator.services.index.failures import failure_row, prompt_checksums
 from spanjury_evaluator.services.index.reading import trace_of
@@ -88,7 +88,7 @@ class RowMaker:
         facts: Row,
         spans: Mapping[str, Span],
     ) -> dict[str, list[Row]]:
-        measures = measure(trace, self._prices)
+        measures = measure_spend(trace, self._prices)
         place = {"Service": facts["ServiceName"], "Production": facts["Production"]}
         turns, steps, free = [], [], set(measures.no_model_span)
         for index, (turn, cost) in enumerate(zip(trace.turns, measures.cost, strict=True)):
@@ -175,8 +175,8 @@ def _as_sent(session: Session) -> Row:
     spans = [each.span for each in stored]
 
     def first(*keys: str) -> str | None:
-        stated = (span.attributes.get(key) for key in keys for span in spans)
-        return next(filter(None, stated), None)
+        stated = (text for key in keys for span in spans if (text := span.attributes.get(key)))
+        return next(stated, None)
 
     return {
         "StartNs": spans[0].start_ns,
