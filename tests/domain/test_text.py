@@ -1,8 +1,12 @@
 """The helpers that quote text and suggest names."""
 
-import pytest
+import unicodedata
 
-from spanjury_evaluator.domain.text import clip, clip_lines, did_you_mean, listing
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from spanjury_evaluator.domain.text import clip, clip_lines, did_you_mean, listing, normalized
 
 SECRET = "sk-" + "a1B2c3D4" * 4
 
@@ -11,6 +15,12 @@ SECRET = "sk-" + "a1B2c3D4" * 4
 def test_no_cut_leaves_the_start_of_a_secret(cut):
     for most in range(1, 60):
         assert "a1B2" not in str(cut(f"the key {SECRET} was refused", most))
+
+
+@settings(derandomize=True)
+@given(st.text(st.characters() | st.sampled_from("e，Ａ①ﬁ㈱ｶﾞ\u0301\u0323\u1100\u1161\u11a8")))
+def test_normalising_in_two_steps_gives_nfkc(text):
+    assert normalized(text) == unicodedata.normalize("NFKC", text)
 
 
 def test_a_clipped_line_cannot_steer_a_terminal():

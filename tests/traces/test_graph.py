@@ -1,5 +1,6 @@
 """The step graph: agents, hand-offs, pauses, prompts, and the forms in which it is stored."""
 
+import gc
 import json
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from pydantic import ValidationError
 from spanjury.masking import mask_values
 from spanjury_evaluator.domain.trace import EvalTrace
 from spanjury_evaluator.traces.rebuild import read_traces
+from spanjury_evaluator.traces.tree import Node
 from tests.traces.spans import agent, asks, chat, gives, read, says, span, step, tool, turn_of
 
 REPORTED = Path(__file__).with_name("reported")
@@ -299,3 +301,19 @@ def test_format_1_keeps_what_had_no_span_of_its_own():
     old = {"session_id": "s", "complete": True, "turns": [turn | {"steps": steps}]}
     again = EvalTrace.model_validate_json(stored(EvalTrace.model_validate(old)))
     assert holds(again.model_dump(mode="json")["turns"], [turn])
+
+
+def test_reading_leaves_no_tree_for_the_garbage_collector():
+    def nodes():
+        return sum(type(each) is Node for each in gc.get_objects())
+
+    root = agent(0, 100, question="Where is A1?", answer="On its way.")
+    outer = tool("get_order", 10, 40, root, {"id": "A1"})
+    spans = root, outer, tool("get_order", 11, 39, outer, {"id": "A1"}), chat(50, 90, root)
+    gc.disable()
+    try:
+        before = nodes()
+        assert len(turn_of(*spans).tool_calls) == 1
+        assert nodes() == before
+    finally:
+        gc.enable()

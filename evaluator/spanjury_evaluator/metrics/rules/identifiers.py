@@ -56,8 +56,8 @@ def identifiers(text: str) -> list[str]:
 
 
 def sources(turn: Turn) -> list[str | None]:
-    """What a turn gave the agent to answer from, the user's message aside."""
-    texts = [turn.history, turn.memory.context if turn.memory else None]
+    """What a turn gave the agent to answer from, its prompts and the user's message aside."""
+    texts = [turn.memory.context if turn.memory else None]
     for call in turn.tool_calls:
         texts += [call.name, call.result, call.error]
     for search in turn.retrievals:
@@ -137,13 +137,18 @@ def grounded_identifiers(case: Case, trace: EvalTrace) -> Verdict:
         t.tool_calls or t.retrievals or t.history for t in trace.turns
     )
     recorded = recorded and not any(x.attachments for x in (case, *case.conversation_chain))
+    unread: list[Turn] = []  # Prompts are long, and most names are found without them.
     for number, (turn, names) in enumerate(zip(trace.turns, named, strict=True), 1):
         arguments = (c.arguments for c in turn.tool_calls if isinstance(c.arguments, dict))
         evidence.add([turn.input, *sources(turn), *(key for each in arguments for key in each)])
         recorded = recorded and sources_recorded(turn)
+        unread.append(turn)
         if names:
-            # Only the earliest failure is worded, so one name is enough for a later one.
-            invented = list(islice(evidence.lacking(names), 1 if failures else _MOST_NAMED))
+            if invented := list(islice(evidence.lacking(names), 1)):
+                evidence.add(earlier.history for earlier in unread)
+                unread.clear()
+                # Only the earliest failure is worded, so one name is enough for a later one.
+                invented = list(islice(evidence.lacking(names), 1 if failures else _MOST_NAMED))
             is_sure = recorded and not evidence.may_be_masked
             if (sort := (bool(invented), is_sure)) not in earliest:
                 earliest[sort] = _grounded(names, invented, turn, is_sure)
