@@ -1,6 +1,7 @@
 import json
 import re
 import threading
+from contextlib import nullcontext
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -116,6 +117,39 @@ def test_a_tool_case_is_mocked():
 def test_what_the_source_does_not_bear_out_is_rejected(kind, fields):
     with pytest.raises(Rejected):
         checked_case(written(**fields), dataset_type(kind), PASSAGE, document=True)
+
+
+@pytest.mark.parametrize(
+    ("message", "reference", "is_kept"),
+    [
+        ("Items can be returned within 30 days of delivery.", "30 days.", False),
+        (
+            "You can return items within 30 days.",
+            "You can return your items within 30 days.",
+            False,
+        ),
+        ("Can I return it in 30 days?", "30 days", False),
+        ("商品可以在签收后30天内退货。", "商品可在签收后30天内退货", False),
+        ("How many days do I have to return items?", "You have 30 days to return items.", True),
+        ("Can items be returned within 30 days of delivery?", "Yes.", True),
+        ("return window", "Items can be returned within 30 days.", True),
+        ("商品签收后几天内可以退货", "商品签收后30天内可以退货", True),
+    ],
+)
+def test_a_question_may_not_be_its_own_answer(message, reference, is_kept):
+    case = written(messages=[message], reference=reference)
+    with nullcontext() if is_kept else pytest.raises(Rejected, match="own answer"):
+        checked_case(case, dataset_type("KNOWLEDGE_QA"), PASSAGE, document=True)
+
+
+def test_goals_and_personas_become_simulated_users_that_know_their_ids(model, store):
+    user = {"persona": "Curt", "reference": "It is sent.", "tool_calls": [CALL]}
+    goals = ["Find your order A1.", "Find your order."]
+    model.script = lambda _: {"cases": [user | {"goal": goal} for goal in goals]}
+    done = generate_cases(Settings(), scenario="A shop with get_order", users=True, count=2)
+    [case] = [draft.case for draft in done.drafts]
+    assert (case.user.goal, case.user.persona, case.mocked) == (goals[0], "Curt", True)
+    assert "their user does not know" in next(iter(done.dropped))
 
 
 def test_cases_become_drafts_and_reach_the_dataset_only_by_review(model, store, cli):

@@ -103,6 +103,9 @@ def generate(
     categories: Annotated[
         list[str] | None, typer.Option("--category", help="A category of the rubric, or `all`.")
     ] = None,
+    users: Annotated[
+        bool, typer.Option("--users", help="Write goals and personas for simulated users.")
+    ] = False,
     variants_of: Annotated[
         list[Path] | None, typer.Option(help="Write variants of the cases in this dataset.")
     ] = None,
@@ -125,7 +128,7 @@ def generate(
     from spanjury_evaluator.services.generation.tasks import generate_cases, generate_variants
     from spanjury_evaluator.services.settings import load_settings
 
-    if variants_of and (sources or scenario or types or categories or language):
+    if variants_of and (sources or scenario or types or categories or users or language):
         raise UserError("--variants-of goes with --variant, --count and --dataset only")
     if variants and not variants_of:
         raise UserError("--variant needs --variants-of DATASET")
@@ -140,6 +143,7 @@ def generate(
                 scenario,
                 types=types or (),
                 categories=categories or (),
+                users=users,
                 count=count or 20,
                 language=language,
                 dataset=dataset,

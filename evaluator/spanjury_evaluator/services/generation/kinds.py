@@ -65,6 +65,7 @@ CATEGORIES = (
         category=("Adversarial", "对抗/边界"),
     ),
 )
+USERS = Kind(DatasetType.MULTI_TURN, "a user with a goal that takes a few messages to reach")
 VARIANTS = {
     "paraphrase": "Say the same in other words: casual, formal, terse or wordy.",
     "emotional": "Say the same with feeling, from worried to angry, with no abuse.",

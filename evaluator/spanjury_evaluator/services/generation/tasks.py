@@ -13,7 +13,12 @@ from spanjury_evaluator.domain.run import JudgeRecord
 from spanjury_evaluator.domain.settings.file import Settings
 from spanjury_evaluator.metrics.judges.judge import need_judge
 from spanjury_evaluator.services.drafts import Draft, Drafts
-from spanjury_evaluator.services.generation.kinds import VARIANTS, dataset_type, rubric_categories
+from spanjury_evaluator.services.generation.kinds import (
+    USERS,
+    VARIANTS,
+    dataset_type,
+    rubric_categories,
+)
 from spanjury_evaluator.services.generation.sources import read_passages
 from spanjury_evaluator.services.generation.writer import Writer
 
@@ -34,6 +39,7 @@ def generate_cases(
     *,
     types: Sequence[str] = (),
     categories: Sequence[str] = (),
+    users: bool = False,
     count: int = 20,
     language: str | None = None,
     dataset: Path | None = None,
@@ -41,6 +47,7 @@ def generate_cases(
     if not sources and not (scenario or "").strip():
         raise UserError("name documents or URLs, or give --scenario or --variants-of")
     kinds = [*map(dataset_type, types), *(k for c in categories for k in rubric_categories(c))]
+    kinds += [USERS] if users else []
     kinds = kinds or [dataset_type("KNOWLEDGE_QA" if sources else "BASIC_FUNCTION")]
     passages = read_passages(sources)
     return _generate(

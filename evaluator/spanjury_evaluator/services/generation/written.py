@@ -1,21 +1,31 @@
 """A case as a model writes it, and the checks that it must pass to become a draft."""
 
-import json
 import re
 from typing import Any
 
 from pydantic import Field
 
+from spanjury_evaluator.datasets.formats.json_text import parse_value
+from spanjury_evaluator.datasets.formats.source import Unreadable, plain
 from spanjury_evaluator.datasets.parsing import check_case
+from spanjury_evaluator.diagnosis.values import is_id
 from spanjury_evaluator.domain.case import Case, DatasetType
-from spanjury_evaluator.domain.text import fold, mentions
+from spanjury_evaluator.domain.text import fold, leaves, mentions
 from spanjury_evaluator.llm.quoting import language_of
 from spanjury_evaluator.llm.replies import Reply, Text
 from spanjury_evaluator.services.generation.kinds import Kind
 from spanjury_evaluator.services.generation.sources import Passage
 
 SHORTEST_QUOTE = 5  # characters; less would be found in any passage
+RESTATED = 0.8  # of the words
 
+_WORDS = re.compile(r"[a-z0-9]+|[^\W\d_a-z]")  # a Chinese character counts as one
+_ASKS = re.compile(
+    r"\?|^(?:how|what|when|where|who|which|why|can|is|are|do|does|tell|please)\b"
+    r"|[吗呢几哪啥]|多[少久长]|什么|怎[么样]|如何|是否|请问"
+)
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])\s*|\n+")
+_YES_OR_NO = re.compile(r"(?:yes|no)\b|是的|可以|不|没有")
 # Markdown's marks and white space, which a faithful quotation may still drop.
 _SPACE_BY_A_SIGN = re.compile(r"(?<![a-z0-9]) | (?![a-z0-9])")
 _MARKDOWN = re.compile(r"[*_`#|]|\]\([^)\s]{0,500}\)|[\[\]]")
@@ -44,6 +54,17 @@ class WrittenCases(Reply):
     cases: list[WrittenCase]
 
 
+class WrittenUser(Reply):
+    goal: Text
+    persona: Text = Field(default_factory=str)
+    reference: Text
+    tool_calls: list[WrittenCall] = Field(default_factory=list)
+
+
+class WrittenUsers(Reply):
+    cases: list[WrittenUser]
+
+
 def _as_text(schema: dict[str, Any]) -> None:
     """A strict schema cannot allow any object, so it asks for the object's text."""
     del schema["anyOf"]
@@ -58,8 +79,15 @@ def checked_case(written: WrittenCase, kind: Kind, passage: Passage, *, document
     quotes = written.quotes if document else []
     if not all(_quoted(quote, passage.text) for quote in quotes):
         raise Rejected("quoted words that are not in their passage")
+    if quotes and not (quotes := [q for q in quotes if not _is_heading(q, passage.text)]):
+        quotes = _sentences_with(written.reference, passage.text)
     if document and kind.factual and not quotes:
         raise Rejected("quoted nothing from their passage")
+    answers = [written.reference, *quotes] if kind.factual else []
+    if fold(messages[-1]) == fold(written.reference) or any(
+        _restates(messages[-1], answer, written.reference) for answer in answers
+    ):
+        raise Rejected("stated their own answer in place of a question")
     fields: dict[str, Any] = {
         "datasetType": kind.type.value,
         "userInput": messages[0],
@@ -79,6 +107,42 @@ def checked_case(written: WrittenCase, kind: Kind, passage: Passage, *, document
         fields["category"] = kind.category[language_of(" ".join(messages)) == "Chinese"]
     if kind.type is DatasetType.TOOL_CALL:
         fields |= _tool_fields(written.tool_calls, passage)
+    return _valid(fields)
+
+
+def checked_user(written: WrittenUser, passage: Passage) -> Case:
+    """Raises Rejected."""
+    if not written.goal or not written.reference:
+        raise Rejected("had no goal, or no reference")
+    # A small model takes the form of its own reply for a demand on the agent.
+    is_leak = "json" in fold(written.reference) and "json" not in fold(passage.text)
+    fields = {
+        "user": {"goal": written.goal, "persona": written.persona},
+        "referenceOutput": None if is_leak else written.reference,
+        "source": passage.place,
+    }
+    case = _valid(
+        fields | (_tool_fields(written.tool_calls, passage) if written.tool_calls else {})
+    )
+    known = fold(" ".join([written.goal, *(str(call.result) for call in written.tool_calls[:-1])]))
+    needed = leaves([call.arguments for call in case.expected_tool_calls or ()])
+    if not all(mentions(known, value) for value in needed if is_id(value)):
+        raise Rejected("expected a call with an id that their user does not know")
+    return case
+
+
+def _restates(message: str, answer: str, reference: str) -> bool:
+    """Whether the message holds nearly all of the answer, or asks nothing and is a part of it."""
+    said, told = (set(_WORDS.findall(fold(text))) for text in (message, answer))
+    shared, asks = len(said & told), _ASKS.search(fold(message))
+    if asks and (_YES_OR_NO.match(fold(reference)) or answer.endswith(("?", "？"))):
+        return False  # such a question has the words of its answer, or is quoted from an FAQ
+    if asks:
+        return bool(told) and shared == len(told)
+    return shared >= RESTATED * len(told) or (len(said) > 4 and shared >= RESTATED * len(said))
+
+
+def _valid(fields: dict[str, Any]) -> Case:
     case, _ = check_case(fields)
     if case is None:
         raise Rejected("were not valid cases")
@@ -88,6 +152,16 @@ def checked_case(written: WrittenCase, kind: Kind, passage: Passage, *, document
 def _quoted(quote: str, text: str) -> bool:
     bare = _bare(quote).strip(" .。\"'“”")
     return len(bare) >= SHORTEST_QUOTE and mentions(_bare(text), bare)
+
+
+def _is_heading(quote: str, text: str) -> bool:
+    """It holds no fact, so retrieving it would prove nothing."""
+    return _bare(quote) in (_bare(line) for line in text.splitlines() if line.startswith("#"))
+
+
+def _sentences_with(reference: str, text: str) -> list[str]:
+    found = (each for each in _SENTENCE_END.split(text) if not each.startswith("#"))
+    return [each for each in found if mentions(_bare(each), _bare(reference).rstrip(".。"))][:1]
 
 
 def _bare(text: str) -> str:
@@ -116,7 +190,8 @@ def _tool_fields(calls: list[WrittenCall], passage: Passage) -> dict[str, Any]:
 
 
 def _decoded(value: Any) -> Any:
+    """Inside a JSON string, models like to write an object with single quotes."""
     try:
-        return json.loads(value) if isinstance(value, str) else value
-    except (ValueError, RecursionError):
+        return plain(parse_value(value)) if isinstance(value, str) else value
+    except (Unreadable, ValueError):
         return value
