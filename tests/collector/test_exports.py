@@ -86,6 +86,16 @@ def test_jaeger_keeps_errors_in_tags_and_logs(load):
     assert (call.error, call.duration_ms) == ("no such ticket", 90)
 
 
+def test_jaeger_keeps_an_events_name_among_its_fields(load, db):
+    export = example("otlp-base64")
+    tool = export["resourceSpans"][0]["scopeSpans"][0]["spans"][2]
+    named = {"key": "event", "value": {"stringValue": "gen_ai.choice"}}
+    tool["events"] = [{"name": "Yes", "attributes": [named]}]
+    load(export)
+    (event,) = [event for span in db.sessions(["s1"], ())["s1"].spans for event in span.events]
+    assert (event.name, event.attributes) == ("gen_ai.choice", {"message": "Yes"})
+
+
 def as_blob_row(record):
     """As in an export to blob storage: snake case, and UTC times with no zone."""
     row = {"".join(f"_{c.lower()}" if c.isupper() else c for c in k): v for k, v in record.items()}

@@ -203,8 +203,8 @@ def test_a_reply_beside_the_messages(reply):
 
 def test_a_message_on_each_row(db):
     rows = [("a", "user", "1"), ("b", "user", "2"), ("b", "bot", "3"), ("a", "bot", "4")]
-    names = "session_id", "role", "content"
-    Path("log.csv").write_text("\n".join(map(",".join, [names, *rows])))
+    Path("log.csv").write_text("\n".join(["Session ID,Role,Content", *map(",".join, rows)]))
+    names = "sessionId", "role", "content"
     listed = [dict(zip(names, (id * 2, *rest), strict=True)) for id, *rest in rows]
     done = import_files(db, [Path("log.csv"), write("log.json", listed)])
     assert (done.faults, done.warnings) == ([], [])

@@ -1,15 +1,13 @@
 """The ways in which people log a chat, brought into OpenAI's shape."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from spanjury_collector.errors import BadValue
 from spanjury_collector.formats.values import Record, as_json, decoded, first
 
-SESSION_KEYS = (
-    *("session_id", "sessionId", "conversation_id", "conversationId", "thread_id"),
-    *("会话ID", "会话id"),
-)
+SESSION_KEYS = ("session_id", "sessionId", "conversation_id", "conversationId", "thread_id")
 
 _ROLES = {
     **dict.fromkeys(("system", "developer", "系统"), "system"),
@@ -21,6 +19,7 @@ _ROLES = {
 _ROLE_KEYS = ("role", "from", "speaker", "sender", "角色", "type")
 _CONTENT_KEYS = ("content", "value", "text", "message", "data", "内容")
 _OTHER_LISTS = ("conversation", "conversations", "history")
+_WORD_BREAK = re.compile(r"[\s-]+|(?<=[a-z])(?=[A-Z])")
 
 Message = Record
 
@@ -29,6 +28,15 @@ def is_message(value: Any) -> bool:
     if not isinstance(value, dict):
         return False
     return "role" in value or bool(_role(value) and value.keys() & _CONTENT_KEYS)
+
+
+def as_row(record: Record) -> Message:
+    """With headings in snake case, so that `Session ID` is `session_id`."""
+    return {_WORD_BREAK.sub("_", key.strip()).lower(): cell for key, cell in record.items()}
+
+
+def session_of(row: Message) -> Any:
+    return first(row, *SESSION_KEYS, "chat_id", "session", "会话id", "会话编号")
 
 
 def holds_messages(record: Record) -> bool:

@@ -40,5 +40,16 @@ def _scope(block: Record) -> Record:
             # Grafana leaves out the zeros that an id begins with.
             if isinstance(id := span.get(key), str) and id.isalnum():
                 span[key] = id.zfill(digits)
+        for event in span.get("events") or ():
+            _rename(event)
     library = first(block, "scope", "instrumentationLibrary", "instrumentation_library")
     return block | {"scope": library}
+
+
+def _rename(event: Record) -> None:
+    """Jaeger 1 leaves an event's name among its fields, and names it by its `message`."""
+    for pair in event.get("attributes") or ():
+        name = pair.get("key") == "event" and pair["value"].get("stringValue")
+        if name and name.startswith("gen_ai.") and name != event.get("name"):
+            pair |= {"key": "message", "value": {"stringValue": event.get("name", "")}}
+            event["name"] = name

@@ -8,7 +8,7 @@ from spanjury_collector.errors import BadRequest, BadValue, phrase_of
 from spanjury_collector.formats import chat_logs, jaeger, langfuse, otlp_json, phoenix, transcripts
 from spanjury_collector.formats.records import Numbered
 from spanjury_collector.formats.spans import ImportedSpan, as_request
-from spanjury_collector.formats.values import Record, first
+from spanjury_collector.formats.values import Record
 from spanjury_collector.otlp import from_json, messages
 from spanjury_collector.phrases import Phrase, at
 from spanjury_collector.records import Signal
@@ -70,8 +70,8 @@ class Reading:
         yield from self._rows.values()
 
     def _add_row(self, message: Record, line: int | None) -> None:
-        session = first(message, *chat_logs.SESSION_KEYS)
-        about = {"session_id": session, "user_id": first(message, "user_id", "userId")}
+        session = chat_logs.session_of(message)
+        about = {"session_id": session, "user_id": message.get("user_id")}
         _, chat = self._rows.setdefault(str(session), (line, about | {"messages": []}))
         chat["messages"].append(message)
 
@@ -84,14 +84,14 @@ class Reading:
                 self._refuse(line, value.phrase)
             elif isinstance(value, list):
                 is_chat = value and chat_logs.is_message(value[0])
-                is_chat = is_chat and first(value[0], *chat_logs.SESSION_KEYS) is None
+                is_chat = is_chat and chat_logs.session_of(chat_logs.as_row(value[0])) is None
                 pending += [{"messages": value}] if is_chat else reversed(value)
             elif not isinstance(value, dict):
                 self.unknown.append(line)
             elif otlp_json.recognises(value) or _tool_of(value) or chat_logs.holds_messages(value):
                 yield value
-            elif chat_logs.is_message(value):
-                self._add_row(value, line)
+            elif chat_logs.is_message(row := chat_logs.as_row(value)):
+                self._add_row(row, line)
             elif inside := [value[k] for k in _ENVELOPES if isinstance(value.get(k), list | dict)]:
                 pending += reversed(inside)
             elif value and "resourceMetrics" not in value:  # metrics are dropped, as when sent
