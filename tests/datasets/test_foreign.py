@@ -341,6 +341,8 @@ def test_an_adk_scenario_is_a_simulated_user():
     [
         "标准问题,标准答案\n{q},{a}",
         "Q,A\n{q},{a}",
+        "question,A,B,answer\n{q},x,y,{a}",
+        "问题,问题描述,答案\n{q},x,{a}",
         "question,ground_truths\n{q},\"['{a}']\"",
         "user_input,reference,llm_context_precision_with_reference\n{q},{a},1",
         'input,expectedOutput,datasetId\n"""{q}""","""{a}""",d1',

@@ -21,8 +21,7 @@ FIELD_ALIASES = {
     "user_input": "input question query prompt userQuery userQuestion userMessage utterance "
     "输入 用户输入 问题 用户问题 提问 用户提问 "
     "测试问题 测试输入 用户话术 用户Query 问法 問題 用戶問題 用戶輸入 "
-    "标准问题 客户问题 咨询问题 原始问题 问题描述 问题内容 问句 题目 "
-    "q customerMessage customerQuestion userPrompt",
+    "标准问题 客户问题 咨询问题 问题内容 问句 q customerMessage customerQuestion userPrompt",
     "reference_output": "groundTruth reference referenceAnswer expectedOutput expectedAnswer "
     "参考输出 参考答案 标准答案 期望输出 期望答案 expectedResult 期望结果 期望回答 期望回复 "
     "参考回答 參考答案 標準答案 正确答案 标准回答 groundTruths expectedResponse expectedOutcome "
@@ -111,7 +110,6 @@ PROMPTFOO_COLUMN = re.compile(
     r"|providerOutput)",
     re.IGNORECASE,
 )
-_ANSWERS = ("answer", "answers", "a", "答案", "回答")
 
 # How to tell an unknown name that may be meant as a label from one that is the user's own.
 _EXPECTS = re.compile(
@@ -158,7 +156,7 @@ def is_remark(key: str) -> bool:
 @lru_cache(maxsize=1024)
 def is_answer(key: str) -> bool:
     """Whether it is a bare "answer", which may be the right one or the one that was given."""
-    return all(fold(part) in _ANSWERS for part in _languages(key))
+    return all(fold(part) in ("answer", "answers", "答案", "回答") for part in _languages(key))
 
 
 @lru_cache(maxsize=1024)

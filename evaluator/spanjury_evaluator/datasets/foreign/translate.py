@@ -132,7 +132,11 @@ def _without_own(case: Fields, notices: Notices) -> Fields:
 
 def _with_reference(turn: Any, notices: Notices) -> Any:
     """An `answer` is the right one, unless it stands beside that or beside what was retrieved."""
-    key = next(filter(is_answer, turn), None) if isinstance(turn, dict) else None
+    if not isinstance(turn, dict):
+        return turn
+    # `A` is the answer beside `Q`, and otherwise the first of several choices.
+    is_pair = has(turn, "Q") and not has(turn, "B")
+    key = next((key for key in turn if is_answer(key) or (is_pair and fold(key) == "a")), None)
     if key and not key_of(turn, "reference_output") and not has(turn, "contexts"):
         notices.say(Phrase("{name} is read as the reference answer", name=key))
         turn["referenceOutput"] = turn.pop(key)
