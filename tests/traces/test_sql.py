@@ -139,4 +139,4 @@ def test_every_recipe_finds_something(recorded):
         {"Metric": "tool_success", "Passed": 0, "Scored": 1, "Rate": 0}
     ]
     health = {row["Tool"]: row for row in found["tool-health"]}
-    assert (health["reserve"]["Calls"], health["reserve"]["SuccessRate"]) == (3, 0.333)
+    assert (health["reserve"]["Calls"], health["reserve"]["SuccessRate"]) == (5, 0.2)

@@ -17,14 +17,17 @@ _QUOTA = re.compile(
     r"insufficient.(quota|balance|credit)|balance is insufficient|exceeded.(your.)?current.quota"
     r"|quota.{0,20}exhausted|exhausted.{0,20}quota|credit balance|credits are depleted"
     r"|arrearage|accountoverdue|freetieronly|billing.hard.limit|spending (cap|limit)"
-    r"|api usage limits|余额不足|欠费|额度(不足|已用)"
+    r"|api usage limits|setlimitexceeded|budget has been exceeded|余额不足|欠费|额度(不足|已用)"
 )
 # DashScope and Gemini word their passing limits as an exhausted quota.
 _PASSING_LIMIT = re.compile(
     r"token-limit|(?<!free )allocated quota exceeded|per.?minute|retry in|e\.g\. check quota"
 )
 # Gemini asks for a retry in seconds even then, and names the day only in the quota's id.
-_DAILY = re.compile(r"per.?day|daily.{0,20}(quota|limit)|\b[rt]pd\b|(今|当|每)日.{0,20}(限|额度)")
+_DAILY = re.compile(
+    r"per.?day|per 86400s|(daily|today's).{0,20}(quota|limit)|\b[rt]pd\b"
+    r"|(今|当|每)日.{0,20}(限|额度)"
+)
 _UNSUPPORTED = re.compile(
     r"unsupported|not support|unrecognized|unknown|unexpected|not permitted|not allowed|不支持"
 )
