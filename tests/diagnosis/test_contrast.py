@@ -127,6 +127,7 @@ def test_a_failed_repeat_is_laid_beside_one_that_passed(home, tmp_path):
     ("old", "new", "told"),
     [
         ("Reply in English.", "Reply in Estonian.", '"English" became "Estonian"'),
+        ("Help", "Help them kindly", '"them kindly" was added'),
         ("请先查询订单。再回答。", "再回答。", '"请先查询订单。" is gone'),
         ({"items": [1]}, {"items": [1, 2]}, "at items.1, 2 was added"),
         ({"price": 10}, {"price": "10"}, 'at price, 10 became "10"'),

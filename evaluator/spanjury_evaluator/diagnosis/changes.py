@@ -106,4 +106,6 @@ def _text_change(old: str, new: str) -> Phrase:
 
 def _common_start(one: str, other: str) -> int:
     unlike = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return len(one[: next(unlike, min(len(one), len(other)))].rstrip(_IN_WORDS))
+    end = next(unlike, min(len(one), len(other)))
+    is_in_a_word = any(text[end:] and text[end] in _IN_WORDS for text in (one, other))
+    return len(one[:end].rstrip(_IN_WORDS)) if is_in_a_word else end
