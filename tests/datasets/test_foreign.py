@@ -301,7 +301,10 @@ def test_any_record_gives_cases_or_a_message(tmp_path_factory, record):
     ("name", "text"),
     [
         ("ours.yaml", "- {模拟用户: {目标: Get a refund., 人设: Curt}, 参考答案: Refunded}"),
-        ("ours.csv", "user.goal,user.persona,reference\nGet a refund.,Curt,Refunded"),
+        (
+            "ours.csv",
+            "user.goal,user.persona,user.maxTurns,reference\nGet a refund.,Curt,4.0,Refunded",
+        ),
         ("zh.csv", "用户目标,用户画像,参考答案\nGet a refund.,Curt,Refunded"),
         (
             "deepeval.csv",

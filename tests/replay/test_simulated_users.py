@@ -2,13 +2,18 @@
 
 import json
 import re
+import threading
 import time
 from pathlib import Path
 
 import pytest
 
+import spanjury
+from spanjury_collector.store import open_store
 from spanjury_evaluator import UserError
 from spanjury_evaluator.present.run import RunView
+from spanjury_evaluator.services.runs.background import cancel
+from spanjury_evaluator.services.runs.tasks import resume
 from spanjury_evaluator.services.scripting import save_scripted
 from tests.replay.test_http_agents import endpoint  # noqa: F401
 from tests.scripted_model import Reply, error, scripted_model
@@ -134,6 +139,27 @@ def test_a_cassette_plays_the_user_with_no_model(replay, user, shop, monkeypatch
     assert (len(user.requests), run.simulated_user.calls) == (3, 0)
 
 
+def test_a_run_cancelled_while_its_user_thinks_is_resumed(replay, user, shop, home):
+    speak, thinking = user.script, threading.Event()
+
+    def cancelling(request):
+        if len(request.messages) == 2:
+            return speak(request)
+        with open_store() as store:
+            cancel(store, "latest")
+        thinking.wait(60)
+        return "too late"
+
+    user.script = lambda request: time.sleep(1.2) or cancelling(request)  # until the run is stored
+    run = replay(shop, CASE)
+    thinking.set()
+    assert (run.status, run.finished, run.simulated_user.calls) == ("cancelled", 0, 1)
+    user.script = speak
+    with open_store() as store:
+        run = resume(store, run.id)
+    assert (run.summary.passed, run.simulated_user.calls) == (1, 4)
+
+
 def test_with_no_model_nothing_is_played(replay):
     heard = []
     with pytest.raises(UserError, match=r"SPANJURY_USER_MODEL.*cancel"):
@@ -182,8 +208,6 @@ def test_a_user_that_strays_is_the_origin(replay, user, live_shop, messages, evi
 
 @pytest.mark.parametrize("fault", ["guesses", "refuses", "ignores", "crashes"])
 def test_an_agents_fault_is_not_put_on_its_user(replay, user, fault):
-    import spanjury
-
     @spanjury.tool
     def cancel_order(order_id):
         pass

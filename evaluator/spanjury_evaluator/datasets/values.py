@@ -70,7 +70,8 @@ def turn_digits(written: str) -> str:
 
 
 def count(value: Any) -> int:
-    if not (digits := turn_digits(name(value))).isdecimal():
+    # pandas writes 4.0 in a column that has empty cells.
+    if not (digits := turn_digits(name(value)).removesuffix(".0")).isdecimal():
         raise BadValue("expected a whole number")
     return int(digits)
 
