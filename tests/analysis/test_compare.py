@@ -261,3 +261,10 @@ def test_a_comparison_that_shows_little_says_so():
 def test_a_cost_cannot_fall_by_more_than_all_of_it():
     base, new = (run(result(n, cost={"tool_calls": c * (n < 1)}) for n in range(4)) for c in (1, 0))
     assert compare(base, new).changes[-1].low == -0.25
+
+
+def test_runs_with_other_simulated_users_are_not_compared():
+    first, second = (failing(3, simulated_user=JudgeRecord(model=name)) for name in "ab")
+    assert compare(first, failing(3)).paired == 3
+    with pytest.raises(UserError, match="simulated user differs"):
+        compare(first, second)

@@ -52,12 +52,14 @@ def unlike_amounts(*runs: Run) -> set[Literal["cost", "latency"]]:
 def _yardstick(run: Run, other: Run) -> list[tuple[Phrase, object]]:
     prompts = run.judge.prompts if run.judge else {}
     shared = sorted(prompts.keys() & (other.judge.prompts if other.judge else {}))
+    user = run.simulated_user if other.simulated_user else None  # or no such case is shared
     return [
         (Phrase("basis"), run.basis),
         (Phrase("scope"), run.scope),
         (Phrase("profile"), run.profile),
         (Phrase("choice of metrics"), ", ".join(chosen_metrics(run))),
         (Phrase("judge"), run.judge.model if run.judge else None),
+        (Phrase("simulated user"), user.model if user else None),
         *((Phrase("judge's prompt for {name}", name=name), prompts[name]) for name in shared),
         *(
             (Phrase("version of {name}", name=name), run.metrics[name])
