@@ -211,3 +211,74 @@ def test_a_message_on_each_row(db):
     traces = read_traces(db, ["a", "b", "aa", "bb"])
     said = {id: [(turn.input, turn.output) for turn in it.turns] for id, it in traces.items()}
     assert said == {"a": [("1", "4")], "aa": [("1", "4")], "b": [("2", "3")], "bb": [("2", "3")]}
+
+
+OSLO = {"city": "Oslo"}
+
+
+@pytest.mark.parametrize(
+    ("asking", "result"),
+    [
+        (
+            {"role": "model", "parts": [{"functionCall": {"name": "sky", "args": OSLO}}]},
+            {"role": "user", "parts": [{"functionResponse": {"name": "sky", "response": "clear"}}]},
+        ),
+        (
+            {"content": [{"toolUse": {"toolUseId": "a", "name": "sky", "input": OSLO}}]},
+            {"content": [{"toolResult": {"toolUseId": "a", "content": [{"text": "clear"}]}}]},
+        ),
+        (
+            {"content": [{"type": "tool-call", "toolName": "sky", "input": OSLO}]},
+            {"content": [{"type": "tool-result", "output": {"type": "text", "value": "clear"}}]},
+        ),
+        (
+            {"parts": [{"type": "tool_call", "id": "a", "name": "sky", "arguments": OSLO}]},
+            {"parts": [{"type": "tool_call_response", "id": "a", "response": "clear"}]},
+        ),
+    ],
+)
+def test_a_vendors_result_block_is_no_turn_of_the_user(asking, result):
+    answer = {"role": "assistant", "parts": [{"type": "text", "content": "Clear."}]}
+    said = [user("Sky?"), {"role": "assistant"} | asking, {"role": "user"} | result, answer]
+    (turn,) = read(said).turns
+    assert (turn.input, turn.output) == ("Sky?", "Clear.")
+    assert [(c.name, c.arguments, c.result) for c in turn.tool_calls] == [("sky", OSLO, "clear")]
+
+
+def test_calls_on_lines_of_their_own_are_one_reply():
+    calls = [json.dumps({"name": "sky", "arguments": {"day": day}}) for day in (1, 2)]
+    said = [user("天气？"), assistant("我查一下")]
+    said += [{"role": "tool_call", "content": call} for call in calls]
+    said += [{"role": "tool_response", "content": text} for text in ("晴", "雨")]
+    (turn,) = read([*said, assistant("先晴后雨")]).turns
+    assert len(turn.calls) == 2
+    assert [(c.arguments["day"], c.result) for c in turn.tool_calls] == [(1, "晴"), (2, "雨")]
+
+
+def test_claude_codes_session_log():
+    def line(role, block, id=None, **more):
+        usage = {"input_tokens": 10, "cache_read_input_tokens": 5, "output_tokens": 7}
+        message = {"role": role, "content": [block], "id": id, "usage": id and usage}
+        return {"type": role, "message": message, **more}
+
+    trace = read(
+        [
+            line("user", {"type": "text", "text": "Sky?"}),
+            line("assistant", {"type": "thinking", "thinking": ""}, "msg_1"),
+            line("assistant", {"type": "tool_use", "id": "a", "name": "sky", "input": {}}, "msg_1"),
+            line("user", {"type": "tool_result", "tool_use_id": "a", "content": "clear"}),
+            line("assistant", {"type": "text", "text": "aside"}, "msg_3", isSidechain=True),
+            line("assistant", {"type": "text", "text": "Clear."}, "msg_2"),
+            line("user", {"type": "text", "text": "injected"}, isMeta=True),
+        ]
+    )
+    (turn,) = trace.turns
+    assert (turn.output, [call.result for call in turn.tool_calls]) == ("Clear.", ["clear"])
+    assert (trace.model_calls, trace.input_tokens, trace.output_tokens) == (2, 30, 14)
+
+
+def test_a_completion_gives_its_model_and_usage():
+    usage = {"prompt_tokens": 9, "completion_tokens": 2}
+    response = {"model": "gpt-4o", "choices": [{"message": assistant("Hi")}], "usage": usage}
+    (call,) = read([user("Hello")], response=response).calls
+    assert (call.model, call.input_tokens, call.output_tokens) == ("gpt-4o", 9, 2)

@@ -33,6 +33,11 @@ _PAYLOAD_KEYS = {
 _OTHER_DIALECTS = ("llm.request.type", "ai.operationId", "spring.ai.kind")
 _TYPES = {"tool": "tool", "retrieval": "retriever"}
 _ONLY_ON_TRACES = {"observations", "bookmarked", "release", "public", "htmlpath"}
+_CLAUDE_CODE_KEYS = {
+    "interaction": {"user_prompt": "input"},
+    "llm_request": {"response.model_output": "output"},
+    "tool": {"tool_input": "input", "new_context": "output"},
+}
 _NOT_METADATA = ("attributes", "resourceAttributes", "scope")
 
 
@@ -61,7 +66,8 @@ def spans(record: Record) -> Iterator[ImportedSpan]:
     own = {side: root.get(f"langfuse.observation.{side}") for side in ("input", "output")}
     # Most traces only repeat their root, which says it better in its own dialect.
     repeats_root = root and all(decoded(fields.get(k, v)) == decoded(v) for k, v in own.items())
-    if not repeats_root or (len(inside) == 1 and root["langfuse.observation.type"] != "generation"):
+    is_model_call = root.get("langfuse.observation.type") == "generation"
+    if not repeats_root or (len(inside) == 1 and not is_model_call):
         yield _trace(own | fields, inside)
 
 
@@ -97,9 +103,17 @@ def _observation(fields: Record, trace: Record) -> ImportedSpan:
     for dialect, (said, answered) in _PAYLOAD_KEYS.items():
         if dialect in sent:
             sent = {said: fields.get("input"), answered: fields.get("output")} | sent
+    name = str(fields.get("name") or kind)
+    # Claude Code's own reader knows its spans by their names, and Langfuse renames a tool's.
+    own_type = sent.get("span.type")
+    is_claude = own_type and name in (f"claude_code.{own_type}", sent.get("tool_name"))
+    if is_claude:
+        moved = _CLAUDE_CODE_KEYS.get(str(own_type), {})
+        sent = {key: fields.get(side) for key, side in moved.items()} | sent
+        name = f"claude_code.{own_type}"
     first_token = fields.get("completionstarttime")
     observed = {
-        "type": kind,
+        "type": None if is_claude else kind,
         "level": fields.get("level"),
         "status_message": fields.get("statusmessage"),
         "input": fields.get("input"),
@@ -126,7 +140,7 @@ def _observation(fields: Record, trace: Record) -> ImportedSpan:
         span_id=span_id,
         parent_id="" if parent_id == span_id else parent_id,
         remote_parent=is_root or parent_id == _span_of_trace(trace_id) or None,
-        name=str(fields.get("name") or kind),
+        name=name,
         start_ns=start,
         duration_ns=0 if kind == "event" else duration_ns(start, fields.get("endtime")),
         attributes=attributes,

@@ -32,13 +32,24 @@ _TEXTS = ("input.value", "output.value")
 
 
 def recognises(record: Record) -> bool:
+    if _is_trace(record):
+        return True
     context = record.get("context")
     has_ids = _TRACE_ID in record or (isinstance(context, dict) and "trace_id" in context)
     return (has_ids and "start_time" in record) or {"trace_id", _OTLP_START} <= record.keys()
 
 
+def _is_trace(record: Record) -> bool:
+    """As `px trace get` prints it."""
+    listed = record.get("spans") if "traceId" in record else None
+    span = listed[0] if isinstance(listed, list) and listed else None
+    return isinstance(span, dict) and {"context", "start_time"} <= span.keys()
+
+
 def spans(record: Record) -> Iterator[ImportedSpan]:
-    if isinstance(ids := record.get(_TRACE_ID), dict):  # `to_json()` writes a column at a time
+    if _is_trace(record):
+        yield from (_span({_TRACE_ID: record["traceId"]} | span) for span in record["spans"])
+    elif isinstance(ids := record.get(_TRACE_ID), dict):  # `to_json()` writes a column at a time
         for row in ids:
             yield _span({name: column.get(row) for name, column in record.items()})
     else:

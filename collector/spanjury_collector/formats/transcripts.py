@@ -13,7 +13,12 @@ from itertools import accumulate, count
 from typing import Any
 
 from spanjury.attributes import SESSION_ID
-from spanjury_collector.formats.chat_logs import SESSION_KEYS, Message, messages_of, normalised
+from spanjury_collector.formats.chat_logs import (
+    SESSION_KEYS,
+    Message,
+    messages_of,
+    numbered_messages,
+)
 from spanjury_collector.formats.spans import ImportedSpan
 from spanjury_collector.formats.values import Record, as_attributes, as_json, decoded, first
 from spanjury_collector.records import Span
@@ -24,6 +29,7 @@ MESSAGE_INDEX = "spanjury.transcript.message"  # the place in `messages` that a 
 MAX_PROMPTS = 32_000_000
 
 _OPERATION, _INPUT = "gen_ai.operation.name", "gen_ai.input.messages"
+_USAGE = "langfuse.observation.usage_details"  # the one key that holds any vendor's usage object
 
 
 def transcript_spans(transcript: Record) -> list[Span]:
@@ -47,8 +53,7 @@ class Transcripts:
         self._said: dict[str, list[int]] = {}  # hashes of the messages of its latest part
 
     def spans(self, transcript: Record) -> Iterator[ImportedSpan]:
-        listed = messages_of(transcript)
-        numbered = [(i, each) for i, item in enumerate(listed) for each in normalised(item, i)]
+        numbered = numbered_messages(messages_of(transcript))
         texts = [as_json(message) for _, message in numbered]
         # The order of keys changes when a file is saved again, and the ids must not.
         sorted_texts = [json.dumps(message, sort_keys=True, default=str) for _, message in numbered]
@@ -79,7 +84,10 @@ class Transcripts:
                     "gen_ai.agent.name": first(message, "name"),
                     "gen_ai.request.model": message.get("model") or first(transcript, "model"),
                     "gen_ai.output.messages": alone,
+                    _USAGE: message.get("usage"),
                 }
+                if place == len(said) - 1:
+                    call |= _of_completion(transcript)
                 spent += sizes[at]
                 if place >= known and spent <= MAX_PROMPTS:
                     call[_INPUT] = f"[{','.join(texts[:at])}]"
@@ -114,6 +122,14 @@ class Transcripts:
             earlier = []
         self._said[session] = max(earlier, said, key=len)
         return len(earlier)
+
+
+def _of_completion(transcript: Record) -> Record:
+    """What a whole chat completion beside the messages says of the last call."""
+    match decoded(transcript.get("response")):
+        case {"model": str(model), "usage": dict(usage)}:
+            return {"gen_ai.response.model": model, _USAGE: usage}
+    return {}
 
 
 @dataclass(eq=False)
@@ -154,10 +170,14 @@ class _Waiting:
         return _Request(id, name or "unknown", None, None)
 
 
+def _is_text(block: Any) -> bool:
+    return isinstance(block, dict) and (block.get("type") == "text" or block.keys() == {"text"})
+
+
 def _tool_call(request: _Request, result: Message) -> Record:
     content = result.get("content", "")
     blocks = content if isinstance(content, list) else ()
-    if blocks and all(isinstance(each, dict) and each.get("type") == "text" for each in blocks):
+    if blocks and all(map(_is_text, blocks)):
         content = "\n".join(block["text"] for block in blocks)
     is_error = result.get("is_error") is True or result.get("status") == "error"
     return {
