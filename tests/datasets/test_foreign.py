@@ -355,3 +355,20 @@ def test_an_adk_scenario_is_a_simulated_user():
 def test_tables_as_public_projects_keep_them(load, table):
     (case,) = load("cases.csv", table.format(q="修好了吗", a="修好了"))
     assert (case["userInput"], case["referenceOutput"]) == ("修好了吗", "修好了")
+
+
+def test_a_row_may_leave_a_numbered_assertion_empty(load):
+    (case,) = load("tests.csv", "question,__expected1,__expected2\nHello,contains: Hi,\n")
+    assert case["expectedContains"] == ["Hi"]
+
+
+def test_raw_tags_are_no_part_of_a_variable(load):
+    (case,) = load("tests.json", [{"vars": {"question": "Fix {% raw %}{{a}}{% endraw %}"}}])
+    assert case["userInput"] == "Fix {{a}}"
+
+
+def test_a_call_that_is_a_message_of_its_own(load):
+    said = {"user": QUESTION, "tool_call": json.dumps(CALL), "tool_response": "ok", "ai": ANSWER}
+    messages = [{"role": role, "content": text} for role, text in said.items()]
+    (case,) = load("swift.jsonl", {"messages": messages})
+    assert (case["expectedToolCalls"], case["referenceOutput"]) == ([CALL], ANSWER)

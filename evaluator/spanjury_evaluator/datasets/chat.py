@@ -7,12 +7,13 @@ from spanjury_collector.errors import BadValue
 from spanjury_evaluator.datasets import values
 from spanjury_evaluator.datasets.formats.source import plain
 from spanjury_evaluator.domain.text import show
+from spanjury_evaluator.domain.values import as_list, decoded
 
 _SPELLINGS = {
     "user": "user human customer q 用户 客户 顾客 问",
     "assistant": "assistant ai model bot agent gpt a 助手 客服 机器人 智能体 模型 答",
     "system": "system developer 系统",
-    "tool": "tool function 工具",
+    "tool": "tool function tool_response observation 工具",
 }
 ROLES = {way: role for role, ways in _SPELLINGS.items() for way in ways.split()}
 _SPEAKER = re.compile(rf"^[ \t]*({'|'.join(ROLES)})[ \t]*[:：]", re.IGNORECASE | re.MULTILINE)
@@ -41,7 +42,11 @@ def _unwrapped(item: Any) -> dict[str, Any]:
     if not isinstance(item, dict):
         return {}
     if "from" in item and "value" in item:
-        return {"role": item["from"], "content": item["value"]}
+        return _unwrapped({"role": item["from"], "content": item["value"]})
+    if item.get("role") in ("tool_call", "function_call"):  # ms-swift's and ShareGPT's
+        calls = as_list(decoded(item.get("content")))
+        if all(isinstance(call, dict) for call in calls):
+            return {"role": "assistant", "tool_calls": calls}
     if isinstance(inner := item.get("data"), dict):
         return {"role": item.get("type")} | inner
     if isinstance(inner := item.get("kwargs"), dict) and isinstance(item.get("id"), list):

@@ -32,6 +32,7 @@ MAX_COMBINATIONS = 10_000
 PROMPT = "$prompt"  # the key under which a test is handed its config's prompt
 
 _VARIABLE = re.compile(r"\{\{-?\s*([\w.]+)\s*(?:\|\s*(?:safe|trim)\s*)?-?\}\}")
+_RAW = re.compile(r"\{%-?\s*(?:end)?raw\s*-?%\}")
 _CODE = re.compile(r"\.(py|[cm]?[jt]s|rb|sh)(:[\w.]+)?$")
 _MEDIA = re.compile(r"\.(png|jpe?g|gif|webp|pdf|mp3|wav|mp4)$", re.IGNORECASE)
 
@@ -47,8 +48,8 @@ def from_row(row: Fields) -> Fields:
         name = column.removeprefix("__").lower()
         if not PROMPTFOO_COLUMN.fullmatch(column):
             test["vars"][column] = cell
-        elif name.startswith("expected") and cell is not None:
-            test["assert"].append(assertions.from_cell(values.name(cell)))
+        elif name.startswith("expected"):
+            test["assert"] += [] if cell is None else [assertions.from_cell(values.name(cell))]
         elif name.startswith("metadata:"):
             test["metadata"][column.partition(":")[2].removesuffix("[]")] = cell
         else:
@@ -70,6 +71,7 @@ def from_test(test: Fields, folder: Path, notices: Notices) -> Iterator[Fields]:
         raise BadValue("its variables make more than {limit:,} cases", limit=MAX_COMBINATIONS)
     for chosen in product(*choices):
         variables = {name: _loaded(v, folder) for name, v in zip(given, chosen, strict=True)}
+        variables |= {name: _RAW.sub("", v) for name, v in variables.items() if isinstance(v, str)}
         fields = dict(test)
         _add_each(checks, fields, variables, folder)
         if any(key in fields for key in ("userInput", "input", "question")):
