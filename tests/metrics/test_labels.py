@@ -240,3 +240,13 @@ def test_each_label_binds_and_none_passes_unchecked(labels, right, wrong, unseen
     case = parse_case({"turns": [fields]} if on_turn else fields)
     scores = [asyncio.run(Scorer(judge=judge).score(case, t)) for t in (right, wrong, unseen)]
     assert [score.status for score in scores] == ["pass", "fail", "unscored"]
+
+
+def test_a_wrong_route_names_nodes_and_not_their_parts():
+    trace = graph("agent", "ChatOpenAI", "execute_task tools_condition", "ChatAgent")
+    reason = verdict("routing_accuracy", trace, expectedRoute="refund").reason
+    assert [name in reason for name in ("ChatAgent", "ChatOpenAI", "tools_")] == [
+        True,
+        False,
+        False,
+    ]

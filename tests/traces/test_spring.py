@@ -155,3 +155,21 @@ def test_what_a_tool_does_is_inside_its_call():
     turn = turn_of(*spans, span("http get", 32, 33, spans[0], **BOOT), inner)
     assert [(call.name, call.ok) for call in turn.tool_calls] == [("get_order", True)]
     assert [call.in_tool for call in turn.find("model")] == [False, True, False]
+
+
+def test_calls_without_ids_get_their_results_in_order():
+    asking = assistant("", ("", "t", {"n": 1}), ("", "t", {"n": 2}))
+    gave = results(A="1", B="2").replace("id=A", "id=").replace("id=B", "id=")
+    turn = turn_of(*react("a=1; b=2; c=? 怎么算", asking, gave, "3"))
+    assert turn.input == "a=1; b=2; c=? 怎么算"
+    assert [(call.arguments["n"], call.result) for call in turn.tool_calls] == [(1, "1"), (2, "2")]
+
+
+def test_a_stray_span_does_not_end_a_running_total():
+    root = span("http post /chat", 0, 90, **BOOT)
+    between = (
+        span("tool_call t", 20, 30, root, {"spring.ai.kind": "tool_call"}, **BOOT),
+        span("http get", 21, 29, root, **BOOT),
+    )
+    calls = [chat(at, at + 9, root, tokens=n, **BOOT) for at, n in ((1, 1000), (50, 2100))]
+    assert [call.input_tokens for call in turn_of(root, *calls, *between).calls] == [1000, 1100]

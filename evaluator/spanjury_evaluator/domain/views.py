@@ -31,6 +31,12 @@ _PLUMBING = re.compile(
     r"|execute_tool|invoke_agent|raw_gen_ai|chat |format |claude_code\.|spring_ai "
     r"|.*graph-execution$"
 )
+# LangChain's parts, which run inside a node and have spans named as a node's is.
+_PARTS = re.compile(
+    r"tools_condition|Prompt|\w*(?:PromptTemplate|OutputParser|ToolsParser)|(?:Azure)?Chat(?:OpenAI"
+    r"|Anthropic|Google\w+|VertexAI|Bedrock\w*|Ollama|Tongyi|Qwen|DeepSeek|ZhipuAI|Groq|MistralAI"
+    r"|LiteLLM|Completion)"
+)
 
 C = TypeVar("C", bound=CallStep)
 
@@ -183,7 +189,8 @@ def _node_name(span: str) -> str | None:
     if _PLUMBING.match(span):
         return None
     name = _OPERATION.sub("", span).removesuffix(".task").removesuffix(".workflow")
-    return name if " " in name else name.rpartition(".")[2]
+    name = name if " " in name else name.rpartition(".")[2]
+    return None if _PARTS.fullmatch(name) else name
 
 
 def perception(steps: Sequence[Step]) -> Perception | None:

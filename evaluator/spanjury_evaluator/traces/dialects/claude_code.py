@@ -76,6 +76,8 @@ class ClaudeCode(GenAI):
 
     def arguments(self) -> Any:
         given = decoded(_shown(self.get("tool_input")))
+        if given is None and (command := _shown(self.get("full_command"))):
+            return {"command": command}
         return super().arguments() if given is None else given
 
     def result(self) -> str | None:

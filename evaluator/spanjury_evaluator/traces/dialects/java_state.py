@@ -24,11 +24,18 @@ def read_state(dump: str) -> dict[str, str]:
     value: list[str] = []
     for key, text in zip(fields[::2], fields[1::2], strict=True):
         # A message may itself hold "; key=", and its list is then still open.
-        if value and _MESSAGE.match(value[0]) and not value[-1].endswith(("}]", "]]", "}", CUT)):
+        ends = ("}]", "]]", "}", CUT)
+        is_open = value and _MESSAGE.match(value[0]) and not value[-1].endswith(ends)
+        # The user's text may hold it too, as the message with that text shows.
+        if is_open or (value is state.get("input") and _is_quoted([*value, f"; {key}="], dump)):
             value.append(f"; {key}={text}")
         else:
             state[key] = value = [text]
     return {key: "".join(value) for key, value in state.items()}
+
+
+def _is_quoted(pieces: list[str], dump: str) -> bool:
+    return len(pieces) < 50 and "content='" + "".join(pieces) in dump
 
 
 def read_java_messages(dump: str) -> list[Fields]:

@@ -49,6 +49,8 @@ class Spring(GenAI):
                 self._last_call = earlier if earlier.role() == "model" else earlier._last_call
             elif earlier._last_call and self.role() == "model":
                 self._subtract(earlier._last_call)
+            elif self.role() in (None, "retrieval"):  # a tool's work that lost its parent
+                self._last_call = earlier._last_call
         return ()
 
     def role(self) -> Role | None:
@@ -150,7 +152,10 @@ class Spring(GenAI):
     def _tool_spans(self, children: Sequence[GenAI]) -> list[Span]:
         """A ReactAgent's tool node opens no span for a call."""
         asked = self._given[-1].get("tool_calls", []) if self._given else []
-        results = {each.get("tool_call_id"): each["content"] for each in self._added}
+        # Some vendors give no ids, and the results are then in the order of the calls.
+        results: dict[str | None, list[Any]] = {}
+        for each in self._added:
+            results.setdefault(each.get("tool_call_id"), []).append(each["content"])
         traced = tuple(child.tool_name() or "" for child in children if child.role() == "tool")
         self.hides_tools = self._is_tool_node and not asked and not traced
         if not self._is_tool_node and not any(call["id"] in results for call in asked):
@@ -158,9 +163,10 @@ class Spring(GenAI):
         # An agent that is used as a tool answers in plain text, which is then no exception.
         has_agent = any(child.role() in ("agent", "model") for child in children)
         key = "gen_ai.tool.call.result" if has_agent else _RESULT
+        given = [(results.get(call["id"]) or [None]).pop(0) for call in asked]
         return [
-            self._tool_span(n, call, {key: results.get(call["id"])}, is_alone=len(asked) == 1)
-            for n, call in enumerate(asked, 1)
+            self._tool_span(n, call, {key: result}, is_alone=len(asked) == 1)
+            for n, (call, result) in enumerate(zip(asked, given, strict=True), 1)
             if not call["name"].endswith(traced)
         ]
 
