@@ -372,3 +372,18 @@ def test_a_call_that_is_a_message_of_its_own(load):
     messages = [{"role": role, "content": text} for role, text in said.items()]
     (case,) = load("swift.jsonl", {"messages": messages})
     assert (case["expectedToolCalls"], case["referenceOutput"]) == ([CALL], ANSWER)
+
+
+@pytest.mark.parametrize(
+    ("outputs", "fields"),
+    [
+        ({"ideal_response": ANSWER}, {"referenceOutput": ANSWER}),
+        (
+            {"must_contain": ["Yes"], "tools": ["a"]},
+            {"expectedContains": ["Yes"], "metadata": {"tools": ["a"]}},
+        ),
+    ],
+)
+def test_other_names_in_an_examples_outputs(load, outputs, fields):
+    (case,) = load("examples.json", [{"inputs": {"question": QUESTION}, "outputs": outputs}])
+    assert {key: case[key] for key in fields} == fields

@@ -29,7 +29,11 @@ COLUMN = re.compile(r"(input|output|reference_output)s?[._](.+)", re.IGNORECASE)
 
 _LANGFUSE = ("datasetId", "datasetName", "sourceTraceId", "sourceObservationId")
 _BOOKKEEPING = (*_LANGFUSE, "projectId", "createdAt", "updatedAt", "modifiedAt", "sourceRunId")
-_ANSWERS = ("answer", "output", "response", "result", "text", "content", "expected", "答案")
+_ANSWER = re.compile(
+    "(?:ideal|final|gold|golden|correct|target)?(?:answer|output|response|reply)"
+    "|result|text|content|expect(?:ed)?|messages?|答案"
+)
+_KEYWORDS = {"mustcontain": "expectedContains", "mustnotcontain": "expectedNotContains"}
 
 
 def is_example(record: Fields) -> bool:
@@ -96,14 +100,16 @@ def _expected(wanted: Any, record: Fields, notices: Notices) -> Fields:
     if not isinstance(wanted, dict):
         is_nested = isinstance(wanted, list) and any(isinstance(x, dict | list) for x in wanted)
         return {"referenceOutput": _as_json(wanted) if is_nested else wanted}
+    wanted = {_KEYWORDS.get(fold(key), key): value for key, value in wanted.items()}
     others = {key: value for key, value in wanted.items() if not is_empty(value)}
     labels = {key: value for key, value in wanted.items() if _is_label(key)}
     others = {key: value for key, value in others.items() if key not in labels}
     if not key_of(labels, "reference_output") and others:
-        answers = (key for key in others if fold(key) in (*_ANSWERS, "message", "messages"))
-        if (key := next(answers, None)) is None:
-            return labels | {"referenceOutput": _as_json(others)}
-        labels = _expected(others.pop(key), record, notices) | labels
+        answers = (key for key in others if _ANSWER.fullmatch(fold(key)))
+        if (key := next(answers, None)) is not None:
+            labels = _expected(others.pop(key), record, notices) | labels
+        elif not labels:  # beside labels, other keys are more checks, and no structured answer
+            return {"referenceOutput": _as_json(others)}
     notices.keep(record, others)
     return labels
 
