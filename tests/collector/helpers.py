@@ -88,8 +88,11 @@ def get(url, path, **headers):
 
 
 def store_process(parent=None):
-    """The store process that this test, or a `serve` of its own, started last."""
-    children = psutil.Process(parent).children()
+    """The store process that this test, or a `serve` of its own, started last.
+
+    An indexer that is still starting may be the one to start it.
+    """
+    children = psutil.Process(parent).children(recursive=parent is not None)
     alive = [child for child in children if child.status() != psutil.STATUS_ZOMBIE]
     return max(
         (c for c in alive if "engine.py" in " ".join(c.cmdline())), key=lambda c: c.create_time()

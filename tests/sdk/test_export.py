@@ -196,9 +196,9 @@ def test_the_sdk_declares_what_it_imports():
     imported = set(re.findall(r"^\s*(?:from (?=\S+ import)|import )(\w+)", source, re.MULTILINE))
     project = tomllib.loads((folder.parent / "pyproject.toml").read_text())["project"]
     declared = {re.match("[a-z]+", line)[0] for line in project["dependencies"]}
-    assert imported - sys.stdlib_module_names - {"spanjury"} == declared - {
-        "openinference"
-    }  # found by entry point
+    imported -= {"spanjury", "urllib3"}  # which is imported only inside its own hook
+    declared -= {"openinference"}  # which is found by its entry point
+    assert imported - sys.stdlib_module_names == declared
     assert not any("<" in line for line in project["dependencies"])
 
 
