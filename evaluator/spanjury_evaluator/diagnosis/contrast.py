@@ -42,6 +42,7 @@ class _Found:
     step: int = 0
     turn: int = 0
     span_id: str = ""
+    what: Phrase | None = None  # `how`, without the values
 
 
 def with_contrast(result: CaseResult, passing: CaseResult, run_id: str) -> CaseResult:
@@ -140,7 +141,7 @@ def _contrast(found: _Found, harmless: dict[Difference, _Found]) -> Contrast:
             "{first} Step {step} came out the same, although {how}.",
             first=words,
             step=earlier.step,
-            how=earlier.how,
+            how=earlier.what or earlier.how,
         )
     return _worded(found, words)
 
@@ -159,7 +160,13 @@ def _worded(found: _Found, words: Phrase) -> Contrast:
 def _acts(turn: Turn, steady: Steady) -> list[Step]:
     """What the turn did, in the order of finishing: a step follows those that it is made of."""
     acts = [s for s in turn.steps if s.kind not in ("code", "agent") or s.decision or s.memory]
-    acts.sort(key=lambda step: (step.start_ms + (step.duration_ms or 0), -step.depth))
+
+    def finish(step: Step) -> tuple[float, bool, int]:
+        """A step with no span follows the one that shows it, such as the call that asked for it."""
+        shown_by = step if step.has_span else next(iter(turn.ancestors(step)), step)
+        return shown_by.start_ms + (shown_by.duration_ms or 0), not step.has_span, -step.depth
+
+    acts.sort(key=finish)
     last_call = next((step for step in reversed(acts) if step.kind == "model"), None)
     # A model call that was retried leaves no mark on what follows.
     acts = [s for s in acts if s is last_call or (s.kind, s.outcome) != ("model", "error")]
@@ -205,11 +212,15 @@ class _Plays:
             results = (
                 step.output if step.output is not None else step.error for step in (old, new)
             )
-            yield from self.changed("tool_result", what, *results)
+            if old.ok and new.ok is False and new.error:
+                facts = {"tool": clip(new.tool, 60), "error": clip(new.error)}
+                how = Phrase("{tool} failed, where it had worked ({error})", **facts)
+                yield _Found("tool_result", how)
+            else:
+                yield from self.changed("tool_result", what, *results)
         elif isinstance(old, RetrievalStep) and isinstance(new, RetrievalStep):
             yield from self.changed("decision", Phrase("the query changed"), old.input, new.input)
-            what = Phrase("the search found other chunks")
-            yield from self.changed("chunks", what, _chunks(old), _chunks(new))
+            yield from self._searches(_chunks(old), _chunks(new))
         elif old.kind == "handoff" and old.output != new.output:
             yield _instead(_act(new), _act(old))
         if old.memory and new.memory:
@@ -218,6 +229,22 @@ class _Plays:
         if old.decision and new.decision:
             decided = (each.model_dump(exclude_none=True) for each in (old.decision, new.decision))
             yield from self.changed("decision", Phrase("the decision changed"), *decided)
+
+    def _searches(
+        self, old: list[str | None] | None, new: list[str | None] | None
+    ) -> Iterator[_Found]:
+        if old is None or new is None:
+            return
+        before, now = ([self.steady.text(each) for each in side] for side in (old, new))
+        gone = next((each for each in before if each not in now), None)
+        added = next((each for each in now if each not in before), None)
+        what = Phrase("the search found other chunks")
+        if before and not now:
+            yield _Found("chunks", Phrase("the search found nothing"))
+        elif gone != added:
+            yield _Found(
+                "chunks", Phrase("{what} ({how})", what=what, how=change(gone or "", added or ""))
+            )
 
     def _requests(self, old: ModelStep, new: ModelStep) -> Iterator[_Found]:
         if old.agent != new.agent and old.agent and new.agent:
@@ -292,7 +319,7 @@ class _Plays:
         if old is None or new is None or old == new:
             return
         if (old := self.steady.value(old)) != (new := self.steady.value(new)):
-            yield _Found(kind, Phrase("{what} ({how})", what=what, how=change(old, new)))
+            yield _Found(kind, Phrase("{what} ({how})", what=what, how=change(old, new)), what=what)
 
     def _without_rewording(self, old: Any, new: Any) -> tuple[Any, Any]:
         if old and new and old != new:

@@ -1,6 +1,8 @@
 import json
 import re
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from threading import Thread
 
 import pytest
 
@@ -119,19 +121,55 @@ def test_a_tool_gets_its_passing_result_and_no_tool_runs(fail, agent):
     assert (result.cause.origin, result.cause.certainty) == ("tool", "confirmed")
 
 
+def test_a_call_with_no_span_is_contrasted_after_the_model_call_that_asked_for_it(fail):
+    result = fail("plain_agent.py:answer", BY_ID, passed=True, script=careless_model)
+    step = next(s for s in result.trace.find() if s.span_id == result.contrast.span_id)
+    assert (result.contrast.step, step.kind) == (1, "model")
+
+
 def test_with_no_passing_play_a_tool_is_untestable_until_its_value_is_given(fail):
     fail("decorated", BY_ITEM, "lookup")
     result = prove()
     assert (result.proof.result, result.cause.certainty) == ("untestable", "inferred")
     right = '{"order_id": "W10001"}'
     unmocked = prove(value=right).proof
-    assert (unmocked.result, unmocked.corrected.trials) == ("inconclusive", 0)
-    assert "No result of cancel_order is recorded" in unmocked.evidence
+    assert unmocked.result == "confirmed"
+    assert "A stand-in answered for cancel_order." in unmocked.evidence
     assert prove(value=right, real_tools=True).proof.result == "confirmed"
     assert set(RAN.read_text().split()) == {"cancel_order", "find_order"}
     RAN.unlink()
     wrong = prove(value='{"order_id": "W30003"}')
     assert (wrong.proof.result, wrong.cause.certainty) == ("refuted", "inferred")
+
+
+def test_a_trial_that_loops_or_fails_on_a_placeholder_is_unscored(fail, model):
+    fail("decorated", IN_TWO_TURNS, "history")
+    assert "stopped after 16 model calls" in prove().proof.evidence
+    model.script = lambda asked: "Odd." if "placeholder" in asked.text else shop_model(asked)
+    proof = prove().proof
+    assert (proof.result, proof.corrected.trials) == ("inconclusive", 0)
+    assert "No result of cancel_order is recorded" in proof.evidence
+
+
+def test_an_http_agent_that_takes_no_mocks_is_not_played(replay, model):
+    asked = []
+
+    class Agent(BaseHTTPRequestHandler):
+        def do_POST(self):
+            asked.append(self.rfile.read(int(self.headers["content-length"])))
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b"No.")
+
+    with HTTPServer(("127.0.0.1", 0), Agent) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        target = {"target": f"http://127.0.0.1:{server.server_port}", "http": {"traced": False}}
+        replay("shop", RETURNS, settings={"agents": {"shop": target}})
+        proof = prove().proof
+        assert (proof.result, len(asked)) == ("untestable", 1)
+        assert "Nothing can stand in for" in proof.evidence
+        assert prove(real_tools=True).proof.control.trials == len(asked) - 1 == 2
+        server.shutdown()
 
 
 def test_tools_that_nothing_can_replace_are_not_played(fail, model):

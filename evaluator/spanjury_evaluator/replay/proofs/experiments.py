@@ -16,10 +16,11 @@ from spanjury_evaluator.domain.proof import (
     plain_result,
 )
 from spanjury_evaluator.domain.run import CaseResult
+from spanjury_evaluator.domain.text import clip
 from spanjury_evaluator.domain.verdict import Cause
 from spanjury_evaluator.replay.proofs.correction import Correction
 from spanjury_evaluator.replay.proofs.suspects import Suspect
-from spanjury_evaluator.replay.proofs.trials import Replay
+from spanjury_evaluator.replay.proofs.trials import Replay, Trial
 
 MOST_UNSCORED = 2  # of one kind of trial, unless more were scored
 # Where there is nothing to correct, this many failed controls show that the case is not flaky.
@@ -43,7 +44,11 @@ _ONLY_LATER = Phrase(
 @dataclass
 class _Arm:
     trials: Trials = field(default_factory=Trials)
-    problem: Phrase | None = None
+    played: list[Trial] = field(default_factory=list)
+
+    @property
+    def problem(self) -> Phrase | None:
+        return next((each.flaw for each in reversed(self.played) if each.flaw), None)
 
     @property
     def is_stuck(self) -> bool:
@@ -61,7 +66,7 @@ class Prover:
 
     async def prove(self, suspects: Sequence[Suspect]) -> CaseResult:
         """The result with its proof, and with its causes as the proof leaves them."""
-        await self._replay.prepare()
+        await self._replay.rehearse()
         result = self._replay.failure.result
         first = next((each for each in suspects if each.cause == result.cause), suspects[0])
         for suspect in (each for each in suspects if each.is_testable):
@@ -104,25 +109,28 @@ class Prover:
     async def _test(self, suspect: Suspect, suspects: Sequence[Suspect]) -> Experiment:
         correction, cause = suspect.correction, suspect.cause
         control, corrected = self._controls[correction.start], _Arm()
-        while not self._replay.unsafe and (arm := self._next(control, corrected, suspect)):
+        while not self._replay.risk and (arm := self._next(control, corrected, suspect)):
             change = correction if arm is corrected else Correction(correction.start)
             number = arm.trials.trials + arm.trials.unscored + 1
             # A cassette files the trial under its name, which is the same on every run.
             name = f"{cause.kind} corrected" if arm is corrected else "control"
-            trial = await self._replay.trial(change, f"{name} at call {change.start + 1}, {number}")
+            trial = await self._replay.trial(
+                cause, change, f"{name} at call {change.start + 1}, {number}"
+            )
             arm.trials = arm.trials.after(trial.status, trial.session_id)
-            arm.problem = trial.problem or arm.problem
+            arm.played.append(trial)
         result = last_result(control.trials, corrected.trials)
         notes = [corrected.problem or control.problem] if result == "inconclusive" else []
-        if self._replay.unsafe:
-            result, notes = (
-                "untestable",
-                [self._replay.stage.stand_ins.refusal(self._replay.unsafe)],
-            )
+        if self._replay.risk:
+            result, notes = "untestable", [self._replay.risk]
         elif not suspect.is_testable and result != "flaky":
             result, notes = "untestable", [_NO_VALUE, control.problem]
         elif result == "confirmed" and self._may_hide_another(suspect, suspects):
             result, notes = "inconclusive", [_ONLY_LATER]
+        elif result == "refuted" and (next_fault := self._new_fault(corrected)):
+            result, notes = "inconclusive", [next_fault]
+        if step := next((t.made_up for t in corrected.played if t.status == "pass"), None):
+            notes.append(Phrase("A stand-in answered for {tool}.", tool=clip(step.tool, 60)))
         counts = _counts(correction, control.trials, corrected.trials, result)
         words = sentences([_OPENINGS[result], *counts, *filter(None, notes)])
         return Experiment(
@@ -155,6 +163,15 @@ class Prover:
         arms = arms[::-1] if needs_control and theirs.trials < ours.trials else arms
         return next((arm for arm in arms if arm.trials.trials < self._most), None)
 
+    def _new_fault(self, corrected: _Arm) -> Phrase | None:
+        """A true cause may have hidden a second fault, which then fails every corrected trial."""
+        known = {cause.kind for cause in _causes(self._replay.failure.result)}
+        failed = [each.new_cause for each in corrected.played if each.status == "fail"]
+        causes = [cause for cause in failed if cause and cause.kind not in known]
+        if corrected.trials.passed or len(causes) < len(failed):
+            return None
+        return Phrase("It then fails for another fault: {evidence}", evidence=causes[0].phrase)
+
     def _may_hide_another(self, suspect: Suspect, suspects: Sequence[Suspect]) -> bool:
         """Whether forcing this step would also have mended an earlier cause that still stands."""
         if not suspect.correction.is_forced:
@@ -162,14 +179,19 @@ class Prover:
         causes = _causes(self._replay.failure.result)
         is_sure = suspect.cause.certainty in ("observed", "confirmed")
         rivals = causes[: causes.index(suspect.cause)] if is_sure else causes
+        rivals += [cause for cause, _ in self._tried]
         refuted = [cause for cause, each in self._tried if each.result == "refuted"]
         return suspect.cause.module == "unknown" or any(
             other.correction.start <= suspect.correction.start
             for other in suspects
             if other.cause in rivals and other.cause not in refuted
-            if other.cause.span_id != suspect.cause.span_id
-            or other.cause.origin != suspect.cause.origin
+            if not _is_same_step(other.cause, suspect.cause)
         )
+
+
+def _is_same_step(one: Cause, other: Cause) -> bool:
+    is_about_the_prompt = "changed_system_prompt" in (one.kind, other.kind)
+    return (one.span_id, one.origin) == (other.span_id, other.origin) and not is_about_the_prompt
 
 
 def _causes(result: CaseResult) -> list[Cause]:

@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from spanjury_evaluator.diagnosis.changes import Steady
 from spanjury_evaluator.diagnosis.flow import Flow
 from spanjury_evaluator.domain.case import Case
 from spanjury_evaluator.domain.run import CaseResult
 from spanjury_evaluator.domain.steps import ModelStep, Step, ToolStep
 from spanjury_evaluator.domain.trace import EvalTrace
 from spanjury_evaluator.domain.verdict import Cause
+
+_LOOKUPS = ("tool", "retrieval")
 
 
 @dataclass(frozen=True)
@@ -67,9 +70,26 @@ class Failure:
         is_lookup = step and step.kind in _LOOKUPS
         return self.through(number, step) if step and is_lookup else self.before(number, step)
 
+    def twin(self, number: int, step: Step | None) -> Step | None:
+        """The same step of the passing play. A tool must have been asked the same."""
+        turns = self.passing.turns[number - 1 : number] if self.passing else ()
+        if step is None or not turns:
+            return None
+        steady = Steady()
+
+        def is_alike(other: Step) -> bool:
+            if isinstance(step, ToolStep):
+                is_same = isinstance(other, ToolStep) and other.tool == step.tool
+                return is_same and steady.value(other.input) == steady.value(step.input)
+            if isinstance(step, ModelStep):
+                return other.kind == "model" and other.agent == step.agent
+            return (other.kind, other.name) == (step.kind, step.name)
+
+        ours, theirs = (list(filter(is_alike, t.steps)) for t in (self.flow.turns[number], *turns))
+        if isinstance(step, ToolStep):
+            theirs = [each for each in theirs if each.ok is not False]
+        return theirs[min(ours.index(step), len(theirs) - 1)] if theirs else None
+
     def later(self, number: int, start: int) -> list[ModelStep]:
         """The calls of a turn that are not replayed."""
         return [call for n, call in self.calls[start:] if n == number]
-
-
-_LOOKUPS = ("tool", "retrieval")

@@ -1,8 +1,9 @@
-"""Corrections that impose the labelled intent, route, hand-off or call."""
+"""Corrections that impose the right intent, route, hand-off or call."""
 
 import re
 from typing import Any
 
+from spanjury.attributes import ANSWER_TOOLS
 from spanjury_collector.phrases import Phrase
 from spanjury_evaluator.domain.case import ExpectedCall
 from spanjury_evaluator.domain.messages import Message, Request
@@ -47,11 +48,10 @@ def forced(failure: Failure, cause: Cause) -> Correction | None:
     if not (call and call.output and (number, call) in failure.calls):
         return None
     start = failure.calls.index((number, call))
-    if cause.kind in _HANDOFFS:
-        request = _handoff(call, str(expected)) if expected else None
+    if cause.kind in _HANDOFFS and expected and (request := _handoff(call, str(expected))):
         words = Phrase("the hand-off to {agent} forced", agent=show(expected))
-        return Correction(start, words, True, _asking([request])) if request else None
-    return _call(failure, cause, number, call, start)
+        return Correction(start, words, True, _asking([request]))
+    return _call(failure, cause, number, call, start) or _passing_call(failure, number, call, start)
 
 
 def decided(failure: Failure, number: int, step: Step, value: Any, field: str) -> Correction | None:
@@ -136,6 +136,23 @@ def _call(
     new = next((each for each in requests if each not in asked), requests[0])
     words = Phrase("the labelled call to {tool} forced", tool=clip(new.name, 60))
     return Correction(start, words, True, _asking(requests))
+
+
+def _passing_call(failure: Failure, number: int, call: ModelStep, start: int) -> Correction | None:
+    """What the model asked for at this step when the case passed, unless that was its answer."""
+    twin = failure.twin(number, call)
+    if not (isinstance(twin, ModelStep) and twin.output and call.output):
+        return None
+    ours, theirs = (
+        [each.model_copy(update={"id": None}) for each in reply.tool_calls]
+        for reply in (call.output, twin.output)
+    )
+    is_answer = any(each.name in ANSWER_TOOLS or each.names_a_class for each in theirs)
+    is_offered = all(each.name in _offered(call) for each in theirs)
+    if not theirs or ours == theirs or is_answer or not is_offered:
+        return None
+    words = Phrase("the passing play's call to {tool} forced", tool=clip(theirs[0].name, 60))
+    return Correction(start, words, True, _asking(theirs))
 
 
 def _as_labelled(request: Request, pairs: list[Pair]) -> Request:

@@ -15,6 +15,7 @@ from spanjury_evaluator.diagnosis.flow import having, texts_of
 from spanjury_evaluator.domain.messages import Message
 from spanjury_evaluator.domain.steps import Chunk, ModelStep, RetrievalStep, Step, ToolStep
 from spanjury_evaluator.domain.text import clip, fold, searchable
+from spanjury_evaluator.domain.trace import Turn
 from spanjury_evaluator.domain.verdict import Cause, Origin
 from spanjury_evaluator.replay.proofs.correction import Correction, Override, is_same_prompt
 from spanjury_evaluator.replay.proofs.failure import Failure
@@ -59,6 +60,7 @@ def supplied(failure: Failure, value: str, span_id: str | None) -> Suspect:
     """The user's value for the cause's step, or for another one."""
     cause = _cause_at(failure, span_id)
     number, step = failure.place(cause)
+    step = step and (_tool_around(failure.flow.turns[number], step) or step)
     start, words = failure.start(number, step), Phrase("the value that was given")
     found = None
     if isinstance(step, ToolStep):
@@ -134,7 +136,7 @@ def _history(failure: Failure, cause: Cause, number: int, step: Step | None) -> 
         return Correction(start, words, override=override)
     said.append(Message(role="user", content=failure.flow.turns[number].input or ""))
     texts = _looked_up(failure, cause, number, step) if "value" in cause.facts else ()
-    if cause.kind == "changed_memory" and (twin := _twin(failure, number, step)) and twin.memory:
+    if cause.kind == "changed_memory" and (twin := failure.twin(number, step)) and twin.memory:
         texts, words = (twin.memory.context or "",), Phrase("the memory of the passing play")
     wanted = [*(each.content or "" for each in said), *texts]
     for at, call in enumerate(calls):
@@ -150,6 +152,12 @@ def _context(failure: Failure, cause: Cause, number: int, step: Step | None) -> 
     if cause.module is Module.MEMORY and memory and memory.context:
         texts = (memory.context,)
     words = Phrase("what was looked up put into the prompt")
+    turn = failure.flow.turns[number]
+    for search in failure.flow.searches[number]:
+        tool = _tool_around(turn, search)
+        if tool and set(texts) & set(_texts(search.output)) and texts[0] not in (tool.output or ""):
+            whole = "\n\n".join(filter(None, [tool.output, *texts]))
+            return Correction(failure.through(number, tool), words, result=(tool, whole))
     return Correction(failure.before(number, step), words, texts=texts) if texts else None
 
 
@@ -162,9 +170,8 @@ def _looked_up(failure: Failure, cause: Cause, number: int, step: Step | None) -
 
 
 def _as_it_passed(failure: Failure, number: int, step: Step) -> Correction | None:
-    tools = [s for s in failure.flow.turns[number].ancestors(step) if isinstance(s, ToolStep)]
-    step = tools[0] if tools and step.kind == "retrieval" else step  # a mock answers for it
-    twin, steady = _twin(failure, number, step), Steady()
+    step = _tool_around(failure.flow.turns[number], step) or step
+    twin, steady = failure.twin(number, step), Steady()
     start = failure.start(number, step)
     if isinstance(step, ToolStep) and isinstance(twin, ToolStep):
         if twin.output is None or steady.value(twin.output) == steady.value(step.output):
@@ -201,25 +208,10 @@ def _documents(
     return Correction(start, swaps=swaps, texts=texts, chunks=(number, search.position, chunks))
 
 
-def _twin(failure: Failure, number: int, step: Step | None) -> Step | None:
-    """The same step of the passing play. A tool must have been asked the same."""
-    turns = failure.passing.turns[number - 1 : number] if failure.passing else ()
-    if step is None or not turns:
-        return None
-    steady = Steady()
-
-    def is_alike(other: Step) -> bool:
-        if isinstance(step, ToolStep):
-            is_same = isinstance(other, ToolStep) and other.tool == step.tool
-            return is_same and steady.value(other.input) == steady.value(step.input)
-        if isinstance(step, ModelStep):
-            return other.kind == "model" and other.agent == step.agent
-        return (other.kind, other.name) == (step.kind, step.name)
-
-    ours, theirs = (list(filter(is_alike, t.steps)) for t in (failure.flow.turns[number], *turns))
-    if isinstance(step, ToolStep):
-        theirs = [each for each in theirs if each.ok is not False]
-    return theirs[min(ours.index(step), len(theirs) - 1)] if theirs else None
+def _tool_around(turn: Turn, step: Step) -> ToolStep | None:
+    """A search in a tool is corrected in that tool's result, since the tool does not run."""
+    around = turn.ancestors(step) if step.kind == "retrieval" else []
+    return next((each for each in around[:2] if isinstance(each, ToolStep)), None)
 
 
 def _is_spoken(message: Message) -> bool:

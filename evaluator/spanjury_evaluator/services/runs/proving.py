@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,30 +9,22 @@ from spanjury_collector.errors import UserError
 from spanjury_collector.store import Store
 from spanjury_evaluator.analysis.aggregate import summarize
 from spanjury_evaluator.analysis.issues import issue_of
-from spanjury_evaluator.datasets.mock_files import parse_spec
 from spanjury_evaluator.diagnosis.masking import masked, with_secrets
 from spanjury_evaluator.domain.proof import MOST_TRIALS
 from spanjury_evaluator.domain.request import parse_request
 from spanjury_evaluator.domain.run import CaseResult, Run, now
-from spanjury_evaluator.domain.trace import EvalTrace
-from spanjury_evaluator.metrics.judges.judge import all_of, open_judge
-from spanjury_evaluator.replay.attempts import CasePlayer
-from spanjury_evaluator.replay.connect import ReachedAgent, open_player, reach_agent
-from spanjury_evaluator.replay.models.boundary import open_boundary
-from spanjury_evaluator.replay.models.scoring import CassetteRecorder
-from spanjury_evaluator.replay.observer import Observer
+from spanjury_evaluator.metrics.judges.judge import all_of
 from spanjury_evaluator.replay.plan import Plan
 from spanjury_evaluator.replay.proofs.experiments import CONTROLS, Prover
 from spanjury_evaluator.replay.proofs.failure import Failure
+from spanjury_evaluator.replay.proofs.stage import open_stage
 from spanjury_evaluator.replay.proofs.suspects import Suspect, supplied, suspects
-from spanjury_evaluator.replay.proofs.tools import StandIns, find_stand_ins, tools_of
-from spanjury_evaluator.replay.proofs.trials import Replay, Stage
+from spanjury_evaluator.replay.proofs.trials import Replay
 from spanjury_evaluator.services.history import History
 from spanjury_evaluator.services.runs.contrasting import passing_plays
-from spanjury_evaluator.services.runs.lock import locked
+from spanjury_evaluator.services.runs.lock import StillRunning, locked
 from spanjury_evaluator.services.runs.planning import resolve
 from spanjury_evaluator.services.runs.tasks import settings_of
-from spanjury_evaluator.system.targets import is_url
 
 # Of the run's other results, whose tools' answers a trial may borrow.
 MOST_LENDERS = 100
@@ -94,72 +85,30 @@ class Proving:
                 return asyncio.run(self._prove(keep)) if self.cases else []
             finally:
                 if proved:
-                    summary = summarize(self.history.results(self.run.id))
-                    run = self.history.get(self.run.id) or self.run
-                    self.history.save(
-                        run.model_copy(update={"summary": summary, "updated_at": now()})
-                    )
+                    self._summarize()
 
     async def _prove(self, keep: Callable[[CaseResult], CaseResult]) -> list[CaseResult]:
-        plan, store = self.plan, self.history.store
-        async with AsyncExitStack() as stack:
-            boundary = stack.enter_context(open_boundary(plan, watching=True))
-            # An HTTP agent that made no model call needs no proxy.
-            boundary.is_watching = any(failure.calls for failure, _ in self.cases) or not is_url(
-                plan.setup.target or ""
-            )
-            agent = stack.enter_context(reach_agent(store, plan, self.run.id, None, boundary))
-            judging = open_judge(
-                plan.settings.judge.model_copy(update={"suggest": False}),
-                plan.settings.prices,
-                model=self.run.judge.model if self.run.judge else None,
-                recorder=CassetteRecorder(boundary.cassette, "judge")
-                if boundary.cassette
-                else None,
-            )
-            judge = await stack.enter_async_context(judging) if self.run.judge else None
-            lenders = self._lenders()
-            player, stand_ins = await self._open_player(stack, agent, lenders)
-            observer, prices = Observer(store, plan, player), plan.settings.prices
-            stage = Stage(
-                player, observer, plan.scorer(judge), prices, stand_ins, self.request.real_tools
-            )
-            own = {id: parse_spec(mocks) for id, mocks in player.mocks.items()}
+        # A mock's answer holds only in its own case.
+        real = [each.position for each in self.results if not each.case.mocked]
+        lenders = self.history.at(self.run.id, real[:MOST_LENDERS]).values()
 
-            async def prove(failure: Failure, found: list[Suspect]) -> CaseResult:
-                case = failure.result.case
-                others = [
-                    r.trace for r in lenders if r.trace and r.case.arguments == case.arguments
-                ]
-                mocks = own.get(case.id, {}) if case.mocked else None
-                prover = Prover(Replay(stage, failure, mocks, others), self.request.trials)
-                return keep(await prover.prove(found))
+        async def prove(failure: Failure, found: list[Suspect]) -> CaseResult:
+            arguments = failure.result.case.arguments  # such as the signed-in user
+            alike = [r.trace for r in lenders if r.trace and r.case.arguments == arguments]
+            replay = Replay(stage, failure, alike, real_tools=self.request.real_tools)
+            return keep(await Prover(replay, self.request.trials).prove(found))
 
+        failures, traces = [f for f, _ in self.cases], [r.trace for r in lenders if r.trace]
+        async with open_stage(self.history.store, self.plan, self.run, failures, traces) as stage:
             return await all_of(prove(*each) for each in self.cases)
 
-    def _lenders(self) -> list[CaseResult]:
-        """A mock's answer holds only in its own case."""
-        real = [each.position for each in self.results if not each.case.mocked]
-        return list(self.history.at(self.run.id, real[:MOST_LENDERS]).values())
-
-    async def _open_player(
-        self, stack: AsyncExitStack, agent: ReachedAgent, lenders: list[CaseResult]
-    ) -> tuple[CasePlayer, StandIns]:
-        failures = [failure for failure, _ in self.cases]
-        cases, tools = [f.result.case for f in failures], set().union(*map(tools_of, failures))
-        is_remote = agent.url is not None
-        try:
-            opening = open_player(agent, self.plan, cases, mocks_all=is_remote and bool(tools))
-            player = await stack.enter_async_context(opening)
-        except UserError as error:
-            if not is_remote or (self.request.real_tools and any(case.mocked for case in cases)):
-                raise
-            player = await stack.enter_async_context(open_player(agent, self.plan, []))
-            return player, StandIns(problem=error.phrase)
-        traces: list[EvalTrace] = [f.trace for f in failures] + [
-            r.trace for r in lenders if r.trace
-        ]
-        return player, await find_stand_ins(player, traces, tools)
+    def _summarize(self) -> None:
+        """A run keeps its totals when `spanjury delete` has taken some of its results."""
+        run, results = self.history.get(self.run.id) or self.run, self.history.results(self.run.id)
+        summary = summarize(results)
+        if len(results) < run.planned:
+            summary = run.summary.model_copy(update={"issues": summary.issues})
+        self.history.save(run.model_copy(update={"summary": summary, "updated_at": now()}))
 
 
 def plan_proofs(store: Store, request: ProofRequest) -> Proving:
@@ -171,6 +120,8 @@ def plan_proofs(store: Store, request: ProofRequest) -> Proving:
             "asks the model one of their prompts again",
             run=run.id,
         )
+    if run.status == "running":
+        raise StillRunning(run.id)
     if request.step and request.value is None:
         raise UserError("--step needs --value")
     options = {
