@@ -14,7 +14,6 @@ NAMES = (
     "diagnosis.speed",
     "sampling",
     "issues",
-    "importing",
     "compare",
     "commands",
     "dashboard",

@@ -254,3 +254,11 @@ def test_values():
     assert not same_json("2", 2)
     assert plain({1: {2}, (3, 4): b"xy"}) == {"1": [2], "[3, 4]": "<2 bytes>"}
     assert to_json([float("inf"), "中"]) == '["inf", "中"]'
+
+
+@pytest.mark.parametrize("number", ["4111 1111 1111 1111", "+44 20 7946 0958", "138 1234 5678"])
+def test_a_number_that_a_span_masked_is_hidden_in_the_rest_of_a_result(number):
+    answer = f"It is {number}, thanks."
+    in_span = Masker(["card", "phone"])(answer)
+    assert number not in in_span
+    assert mask_values([in_span, answer]) == [in_span, in_span]

@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 from spanjury.masking.masker import Masker, in_values
 from spanjury.masking.masks import MASK, MASKS, mask_for
-from spanjury.masking.rules import name_for_parts
+from spanjury.masking.rules import PERSONAL_DATA, name_for_parts
 
 Value = TypeVar("Value")
 Scalar = str | int
@@ -73,6 +73,8 @@ def _secrets(value: Value) -> tuple[Value, dict[str, Scalar]]:
     if masks := set(MASKS.findall(text)):
         words = {word for pattern in _WORDS for word in pattern.findall(text)}
         words |= {word.rstrip(".?!:") for word in words}
+        # A card's or a phone's number may have spaces in it.
+        words |= {m[0] for kind in PERSONAL_DATA.values() for m in re.finditer(kind, text)}
         # Numbers come last, so that a masked `password=123456` comes back as a number.
         for guess in (*words, *sorted(items, key=lambda item: isinstance(item, int))):
             plain = str(guess)
