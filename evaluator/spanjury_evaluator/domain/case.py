@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -11,6 +12,8 @@ from pydantic.alias_generators import to_camel
 from spanjury_evaluator.domain.record import Record
 
 NULL_IS_A_LABEL = ("expected_skill", "expected_route", "expected_intent", "expected_intents")
+
+_alias = cache(to_camel)
 
 
 class DatasetType(StrEnum):
@@ -41,7 +44,7 @@ class Labels(Record):
 
     @model_serializer(mode="wrap")
     def _only_what_was_given(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        given = self.model_fields_set | {to_camel(name) for name in self.model_fields_set}
+        given = self.model_fields_set | set(map(_alias, self.model_fields_set))
         return {key: value for key, value in dump(self).items() if key in given}
 
 
