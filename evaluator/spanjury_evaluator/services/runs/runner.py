@@ -215,7 +215,7 @@ class Runner:
         if self._users:
             changes["simulated_user"] = self._users.record().after(self._earlier_user)
         self.run = self.run.model_copy(update={**changes, **progress, "updated_at": now()})
-        self.archive.save_results(self.run.id, list(map(_as_stored, unsaved.values())))
+        self.archive.save_results(self.run.id, list(map(_without_old_verdicts, unsaved.values())))
         self.archive.save(self.run)
 
     def _playback(self) -> Playback | None:
