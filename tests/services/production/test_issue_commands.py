@@ -22,13 +22,17 @@ import os
 import spanjury
 
 @spanjury.tool
+def find_owner():
+    return "nobody" if os.environ.get("BROKEN") else "Quillon"
+
+@spanjury.tool
 def look_up(id):
     if os.environ.get("BROKEN"):
         raise ConnectionError(f"replica {id} of Zebulon is down")
-    return "Quillon has it"
+    return "has it"
 
 def answer(text):
-    return look_up(len(text))
+    return f"{find_owner()} {look_up(len(text))}"
 """
 
 
