@@ -1,4 +1,7 @@
-"""How long each page and filter takes to draw in Chromium, on a large home."""
+"""How long each page and filter takes to draw in Chromium, on a large home.
+
+SPANJURY_BENCH_SPANS (5,000,000) is how many spans it holds.
+"""
 
 import os
 import tempfile
@@ -17,6 +20,7 @@ from spanjury_collector.store import open_store
 from spanjury_dashboard.launch import dashboard
 from spanjury_evaluator.domain.run import now
 from spanjury_evaluator.library import evaluate
+from spanjury_evaluator.services.index import Index
 from spanjury_evaluator.services.runs.exchange import import_runs
 from spanjury_evaluator.storage.archive import Archive
 
@@ -37,7 +41,8 @@ PAGES = (
 
 
 def measure(quick: bool) -> Iterator[Row]:
-    spans, cases = (5_000, 300) if quick else (5_000_000, 10_000)
+    spans = int(os.environ.get("SPANJURY_BENCH_SPANS", 5e3 if quick else 5e6))
+    cases = 300 if quick else 10_000
     with tempfile.TemporaryDirectory() as folder, open_store(Path(folder), url="") as store:
         os.environ["SPANJURY_HOME"] = folder
         example = evaluate(f"{ROOT}/examples/support_agent/agent.py:answer", ROOT / "datasets")
@@ -46,6 +51,7 @@ def measure(quick: bool) -> Iterator[Row]:
             import_runs(Archive(store), [run.model_copy(update={"created_at": now()})])
         session = fill(Path(folder), spans)[0]
         os.environ["SPANJURY_SETTINGS"] = f"{ROOT}/examples/spanjury.yaml"
+        Index(store).catch_up()  # as `spanjury serve` would have
         with dashboard(port=0) as url, chromium() as browser:
             tab = browser.new_page(viewport={"width": 1440, "height": 900}, locale="en")
             tab.set_default_timeout(120_000)
