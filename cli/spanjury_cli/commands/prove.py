@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from spanjury_cli.commands.options import Reference
+from spanjury_cli.commands.options import Cassette, RecordFlag, Reference
 from spanjury_cli.output import JsonFlag, print_json, reserve_stdout, say
 from spanjury_collector.errors import UserError
 
@@ -29,12 +29,8 @@ def prove(
         str | None, Option(help="The right value for the cause's step, or @FILE.")
     ] = None,
     step: Annotated[str | None, Option(help="The span that --value is for, if another.")] = None,
-    cassette: Annotated[
-        Path | None, Option(help="Answer the model calls from this file, and send none.")
-    ] = None,
-    record: Annotated[
-        bool, Option("--record", help="Send the calls that the cassette lacks, and add them.")
-    ] = False,
+    cassette: Cassette = None,
+    record: RecordFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Test the causes of a run's failures by replay.

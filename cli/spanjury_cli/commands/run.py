@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from spanjury_cli.commands.options import Reference
+from spanjury_cli.commands.options import Cassette, RecordFlag, Reference
 from spanjury_cli.output import JsonFlag, print_json, reserve_stdout, say
 from spanjury_collector.errors import UserError
 
@@ -68,12 +68,8 @@ def run(
     mcp_proxies: Annotated[
         list[str] | None, Option("--mcp-proxy", help="The URL of a `spanjury mcp-proxy`.")
     ] = None,
-    cassette: Annotated[
-        Path | None, Option(help="Answer the model calls from this file, and send none.")
-    ] = None,
-    record: Annotated[
-        bool, Option("--record", help="Send the calls that the cassette lacks, and add them.")
-    ] = False,
+    cassette: Cassette = None,
+    record: RecordFlag = False,
     judge_model: JudgeModel = None,
     concurrency: Concurrency = None,
     repeats: Repeats = 1,
