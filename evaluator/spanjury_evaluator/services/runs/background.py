@@ -11,7 +11,6 @@ from spanjury_collector.gc_tuning import collect_rarely
 from spanjury_collector.home import private_folder
 from spanjury_collector.store import Store, open_store
 from spanjury_evaluator.analysis.aggregate import summarize
-from spanjury_evaluator.diagnosis.masking import masked
 from spanjury_evaluator.domain.request import RunRequest
 from spanjury_evaluator.domain.run import Run, Worker, now
 from spanjury_evaluator.domain.settings.file import Settings
@@ -27,7 +26,7 @@ def submit(store: Store, request: RunRequest, settings: Settings) -> Run:
     """Start a run that outlives its caller. What it prints goes to `logs/` in the home."""
     archive = Archive(store)
     run, results = draft_run(store, plan_run(request, settings))
-    archive.save_results(run.id, [masked(result) for result in results])
+    archive.save_results(run.id, results)
     logs = private_folder("logs")
     with (logs / f"{run.id}.log").open("wb") as log:
         child = subprocess.Popen(
